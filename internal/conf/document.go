@@ -1,0 +1,138 @@
+// Package conf knows HAProxy's config language: a document made of owned
+// fragments, words and quoting, removed directives, and the plan that takes a
+// running HAProxy from one document to another. It does no I/O.
+package conf
+
+import (
+	"iter"
+	"strings"
+)
+
+// An Origin says who wrote a fragment. App is empty for the balancer's own
+// text, and Label is empty unless a label supplied the template.
+type Origin struct{ App, Label, Template string }
+
+// A Fragment is whole lines of config, each ending in a line break.
+type Fragment struct {
+	Text string
+	Origin
+}
+
+// A Section is one section of the config. It is never changed once made, so
+// documents share sections, and equal pointers mean equal text.
+type Section struct {
+	Kind, Name string
+	Fragments  []Fragment
+}
+
+// A Map is a map file that lies beside the config.
+type Map struct{ Name, Text string }
+
+// A Document is a whole config with its map files. It is never changed once made.
+type Document struct {
+	Sections []*Section
+	Maps     []Map
+}
+
+// Parse reads a config that is already text. Its fragments have no origin.
+func Parse(config string, maps ...Map) *Document {
+	return &Document{Sections: Sections(Fragment{Text: config}), Maps: maps}
+}
+
+// OpensSection reports whether a line starts a new section.
+func OpensSection(line string) bool {
+	switch Keyword(line) {
+	case "global", "defaults", "frontend", "backend", "listen", "userlist", "resolvers", "peers",
+		"mailers", "cache", "program", "http-errors", "ring", "log-forward", "fcgi-app",
+		"crt-store", "traces", "log-profile", "acme", "healthcheck":
+		return true
+	}
+	return false
+}
+
+// Sections groups fragments by the section that their lines fall into, and
+// cuts a fragment where it opens another. Blank lines go with the section that
+// follows them. Text before the first section line gets a section with no kind.
+func Sections(fragments ...Fragment) []*Section {
+	var sections []*Section
+	current := &Section{}
+	add := func(f Fragment, from, to int) {
+		if from < to {
+			current.Fragments = append(current.Fragments, Fragment{f.Text[from:to], f.Origin})
+		}
+	}
+	for _, f := range fragments {
+		start, cut, at := 0, 0, 0
+		for line := range strings.Lines(f.Text) {
+			if OpensSection(line) {
+				add(f, start, cut)
+				if len(current.Fragments) > 0 {
+					sections = append(sections, current)
+				}
+				words := append(Words(line), "")
+				current, start = &Section{Kind: words[0], Name: words[1]}, cut
+			}
+			if at += len(line); strings.TrimSpace(line) != "" {
+				cut = at
+			}
+		}
+		add(f, start, len(f.Text))
+	}
+	if len(current.Fragments) > 0 {
+		sections = append(sections, current)
+	}
+	return sections
+}
+
+// Lines yields each line of the section, with its line break and its origin.
+func (s *Section) Lines() iter.Seq2[string, Origin] {
+	return func(yield func(string, Origin) bool) {
+		for _, f := range s.Fragments {
+			for line := range strings.Lines(f.Text) {
+				if !yield(line, f.Origin) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Directives yields the arguments of each line that starts with the keyword.
+func (s *Section) Directives(keyword string) iter.Seq[[]string] {
+	return func(yield func([]string) bool) {
+		for line := range s.Lines() {
+			if Keyword(line) == keyword && !yield(Words(line)[1:]) {
+				return
+			}
+		}
+	}
+}
+
+// Bytes returns the text of the config.
+func (d *Document) Bytes() []byte {
+	size := 0
+	for _, s := range d.Sections {
+		for _, f := range s.Fragments {
+			size += len(f.Text)
+		}
+	}
+	text := make([]byte, 0, size)
+	for _, s := range d.Sections {
+		for _, f := range s.Fragments {
+			text = append(text, f.Text...)
+		}
+	}
+	return text
+}
+
+// Line returns the text and origin of a line, counted from 1 as HAProxy does.
+func (d *Document) Line(number int) (string, Origin, bool) {
+	for _, s := range d.Sections {
+		for line, origin := range s.Lines() {
+			if number--; number == 0 {
+				return strings.TrimSpace(line), origin, true
+			}
+		}
+	}
+	return "", Origin{}, false
+}

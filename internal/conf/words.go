@@ -1,0 +1,156 @@
+package conf
+
+import (
+	"strconv"
+	"strings"
+)
+
+// MaxWords is the most words that HAProxy reads on one line.
+const MaxWords = 64
+
+// Quoting says which kind of quotes a place on a line stands in.
+type Quoting byte
+
+// The three kinds of place on a line.
+const (
+	Bare         Quoting = 0
+	SingleQuoted Quoting = '\''
+	DoubleQuoted Quoting = '"'
+)
+
+// A Word is one argument of a directive.
+type Word struct {
+	Raw   string // as written
+	Value string // as HAProxy reads it, with variables left unexpanded
+}
+
+// Split cuts a line into words the way HAProxy does, and drops its comment.
+// It also reports the quoting that is still open at the end of the line.
+func Split(line string) (words []Word, open Quoting) {
+	for i := 0; i < len(line) && line[i] != '#'; {
+		if isSpace(line[i]) {
+			i++
+			continue
+		}
+		var word Word
+		word, open = readWord(line[i:])
+		words = append(words, word)
+		i += len(word.Raw)
+	}
+	return words, open
+}
+
+// Words returns the values of a line's words.
+func Words(line string) []string {
+	words, _ := Split(line)
+	values := make([]string, len(words))
+	for i, w := range words {
+		values[i] = w.Value
+	}
+	return values
+}
+
+// Keyword returns the first word of a line, as written, without allocating.
+func Keyword(line string) string {
+	line = strings.TrimLeft(line, " \t")
+	if end := strings.IndexAny(line, " \t\r\n#"); end >= 0 {
+		return line[:end]
+	}
+	return line
+}
+
+func readWord(s string) (Word, Quoting) {
+	if end := strings.IndexAny(s, " \t\r\n#'\"\\"); end < 0 {
+		return Word{s, s}, Bare
+	} else if isSpace(s[end]) || s[end] == '#' {
+		return Word{s[:end], s[:end]}, Bare
+	}
+	var value []byte
+	in, i := Bare, 0
+	for ; i < len(s); i++ {
+		switch c := s[i]; {
+		case in == Bare && (isSpace(c) || c == '#'):
+			return Word{s[:i], string(value)}, Bare
+		case in == Bare && (c == '\'' || c == '"'):
+			in = Quoting(c)
+		case in != Bare && c == byte(in):
+			in = Bare
+		case c == '\\' && in != SingleQuoted:
+			b, n := unescape(s[i+1:], in)
+			value, i = append(value, b), i+n
+		default:
+			value = append(value, c)
+		}
+	}
+	return Word{s, string(value)}, in
+}
+
+// unescape reads what follows a backslash, and returns the byte that both
+// stand for with the length read. An unknown escape keeps its backslash.
+func unescape(s string, in Quoting) (byte, int) {
+	if s == "" {
+		return '\\', 0
+	}
+	if i := strings.IndexByte(" #\\'\"rnt", s[0]); i >= 0 {
+		return " #\\'\"\r\n\t"[i], 1
+	}
+	if s[0] == '$' && in == DoubleQuoted {
+		return '$', 1
+	}
+	if s[0] == 'x' && len(s) >= 3 {
+		if b, err := strconv.ParseUint(s[1:3], 16, 8); err == nil {
+			return byte(b), 3
+		}
+	}
+	return '\\', 0
+}
+
+func isSpace(c byte) bool { return c == ' ' || c == '\t' || c == '\r' || c == '\n' }
+
+// Escape writes text so that HAProxy reads it back unchanged, as part of one
+// word, in the given quoting. Text that needs no escaping is returned as it is.
+func Escape(text string, in Quoting) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r == 0x7f || strings.ContainsRune(`#'"\$`, r) }) {
+		return text
+	}
+	var out strings.Builder
+	for i := range len(text) {
+		c := text[i]
+		escaped := escapeByte(c, text[i+1:], in)
+		if escaped == "" {
+			out.WriteByte(c)
+		} else if in == SingleQuoted {
+			out.WriteString("'" + escaped + "'")
+		} else {
+			out.WriteString(escaped)
+		}
+	}
+	return out.String()
+}
+
+// escapeByte returns the escape for c, or "" where c can stand as it is.
+func escapeByte(c byte, rest string, in Quoting) string {
+	const hex = "0123456789abcdef"
+	switch {
+	case c < ' ' || c == 0x7f:
+		return `\x` + string(hex[c>>4]) + string(hex[c&15])
+	case c == '\\' && in != SingleQuoted:
+		// `\3` and `\.` are no escapes, and regexes read better left alone.
+		if rest == "" || rest[0] <= ' ' || rest[0] == 0x7f || strings.IndexByte(`#\'"$rntx`, rest[0]) >= 0 {
+			return `\\`
+		}
+	case in == Bare && strings.IndexByte(` #'"`, c) >= 0,
+		in == SingleQuoted && c == '\'',
+		in == DoubleQuoted && (c == '"' || c == '$'):
+		return `\` + string(c)
+	}
+	return ""
+}
+
+// Quote writes text as one whole word.
+func Quote(text string) string {
+	if text != "" && Escape(text, Bare) == text {
+		return text
+	}
+	return "'" + Escape(text, SingleQuoted) + "'"
+}

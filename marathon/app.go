@@ -1,0 +1,81 @@
+package marathon
+
+import "time"
+
+// An App is a Marathon app or pod, reduced to what routing needs and in one
+// shape whichever Marathon version and network mode described it.
+type App struct {
+	ID  string
+	Pod bool
+	// Labels holds only the labels whose name starts with HAPROXY, in any case.
+	Labels    map[string]string
+	Instances int
+	// IPPerTask is set in container mode, where tasks are dialled on their own address.
+	IPPerTask bool
+	// Ports are in the order that the index of a HAPROXY_{n}_ label counts.
+	Ports        []Port
+	HealthChecks []HealthCheck
+	// AwaitsReadiness is set while an app that has a readiness check is being deployed.
+	AwaitsReadiness bool
+	ScaledAt        time.Time
+	ConfiguredAt    time.Time
+	Tasks           []Task
+	// Malformed says which field did not decode. If it is set, only ID and
+	// Labels are filled in, as far as they could be read.
+	Malformed string
+}
+
+// A Port is one port definition, port mapping, discovery port or pod endpoint.
+type Port struct {
+	// Service is the service port, or 0 where Marathon gives none.
+	Service int
+	// Container is the container or discovery port, or 0 where there is none.
+	Container int
+	// UDP is set when the port speaks nothing else.
+	UDP bool
+}
+
+// A HealthCheck is one of an app's checks, with Marathon's defaults filled in.
+type HealthCheck struct {
+	Protocol string
+	Path     string // empty if not given
+	Port     int    // 0 if not given
+	// PortIndex is an index into App.Ports, or -1 if not given.
+	PortIndex int
+
+	GracePeriodSeconds     int
+	IntervalSeconds        int
+	TimeoutSeconds         int
+	DelaySeconds           int
+	MaxConsecutiveFailures int
+}
+
+// A Task is a task of an app or an instance of a pod.
+type Task struct {
+	ID string
+	// State is a Mesos state such as TASK_RUNNING, or empty if Marathon gave none.
+	State string
+	// Host is the agent's name or address.
+	Host string
+	// IP is the task's first address if the app is IPPerTask, and empty otherwise.
+	IP string
+	// Ports holds the port to dial for each of App.Ports, or 0 where the task has none.
+	Ports []int
+	// Healthy is Yes if any health result is alive, and Unknown if there is none.
+	Healthy Verdict
+	// Ready is the result of the readiness check.
+	Ready     Verdict
+	StartedAt time.Time
+	// Version is the version of the app that launched the task.
+	Version time.Time
+}
+
+// A Verdict is the outcome of a check that may not have reported yet.
+type Verdict int8
+
+// The outcomes of a check.
+const (
+	Unknown Verdict = iota
+	Yes
+	No
+)

@@ -1,0 +1,2 @@
+// Package marathon reads apps, pods and events from Marathon.
+package marathon
