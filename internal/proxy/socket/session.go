@@ -1,0 +1,65 @@
+package socket
+
+import (
+	"bytes"
+	"context"
+	"net"
+)
+
+// A Session sends many commands to an admin socket over one connection. That
+// is faster than a connection each, and all of them reach the same worker.
+// HAProxy closes a session that is left idle. It is not safe for concurrent use.
+type Session struct {
+	path  string
+	conn  net.Conn
+	chunk [4096]byte
+}
+
+// Open starts a session.
+func Open(ctx context.Context, path string) (*Session, error) {
+	conn, err := dial(ctx, path)
+	if err != nil {
+		return nil, failure(path, "prompt", err)
+	}
+	s := &Session{path: path, conn: conn}
+	if _, err := s.Run(ctx, "prompt"); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Run sends one command and returns the trimmed reply. A failed exchange closes
+// the session, since later replies could not be matched to their commands.
+func (s *Session) Run(ctx context.Context, command string) (string, error) {
+	if err := check(command); err != nil {
+		return "", failure(s.path, command, err)
+	}
+	var reply []byte
+	err := exchange(ctx, s.conn, command, func() (err error) {
+		reply, err = s.readToPrompt()
+		return err
+	})
+	if err != nil {
+		_ = s.Close()
+		return "", failure(s.path, command, err)
+	}
+	return string(bytes.TrimSpace(reply)), nil
+}
+
+func (s *Session) readToPrompt() ([]byte, error) {
+	var reply []byte
+	for len(reply) <= maxReply {
+		n, err := s.conn.Read(s.chunk[:])
+		reply = append(reply, s.chunk[:n]...)
+		if whole, ok := bytes.CutSuffix(reply, []byte("\n> ")); ok {
+			return whole, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return nil, errLongReply
+}
+
+// Close ends the session.
+func (s *Session) Close() error { return s.conn.Close() }
