@@ -1,0 +1,106 @@
+package logging
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+)
+
+// queueBytes holds a line about every app of a large cluster at once.
+const queueBytes = 4 << 20
+
+// A queue stands between callers and one destination. When it is full it drops
+// lines, and tells the destination how many at the place where they are missing.
+type queue struct {
+	format  *formatter
+	deliver func(line) error
+
+	mu      sync.Mutex
+	waiting []queued
+	bytes   int
+	dropped int           // since the last line that was queued
+	idle    chan struct{} // closed when drain ends; nil while it is not running
+
+	untold int // lost lines that the destination has not heard of; drain owns it
+}
+
+type queued struct {
+	line
+	droppedBefore int
+}
+
+func (q *queue) add(l line) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.bytes >= queueBytes {
+		q.dropped++
+		return
+	}
+	q.waiting = append(q.waiting, queued{l, q.dropped})
+	q.bytes += len(l.text) + 1
+	q.dropped = 0
+	if q.idle == nil {
+		q.idle = make(chan struct{})
+		go q.drain()
+	}
+}
+
+// drain runs only while there is work, so a logger needs no closing.
+func (q *queue) drain() {
+	for {
+		next, ok := q.take()
+		if !ok {
+			return
+		}
+		q.untold += next.droppedBefore
+		if q.untold > 0 && q.deliver(q.notice()) == nil {
+			q.untold = 0
+		}
+		if next.text != "" && q.deliver(next.line) != nil {
+			q.untold++
+		}
+	}
+}
+
+// take returns the next line, or an empty one that carries only a count of drops.
+func (q *queue) take() (next queued, ok bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	switch {
+	case len(q.waiting) > 0:
+		next, q.waiting = q.waiting[0], q.waiting[1:]
+		q.bytes -= len(next.text) + 1
+	case q.dropped > 0:
+		next.droppedBefore, q.dropped = q.dropped, 0
+	default:
+		close(q.idle)
+		q.idle, q.waiting = nil, nil
+		return queued{}, false
+	}
+	return next, true
+}
+
+func (q *queue) notice() line {
+	return q.format.line(&logrus.Entry{
+		Time:    time.Now(),
+		Level:   logrus.WarnLevel,
+		Message: fmt.Sprintf("%d log lines were dropped because this log did not take them", q.untold),
+	})
+}
+
+// wait returns when the queue is empty or the context ends.
+func (q *queue) wait(ctx context.Context) {
+	q.mu.Lock()
+	idle := q.idle
+	q.mu.Unlock()
+	if idle == nil {
+		return
+	}
+	select {
+	case <-idle:
+	case <-ctx.Done():
+	}
+}
