@@ -1,0 +1,234 @@
+package conf
+
+import (
+	"slices"
+	"strings"
+)
+
+// A Translation records a directive that HAProxy has removed.
+type Translation struct {
+	Origin
+	Old string
+	// New is what stands in its place, on one line; empty if it was dropped.
+	New string
+	// Advice is set instead of New when no exact translation exists. It names the replacement.
+	Advice string
+}
+
+// phase is when HAProxy 2.0 ran a removed rule: after the section's own
+// http-request or http-response rules whatever the order of lines, adds last.
+type phase int
+
+const (
+	inPlace phase = iota
+	requestEdit
+	requestAdd
+	responseEdit
+	responseAdd
+)
+
+// A removed directive is translated by a function of its arguments, which
+// returns whole lines, or false when it knows no exact translation.
+type removed struct {
+	phase     phase
+	translate func(args []Word) (string, bool)
+	advice    string
+}
+
+const (
+	useRequestReplace  = "http-request replace-header or replace-path"
+	useResponseReplace = "http-response replace-header"
+)
+
+var removedDirectives = map[string]removed{
+	"reqadd":     {requestAdd, addHeader("http-request"), "http-request add-header"},
+	"rspadd":     {responseAdd, addHeader("http-response"), "http-response add-header"},
+	"reqdel":     {requestEdit, deleteHeader("http-request"), "http-request del-header"},
+	"reqidel":    {requestEdit, deleteHeader("http-request"), "http-request del-header"},
+	"rspdel":     {responseEdit, deleteHeader("http-response"), "http-response del-header"},
+	"rspidel":    {responseEdit, deleteHeader("http-response"), "http-response del-header"},
+	"reqrep":     {requestEdit, replace("http-request", ""), useRequestReplace},
+	"reqirep":    {requestEdit, replace("http-request", anyCase), useRequestReplace},
+	"rsprep":     {responseEdit, replace("http-response", ""), useResponseReplace},
+	"rspirep":    {responseEdit, replace("http-response", anyCase), useResponseReplace},
+	"reqdeny":    {requestEdit, refuse("http-request deny", ""), "http-request deny"},
+	"reqideny":   {requestEdit, refuse("http-request deny", anyCase), "http-request deny"},
+	"reqtarpit":  {requestEdit, refuse("http-request tarpit", ""), "http-request tarpit"},
+	"reqitarpit": {requestEdit, refuse("http-request tarpit", anyCase), "http-request tarpit"},
+	"rspdeny":    {responseEdit, refuse("http-response deny", ""), "http-response deny"},
+	"rspideny":   {responseEdit, refuse("http-response deny", anyCase), "http-response deny"},
+	"reqallow":   {advice: "http-request allow"},
+	"reqiallow":  {advice: "http-request allow"},
+	"reqpass":    {advice: "conditions on the http-request rules that follow it"},
+	"reqipass":   {advice: "conditions on the http-request rules that follow it"},
+
+	"block":             {translate: renamed("http-request deny")},
+	"redispatch":        {translate: renamed("option redispatch")},
+	"redisp":            {translate: renamed("option redispatch")},
+	"contimeout":        {translate: renamed("timeout connect")},
+	"clitimeout":        {translate: renamed("timeout client")},
+	"srvtimeout":        {translate: renamed("timeout server")},
+	"option forceclose": {translate: renamed("option httpclose")},
+	"monitor-net":       {translate: monitorNet, advice: "http-request return, in http mode"},
+	"option httpchk":    {translate: httpCheck, advice: "http-check send"},
+
+	"no option forceclose":   {translate: renamed("no option httpclose")},
+	"nbproc":                 {translate: dropped},
+	"grace":                  {translate: dropped},
+	"bind-process":           {translate: dropped},
+	"stats bind-process":     {translate: dropped},
+	"option http-tunnel":     {translate: dropped},
+	"option http-use-htx":    {translate: dropped},
+	"no option http-tunnel":  {translate: dropped},
+	"no option http-use-htx": {translate: dropped},
+}
+
+// findRemoved returns the removed directive that a line holds, and its arguments.
+func findRemoved(line string, s *Section) (removed, []Word, bool) {
+	name, size := Keyword(line), 1
+	switch name {
+	case "option", "stats":
+		size = 2
+	case "no":
+		size = 3
+	default:
+		if _, ok := removedDirectives[name]; !ok {
+			return removed{}, nil, false
+		}
+	}
+	words, _ := Split(line)
+	if len(words) < size {
+		return removed{}, nil, false
+	}
+	name, args := strings.Join(rawOf(words[:size]), " "), words[size:]
+	directive, ok := removedDirectives[name]
+	switch name {
+	case "option httpchk": // only headers after the version have gone
+		ok = len(args) >= 3 && strings.Contains(args[2].Value, "\r\n")
+	case "grace": // the global setting of that name is current
+		ok = s.Kind != "global"
+	case "monitor-net":
+		if s.Has("mode", "tcp") {
+			directive.translate = nil
+		}
+	}
+	return directive, args, ok
+}
+
+// Translate rewrites the directives that HAProxy has removed since 2.0, and
+// reports each one. A line that has no exact translation stays as it is.
+func Translate(s *Section) (*Section, []Translation) {
+	if !hasRemoved(s) {
+		return s, nil
+	}
+	var (
+		report []Translation
+		lines  []Fragment
+		moved  = map[phase][]Fragment{}
+		// A moved rule stays below its old place, since its ACLs are declared above that.
+		floor = map[phase]int{}
+	)
+	for line, origin := range s.Lines() {
+		directive, args, ok := findRemoved(line, s)
+		if !ok {
+			lines = append(lines, Fragment{line, origin})
+			continue
+		}
+		text, t := directive.apply(line, args, origin)
+		report = append(report, t)
+		if directive.phase == inPlace || t.Advice != "" {
+			lines = append(lines, Fragment{text, origin})
+			continue
+		}
+		moved[directive.phase] = append(moved[directive.phase], Fragment{text, origin})
+		floor[directive.phase] = len(lines)
+	}
+	requests := slices.Concat(moved[requestEdit], moved[requestAdd])
+	responses := slices.Concat(moved[responseEdit], moved[responseAdd])
+	requestAt := afterRules(lines, "http-request", max(floor[requestEdit], floor[requestAdd]))
+	responseAt := afterRules(lines, "http-response", max(floor[responseEdit], floor[responseAdd]))
+	if responseAt >= requestAt {
+		responseAt += len(requests)
+	}
+	lines = slices.Insert(slices.Insert(lines, requestAt, requests...), responseAt, responses...)
+	return &Section{Kind: s.Kind, Name: s.Name, Fragments: lines}, report
+}
+
+func hasRemoved(s *Section) bool {
+	for line := range s.Lines() {
+		if _, _, ok := findRemoved(line, s); ok {
+			return true
+		}
+	}
+	return false
+}
+
+func (r removed) apply(line string, args []Word, origin Origin) (string, Translation) {
+	t := Translation{Origin: origin, Old: strings.TrimSpace(line)}
+	if _, open := Split(line); r.translate != nil && open == Bare {
+		if text, ok := r.translate(args); ok {
+			t.New = strings.ReplaceAll(strings.TrimSpace(text), "\n  ", "; ")
+			return text, t
+		}
+	}
+	if t.Advice = r.advice; t.Advice == "" {
+		t.Advice = "a line with balanced quotes"
+	}
+	return line, t
+}
+
+// afterRules returns the place after the last rule of a kind, but before an
+// `allow`, which ends the rules today and did not end the removed ones.
+func afterRules(lines []Fragment, keyword string, floor int) int {
+	at := floor
+	for i, line := range lines {
+		if Keyword(line.Text) != keyword {
+			continue
+		}
+		if words := Words(line.Text); len(words) > 1 && words[1] == "allow" {
+			return i
+		}
+		at = max(at, i+1)
+	}
+	return at
+}
+
+func dropped([]Word) (string, bool) { return "", true }
+
+func renamed(to string) func([]Word) (string, bool) {
+	return func(args []Word) (string, bool) { return rule(args, to), true }
+}
+
+func monitorNet(args []Word) (string, bool) {
+	if len(args) != 1 {
+		return "", false
+	}
+	return Directive("http-request return status 200 if { src", args[0].Raw, "}"), true
+}
+
+func httpCheck(args []Word) (string, bool) {
+	version, rest, _ := strings.Cut(args[2].Value, "\r\n")
+	headers, body, _ := strings.Cut("\r\n"+rest, "\r\n\r\n")
+	send := []string{"http-check send meth", args[0].Raw, "uri", args[1].Raw, "ver", Quote(version)}
+	for header := range strings.SplitSeq(headers, "\r\n") {
+		name, value, ok := cutHeader(header)
+		if ok {
+			send = append(send, "hdr", Quote(name), Quote(Literal(value)))
+		} else if header != "" {
+			return "", false
+		}
+	}
+	if body != "" {
+		send = append(send, "body", Quote(body))
+	}
+	return Directive("option httpchk") + Directive(send...), len(args) == 3
+}
+
+// rule writes a line of the given words followed by arguments as they stood.
+func rule(rest []Word, words ...string) string {
+	return Directive(append(words, rawOf(rest)...)...)
+}
+
+// Literal keeps text from being expanded where HAProxy reads a log format, as
+// it does in header values even inside single quotes.
+func Literal(text string) string { return strings.ReplaceAll(text, "%", "%%") }

@@ -1,0 +1,127 @@
+package labels
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/xrash/smetrics"
+
+	"github.com/marathonlb/marathon-lb/internal/problem"
+	"github.com/marathonlb/marathon-lb/marathon"
+	"github.com/marathonlb/marathon-lb/templates"
+)
+
+// splitKey takes HAPROXY_{n}_NAME apart.
+func splitKey(key string) (index int, name string, ok bool) {
+	rest, ok := strings.CutPrefix(key, prefix)
+	digits, name, _ := strings.Cut(rest, "_")
+	if !ok || digits == "" || digits[0] < '0' || digits[0] > '9' || digits[0] == '0' && len(digits) > 1 {
+		return 0, "", false
+	}
+	index, err := strconv.Atoi(digits)
+	if err != nil {
+		return 0, "", false
+	}
+	return index, name, true
+}
+
+func lookup(name string) (label, bool) {
+	i := slices.IndexFunc(portLabels, func(l label) bool { return l.Name == name })
+	if i < 0 {
+		return label{}, false
+	}
+	return portLabels[i], true
+}
+
+func isPerPort(name string) bool {
+	if _, ok := lookup(name); ok {
+		return true
+	}
+	info, _ := templates.Lookup(name)
+	return info.PerApp
+}
+
+// lint reports the labels that do nothing because of their names.
+func lint(app *marathon.App) []problem.Problem {
+	var problems []problem.Problem
+	for key, value := range app.Labels {
+		if message := lintLabel(key, value, len(app.Ports)); message != "" {
+			problems = append(problems, problem.Warn(app.ID, key[:min(len(key), maxShownKey)], message))
+		}
+	}
+	return problems
+}
+
+const maxShownKey = 120
+
+func lintLabel(key, value string, ports int) string {
+	if slices.ContainsFunc(appLabels, func(l Info) bool { return l.Name == key }) {
+		return ""
+	}
+	index, name, indexed := splitKey(key)
+	if !indexed || !isPerPort(name) {
+		return misnamed(key)
+	}
+	switch _, clearly := readBool(value); {
+	case ports == 0:
+		return "the app has no ports, so the label does nothing; give it a port definition or mapping"
+	case index >= ports:
+		return fmt.Sprintf("the app's last port has index %d, so the label does nothing; ports count from 0", ports-1)
+	case name == "ENABLED" && !clearly:
+		return readsAsFalse(value)
+	}
+	return ""
+}
+
+// misnamed explains a key that is no label of ours.
+func misnamed(key string) string {
+	name := strings.TrimPrefix(strings.ToUpper(strings.TrimSpace(key)), prefix)
+	slot, rest, _ := strings.Cut(name, "_")
+	index, err := strconv.Atoi(slot)
+	literal := strings.ContainsAny(slot, "{}") || slot == "N"
+	if err == nil || literal {
+		name, index = rest, max(index, 0)
+	}
+	if info, ok := templates.Lookup(name); ok && !info.PerApp {
+		return "this template is global and does nothing as a label; the balancer's operator can set it as " + prefix + name
+	}
+	switch right := portLabel(index, name); {
+	case isPerPort(name) && literal:
+		return "does nothing; put a port index in place of " + slot + ", as in " + right
+	case isPerPort(name) && err != nil && name != "GROUP":
+		return "does nothing without a port index; did you mean " + right + "?"
+	}
+	if guess := nearest(name, index, err == nil || literal); guess != "" {
+		return "no such label; did you mean " + guess + "?"
+	}
+	return "no such label; --longhelp lists them all"
+}
+
+// nearest returns the label that a name is most likely a slip for.
+func nearest(name string, index int, indexed bool) string {
+	if len(name) > maxShownKey {
+		return ""
+	}
+	best, bestDistance := "", 3+len(name)/10
+	try := func(candidate, key string) {
+		if d := smetrics.WagnerFischer(name, candidate, 1, 1, 1); d < bestDistance {
+			best, bestDistance = key, d
+		}
+	}
+	for _, l := range appLabels {
+		if short := strings.TrimPrefix(l.Name, prefix); !indexed || l.Name != Group {
+			try(short, l.Name)
+		}
+	}
+	for _, l := range portLabels {
+		try(l.Name, portLabel(index, l.Name))
+	}
+	for _, info := range templates.All() {
+		if info.PerApp {
+			try(info.Name, portLabel(index, info.Name))
+		}
+	}
+	return best
+}

@@ -1,0 +1,101 @@
+// Package labels turns apps and their HAPROXY_* labels into services.
+package labels
+
+import (
+	"net/netip"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/marathonlb/marathon-lb/marathon"
+)
+
+// An App is a definition with what the balancer has decided about its tasks.
+type App struct {
+	// Definition has no tasks of its own.
+	Definition *marathon.App
+	Tasks      []Task
+}
+
+// A Task is a task as the balancer sees it.
+type Task struct {
+	marathon.Task
+	// Addr is the address to dial.
+	Addr netip.Addr
+	// Out says why the task is not served, and is empty if it is.
+	Out string
+	// Draining is set for a task that finishes its requests and gets no new ones.
+	Draining bool
+}
+
+// Mode is how HAProxy treats a service's traffic.
+type Mode string
+
+// The modes of a service.
+const (
+	HTTP Mode = "http"
+	TCP  Mode = "tcp"
+)
+
+// Auth is one user of HTTP basic authentication.
+type Auth struct{ Realm, User, Hash string }
+
+// A MarathonService is one port of one app, with its labels parsed.
+type MarathonService struct {
+	AppID        string
+	ConfiguredAt time.Time
+	// Index is the n of the service's HAPROXY_{n}_ labels.
+	Index int
+	Port  int
+	Mode  Mode
+
+	VHosts []string
+	// Path holds the words of a path_beg test.
+	Path            []string
+	Weight          int
+	Auth            *Auth
+	RedirectToHTTPS bool
+
+	BindAddr    string
+	BindOptions []string
+	SSLCerts    []string
+
+	Balance         []string
+	HSTS            bool
+	Sticky          bool
+	ProxyPassPath   string
+	RevProxyPath    string
+	RedirPath       string
+	AllowedNetworks []string
+
+	// Check is the health check that HAProxy repeats, or nil.
+	Check *marathon.HealthCheck
+	// Templates holds the values of template labels, by template name.
+	Templates map[string]string
+	Servers   []Server
+}
+
+// Backend returns the name of the service's backend.
+func (s *MarathonService) Backend() string { return BackendName(s.AppID, s.Port) }
+
+// Label returns the full name of one of the service's labels.
+func (s *MarathonService) Label(name string) string { return portLabel(s.Index, name) }
+
+func portLabel(index int, name string) string {
+	return prefix + strconv.Itoa(index) + "_" + name
+}
+
+// BackendName returns the name of the backend for an app's service port.
+func BackendName(appID string, port int) string {
+	return strings.ReplaceAll(strings.TrimPrefix(appID, "/"), "/", "_") + "_" + strconv.Itoa(port)
+}
+
+// Clean turns everything outside a-z, A-Z, 0-9 and - into an underscore.
+func Clean(name string) string {
+	return strings.Map(func(r rune) rune {
+		if r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || r == '-' {
+			return r
+		}
+		return '_'
+	}, name)
+}

@@ -1,0 +1,103 @@
+package labels
+
+// The labels that hold for a whole app.
+const (
+	Group                     = "HAPROXY_GROUP"
+	AppID                     = "HAPROXY_APP_ID"
+	DeploymentGroup           = "HAPROXY_DEPLOYMENT_GROUP"
+	DeploymentAltPort         = "HAPROXY_DEPLOYMENT_ALT_PORT"
+	DeploymentColour          = "HAPROXY_DEPLOYMENT_COLOUR"
+	DeploymentStartedAt       = "HAPROXY_DEPLOYMENT_STARTED_AT"
+	DeploymentTargetInstances = "HAPROXY_DEPLOYMENT_TARGET_INSTANCES"
+	DeploymentNewInstances    = "HAPROXY_DEPLOYMENT_NEW_INSTANCES"
+)
+
+const prefix = "HAPROXY_"
+
+// Info describes one label.
+type Info struct{ Name, Doc, Example string }
+
+var appLabels = []Info{
+	{Group, "The balancers that serve the app, separated by commas. One must be among their `--group` flags.", "external"},
+	{DeploymentGroup, "Apps with the same value are the colours of one service, with `/<group>` as its id.", "shop"},
+	{DeploymentAltPort, "The service port that every other colour takes in Marathon.", "10001"},
+	{DeploymentColour, "`blue` or `green`. Set by `zdd`.", "blue"},
+	{DeploymentStartedAt, "When the colour was deployed, in ISO 8601. The later one is new. Set by `zdd`.", "2026-01-31T12:00:00"},
+	{DeploymentTargetInstances, "How many tasks stay in service while the old colour drains. Set by `zdd`.", "4"},
+	{DeploymentNewInstances, "The size of a canary, or 0. If present, the colour that was scaled last is new. Set by `zdd`.", "1"},
+	{AppID, "The app's id without its colour. Set by `zdd`.", "shop"},
+}
+
+// A label is a HAPROXY_{n}_ label that is not a template.
+type label struct {
+	Info
+	// set gets the trimmed value. An error costs the app its definition.
+	set func(*draft, string) error
+	// guard marks a label that decides who can reach the service, or where.
+	guard bool
+	// emptyCounts marks a label whose empty value differs from no label.
+	emptyCounts bool
+	// needs says what the label does nothing without.
+	needs need
+}
+
+type need int
+
+const (
+	needsNothing need = iota
+	needsHTTP
+	needsVHost
+)
+
+var portLabels = []label{
+	{Info: Info{"GROUP", "The groups of this port, instead of `HAPROXY_GROUP`.", "internal"},
+		guard: true, emptyCounts: true},
+	{Info: Info{"ENABLED", "Whether the port is exposed. True by default, except under `--strict-mode`.", "true"},
+		guard: true, emptyCounts: true},
+	{Info: Info{"VHOST", "Host names, separated by commas. `*.example.test` matches all subdomains; `host:port` matches that port only.", "shop.example.test"},
+		set: setVHosts},
+	{Info: Info{"PATH", "Route only paths that start with one of these words. `-i` ignores case.", "-i /api /v2"},
+		set: words(func(d *draft) *[]string { return &d.Path }), needs: needsVHost},
+	{Info: Info{"BACKEND_WEIGHT", "The order of routing rules, highest first: 0 by default, 1 with a `PATH`. It is not a share of traffic.", "5"},
+		set: setWeight},
+	{Info: Info{"AUTH", "`realm:user:crypt-hash` for basic authentication on the vhosts.", "staff:ops:$6$salt$hash"},
+		set: setAuth, guard: true, emptyCounts: true},
+	{Info: Info{"REDIRECT_TO_HTTPS", "Answer HTTP requests for the vhosts with a 301 to HTTPS.", "true"},
+		set: boolean(func(d *draft) *bool { return &d.RedirectToHTTPS }), needs: needsVHost},
+	{Info: Info{"USE_HSTS", "Send `Strict-Transport-Security: max-age=15768000`.", "true"},
+		set: boolean(func(d *draft) *bool { return &d.HSTS }), needs: needsHTTP},
+	{Info: Info{"STICKY", "Pin each client to one task with the cookie `mesosphere_server_id`.", "true"},
+		set: boolean(func(d *draft) *bool { return &d.Sticky }), needs: needsHTTP},
+	{Info: Info{"MODE", "`http` or `tcp`. By default `http` with a vhost or an `HTTP` health check, else `tcp`.", "http"},
+		set: setMode},
+	{Info: Info{"BALANCE", "HAProxy's balance algorithm, `roundrobin` by default.", "leastconn"},
+		set: words(func(d *draft) *[]string { return &d.Balance })},
+	{Info: Info{"PORT", "The service port, instead of Marathon's. A pod's endpoint is exposed only with it.", "10080"},
+		set: setPort, guard: true},
+	{Info: Info{"BIND_ADDR", "The address of the service port, `--service-addr` by default.", "127.0.0.1"},
+		set: text(func(d *draft) *string { return &d.BindAddr }), guard: true},
+	{Info: Info{"BIND_OPTIONS", "More words for the service port's `bind` line, and in grouped mode for those of its vhosts.", "accept-proxy"},
+		set: words(func(d *draft) *[]string { return &d.BindOptions })},
+	{Info: Info{"SSL_CERT", "Serve the service port over TLS with this certificate. In grouped mode it serves its vhosts too.", "/etc/ssl/shop.pem"},
+		set: setCerts},
+	{Info: Info{"HTTP_BACKEND_PROXYPASS_PATH", "Strip this prefix, in any case, from requests, and set Host to the vhost if there is exactly one.", "/api"},
+		set: text(func(d *draft) *string { return &d.ProxyPassPath }), needs: needsHTTP},
+	{Info: Info{"HTTP_BACKEND_REVPROXY_PATH", "Put this prefix on `Location` headers that are relative or name a vhost.", "/api"},
+		set: text(func(d *draft) *string { return &d.RevProxyPath }), needs: needsHTTP},
+	{Info: Info{"HTTP_BACKEND_REDIR", "Answer `/` of each vhost with a 301 to this path.", "/home"},
+		set: text(func(d *draft) *string { return &d.RedirPath }), needs: needsVHost},
+	{Info: Info{"BACKEND_NETWORK_ALLOWED_ACL", "Addresses or ranges, separated by spaces. All other clients are refused.", "10.0.0.0/8 192.0.2.7"},
+		set: setNetworks, guard: true, emptyCounts: true},
+	{Info: Info{"BACKEND_HEALTHCHECK_PORT_INDEX", "Check each task on its port of this index. A service with no check borrows that port's; an HTTP kind makes it `http`.", "1"},
+		set: setCheckIndex},
+}
+
+// All returns every label that is not a template.
+func All() []Info {
+	all := append([]Info(nil), appLabels...)
+	for _, l := range portLabels {
+		l.Name = prefix + "{n}_" + l.Name
+		all = append(all, l.Info)
+	}
+	return all
+}

@@ -1,0 +1,71 @@
+package templates
+
+import (
+	"slices"
+	"strings"
+)
+
+// A Placeholder is a name that a template can hold between braces.
+type Placeholder struct{ Name, Doc string }
+
+// Placeholders returns every placeholder.
+func Placeholders() []Placeholder { return slices.Clone(placeholders) }
+
+func isPlaceholder(name string) bool {
+	if strings.HasPrefix(name, "healthCheck[") && strings.HasSuffix(name, "]") {
+		return true
+	}
+	return slices.ContainsFunc(placeholders, func(p Placeholder) bool { return p.Name == name })
+}
+
+var placeholders = []Placeholder{
+	{"appId", "The app's id, or `/<group>` for a deployment group."},
+	{"cleanedUpAppId", "`{appId}` with everything outside `a-zA-Z0-9-` turned into `_`."},
+	{"backend", "The backend's name: the app id with `_` for `/`, then `_` and the service port."},
+	{"servicePort", "The service port."},
+	{"bindAddr", "`BIND_ADDR`, or `--service-addr`."},
+	{"sslCert", "` ssl crt` and `SSL_CERT`, or nothing."},
+	{"bindOptions", "A space and `BIND_OPTIONS`, or nothing."},
+	{"mode", "`http` or `tcp`."},
+	{"balance", "`BALANCE`."},
+	{"hostname", "The vhost. Where a template is not repeated for each vhost, the first one."},
+	{"cleanedUpHostname", "The cleaned first vhost, `_`, and the backend's app part."},
+	{"hostMatch", "A test of the Host header for the vhost, which knows about ports and wildcards."},
+	{"sniMatch", "The same test for HTTPS: on SNI, or on Host under `--route-https-by-host`."},
+	{"hostRegex", "A regex for any of the service's vhosts."},
+	{"path", "`PATH`."},
+	{"realm", "The realm of `AUTH`."},
+	{"user", "The user of `AUTH`."},
+	{"passwd", "The hash of `AUTH`."},
+	{"proxypath", "`HTTP_BACKEND_PROXYPASS_PATH`."},
+	{"proxypathRegex", "A regex for exactly that text."},
+	{"rootpath", "`HTTP_BACKEND_REVPROXY_PATH`."},
+	{"locationPrefix", "`{rootpath}` without a final `\\3` or `/`, safe in a header value."},
+	{"redirpath", "`HTTP_BACKEND_REDIR`."},
+	{"network_allowed", "Each network of `BACKEND_NETWORK_ALLOWED_ACL`; elsewhere, all of them."},
+	{"serverName", "The server's name: the cleaned `host_ip_port`."},
+	{"serverId", "The server's stable id."},
+	{"host", "The task's agent. In `HTTPS_GROUPED_…` templates, the vhost."},
+	{"host_ipv4", "The address to dial. An IPv6 address stands in brackets."},
+	{"port", "The port to dial."},
+	{"cookieOptions", "` check cookie` and the server's cookie under `STICKY`, or nothing."},
+	{"healthCheckOptions", "A space and the server's health check template, or nothing."},
+	{"otherOptions", "` disabled` for a task that drains, or nothing."},
+	{"healthCheck[key]", "A field of the health check, by its name in Marathon."},
+	{"healthCheckProtocol", "The check's protocol."},
+	{"healthCheckPath", "The check's path, or `/`."},
+	{"healthCheckPort", "The port to check, or `None`. Outside a server's line, the first server's."},
+	{"healthCheckPortOptions", "` port` and `{healthCheckPort}`, or nothing."},
+	{"healthCheckPortIndex", "The check's `portIndex`, or `None`."},
+	{"healthCheckIntervalSeconds", "The check's `intervalSeconds`."},
+	{"healthCheckTimeoutSeconds", "The check's `timeoutSeconds`."},
+	{"healthCheckGracePeriodSeconds", "The check's `gracePeriodSeconds`."},
+	{"healthCheckMaxConsecutiveFailures", "The check's `maxConsecutiveFailures`."},
+	{"healthCheckFalls", "`maxConsecutiveFailures` plus one."},
+	{"sslCerts", "`crt` and a certificate, for each one of an HTTPS frontend."},
+	{"name", "The cleaned vhost, in `HTTPS_GROUPED_…` templates."},
+	{"bindOpts", "The `BIND_OPTIONS` of the vhost's services, in `HTTPS_GROUPED_…` templates."},
+	{"haproxy_dir", "The folder of the config and its maps."},
+	{"stripPort", "Converters that drop the port from a Host header, unless a vhost names it. In `MAP_…` templates."},
+	{"httpsHost", "The lower-case name that HTTPS is routed by. In `MAP_…` templates."},
+}
