@@ -1,0 +1,13 @@
+// Command marathon-sim runs a simulated Marathon on loopback.
+package main
+
+import (
+	"context"
+	"os"
+
+	"github.com/marathonlb/marathon-lb/internal/marathonsim"
+)
+
+func main() {
+	os.Exit(marathonsim.Main(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
+}

@@ -1,0 +1,260 @@
+package marathonsim
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"strings"
+	"time"
+)
+
+// A Definition is an [App], a [Pod] or a [Raw] definition of either.
+type Definition interface {
+	// JSON returns the definition as one would post it to Marathon.
+	JSON() []byte
+}
+
+// Raw is the JSON text of an app, or of a pod if it has "containers".
+type Raw string
+
+// JSON returns the text as it is.
+func (r Raw) JSON() []byte { return []byte(r) }
+
+// A Network is the way in which tasks are reached.
+type Network string
+
+// The network modes.
+const (
+	Host      Network = "host"             // the agent's address and a host port
+	Bridge    Network = "container/bridge" // the same, through port mappings
+	Container Network = "container"        // the task's own 127.x address and the container port
+	Discovery Network = "discovery"        // like Container, declared with 1.4's ipAddress.discovery
+)
+
+// An App is a short way to write an app definition.
+type App struct {
+	ID        string
+	Instances int
+	Labels    map[string]string
+	Env       map[string]string
+	// Network is Host by default.
+	Network Network
+	// Ports is one dynamic port if nil, and none if empty.
+	Ports        []Port
+	HealthChecks []HealthCheck
+	// Readiness adds a readiness check that a task passes only on [Sim.SetReady].
+	Readiness bool
+	Behaviour Behaviour
+	// Fields are further top-level fields. They replace those made from the above.
+	Fields map[string]any
+}
+
+// A Port is a port definition, a port mapping or a pod's endpoint.
+type Port struct {
+	// Service is the service port; Marathon picks one for 0. Pods have none.
+	Service int
+	// Container is the container port: 8080 plus the port's index by default.
+	Container int
+	// Publish gives the port a host port too in Container mode.
+	Publish bool
+	// Protocol is tcp by default.
+	Protocol string
+}
+
+// A HealthCheck is an app's health check. Marathon's defaults stand in for zero values.
+type HealthCheck struct {
+	Protocol               string `json:"protocol,omitempty"`
+	Path                   string `json:"path,omitempty"`
+	Port                   int    `json:"port,omitempty"`
+	PortIndex              int    `json:"portIndex,omitempty"`
+	GracePeriodSeconds     int    `json:"gracePeriodSeconds,omitempty"`
+	IntervalSeconds        int    `json:"intervalSeconds,omitempty"`
+	TimeoutSeconds         int    `json:"timeoutSeconds,omitempty"`
+	MaxConsecutiveFailures int    `json:"maxConsecutiveFailures,omitempty"`
+}
+
+// JSON returns the app's definition.
+func (a App) JSON() []byte {
+	def := object{"id": a.ID, "cmd": "serve", "instances": a.Instances, "env": a.env()}
+	if a.Labels != nil {
+		def["labels"] = a.Labels
+	}
+	if len(a.HealthChecks) > 0 {
+		def["healthChecks"] = a.HealthChecks
+	}
+	if a.Readiness {
+		def["readinessChecks"] = []object{{"path": "/ready", "portName": "port0"}}
+	}
+	ports := a.ports()
+	switch a.Network {
+	case "", Host:
+		def["portDefinitions"] = ports
+	case Discovery:
+		def["ipAddress"] = object{"networkName": "overlay", "discovery": object{"ports": ports}}
+	default:
+		def["networks"] = networks(a.Network, "overlay")
+		def["container"] = object{"type": "DOCKER", "docker": object{"image": "echo"}, "portMappings": ports}
+	}
+	maps.Copy(def, a.Fields)
+	return encode(def)
+}
+
+func (a App) env() map[string]string {
+	env := a.Behaviour.env()
+	if a.Readiness {
+		env[envReady] = "manual"
+	}
+	maps.Copy(env, a.Env)
+	return env
+}
+
+func (a App) portList() []Port {
+	if a.Ports == nil {
+		return []Port{{}}
+	}
+	return a.Ports
+}
+
+func (a App) ports() []object {
+	list := []object{}
+	for i, p := range a.portList() {
+		port := object{"name": fmt.Sprint("port", i), "protocol": cmp.Or(p.Protocol, "tcp")}
+		switch a.Network {
+		case "", Host:
+			port["port"] = p.Service
+		case Discovery:
+			port["number"] = cmp.Or(p.Container, 8080+i)
+		default:
+			port["servicePort"], port["containerPort"] = p.Service, cmp.Or(p.Container, 8080+i)
+			if p.Publish {
+				port["hostPort"] = 0
+			}
+		}
+		list = append(list, port)
+	}
+	return list
+}
+
+// A Pod is a short way to write a pod definition. Each port is the endpoint of a
+// container of its own, and a health check goes to the container of its PortIndex.
+type Pod App
+
+// JSON returns the pod's definition.
+func (p Pod) JSON() []byte {
+	mode := cmp.Or(p.Network, Host)
+	var containers []object
+	for i, port := range App(p).portList() {
+		name := fmt.Sprint("port", i)
+		endpoint := object{"name": name, "protocol": strings.Split(cmp.Or(port.Protocol, "tcp"), ",")}
+		if mode != Host {
+			endpoint["containerPort"] = cmp.Or(port.Container, 8080+i)
+		}
+		if port.Publish {
+			endpoint["hostPort"] = 0
+		}
+		container := object{"name": fmt.Sprint("container", i), "resources": object{"cpus": 0.1, "mem": 32}, "endpoints": []object{endpoint}}
+		for _, check := range p.HealthChecks {
+			if check.PortIndex == i {
+				container["healthCheck"] = check.forPod(name)
+			}
+		}
+		containers = append(containers, container)
+	}
+	def := object{
+		"id": p.ID, "environment": App(p).env(), "networks": networks(mode, "overlay"), "containers": containers,
+		"scaling": object{"kind": "fixed", "instances": p.Instances},
+	}
+	if p.Labels != nil {
+		def["labels"] = p.Labels
+	}
+	maps.Copy(def, p.Fields)
+	return encode(def)
+}
+
+func (c HealthCheck) forPod(endpoint string) object {
+	check := object{"http": object{"endpoint": endpoint, "path": cmp.Or(c.Path, HealthPath), "scheme": "HTTP"}}
+	if strings.HasSuffix(c.Protocol, "TCP") {
+		check = object{"tcp": object{"endpoint": endpoint}}
+	}
+	for name, value := range map[string]int{
+		"gracePeriodSeconds": c.GracePeriodSeconds, "intervalSeconds": c.IntervalSeconds,
+		"timeoutSeconds": c.TimeoutSeconds, "maxConsecutiveFailures": c.MaxConsecutiveFailures,
+	} {
+		if value != 0 {
+			check[name] = value
+		}
+	}
+	return check
+}
+
+// A Behaviour says how an app's tasks act. It travels in the definition's
+// environment, under the names given here, so it works over the HTTP API too.
+type Behaviour struct {
+	// Health is the verdict that new tasks get (SIM_HEALTH).
+	Health Health
+	// Listeners is what stands behind a task's ports (SIM_LISTENERS).
+	Listeners Listeners
+	// Agents are the hosts that tasks are placed on in turn (SIM_AGENTS, with commas):
+	// a loopback address, a name for 127.0.0.1, or name=address. The default is 127.0.0.1.
+	Agents []string
+	// Age is how long ago new tasks claim to have started (SIM_AGE, such as 1h).
+	Age time.Duration
+}
+
+// Health is the verdict that Marathon gives a new task. By default it is healthy.
+type Health string
+
+// The other first verdicts.
+const (
+	NeverHealthy Health = "never"  // the checks fail, and so does the task's health path
+	ManualHealth Health = "manual" // no result until [Sim.SetHealth]
+)
+
+// Listeners is what stands behind a task's ports. By default each is a server of its own.
+type Listeners string
+
+// The choices that use no descriptors of their own, for large clusters on host ports.
+const (
+	// NoListeners puts each task on an agent of its own where nothing listens.
+	NoListeners Listeners = "none"
+	// SharedListeners lets apps share servers. Their echo names no app or task.
+	SharedListeners Listeners = "shared"
+)
+
+const (
+	envHealth    = "SIM_HEALTH"
+	envListeners = "SIM_LISTENERS"
+	envAgents    = "SIM_AGENTS"
+	envAge       = "SIM_AGE"
+	envReady     = "SIM_READY"
+)
+
+func (b Behaviour) env() map[string]string {
+	env := map[string]string{envHealth: string(b.Health), envListeners: string(b.Listeners), envAgents: strings.Join(b.Agents, ",")}
+	if b.Age != 0 {
+		env[envAge] = b.Age.String()
+	}
+	maps.DeleteFunc(env, func(_, value string) bool { return value == "" })
+	return env
+}
+
+func readBehaviour(env object) (Behaviour, error) {
+	b := Behaviour{Health: Health(env.text(envHealth)), Listeners: Listeners(env.text(envListeners))}
+	if b.Health != "" && b.Health != NeverHealthy && b.Health != ManualHealth {
+		return b, invalid("/env/"+envHealth, "want never or manual")
+	}
+	if b.Listeners != "" && b.Listeners != NoListeners && b.Listeners != SharedListeners {
+		return b, invalid("/env/"+envListeners, "want none or shared")
+	}
+	b.Agents = strings.Split(cmp.Or(env.text(envAgents), "127.0.0.1"), ",")
+	for _, agent := range b.Agents {
+		if _, ip := agentAddress(agent); !ip.IsLoopback() {
+			return b, invalid("/env/"+envAgents, fmt.Sprintf("%q is not on loopback", agent))
+		}
+	}
+	var err error
+	if b.Age, err = time.ParseDuration(cmp.Or(env.text(envAge), "0")); err != nil {
+		return b, invalid("/env/"+envAge, "want a duration such as 1h")
+	}
+	return b, nil
+}

@@ -1,0 +1,215 @@
+package marathonsim
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+)
+
+// A State is a task's state in Mesos.
+type State string
+
+// The states that a listed task can have.
+const (
+	Staging     State = "TASK_STAGING"
+	Running     State = "TASK_RUNNING"
+	Killing     State = "TASK_KILLING"
+	Unreachable State = "TASK_UNREACHABLE"
+
+	killed State = "TASK_KILLED"
+	failed State = "TASK_FAILED"
+)
+
+// A task is a task of an app or an instance of a pod.
+type task struct {
+	id, instanceID string
+	workload       *workload
+	spec           *spec // the definition that launched it
+	state          State
+	timer          *time.Timer // ends staging or the kill grace
+
+	version, stagedAt, startedAt time.Time
+
+	host      string
+	ip        netip.Addr
+	hostPorts []int    // one for each of spec.ports, 0 where there is none
+	addrs     []string // where each of spec.ports is dialled
+	servers   []*server
+	slot      int // which shared servers it uses
+
+	health, readiness verdict
+	// awaitedBy is the deployment that launched the task, until the task is up.
+	awaitedBy *deployment
+
+	healthPathFails atomic.Bool
+	requests        atomic.Int64
+}
+
+// A verdict is the result of a check. An election hides it without undoing it.
+type verdict struct {
+	known, reported, passed bool
+	at                      time.Time
+}
+
+func (t *task) passesChecks() bool {
+	return t.spec.checks == 0 || t.health.reported && t.health.passed
+}
+
+// isUp reports whether a deployment may count on the task.
+func (t *task) isUp() bool {
+	ready := t.spec.readiness == "" || !t.spec.manualReady || t.awaitedBy == nil || t.readiness.reported && t.readiness.passed
+	return t.state == Running && t.passesChecks() && ready
+}
+
+func (t *task) cancelTimer() {
+	if t.timer != nil {
+		t.timer.Stop()
+		t.timer = nil
+	}
+}
+
+// after runs f under the lock, unless the task's timer is cancelled or replaced first.
+func (s *Sim) after(t *task, d time.Duration, f func()) {
+	t.cancelTimer()
+	var timer *time.Timer
+	timer = time.AfterFunc(d, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if t.timer == timer {
+			f()
+		}
+	})
+	t.timer = timer
+}
+
+func (s *Sim) launch(w *workload) (*task, error) {
+	sp := w.spec
+	t := &task{workload: w, spec: sp, version: w.version, stagedAt: time.Now().Add(-sp.behaviour.Age), awaitedBy: w.deployment}
+	t.id, t.instanceID = taskIDs(sp, s.opts.Legacy)
+	t.healthPathFails.Store(sp.behaviour.Health == NeverHealthy)
+	if err := s.plug(t); err != nil {
+		t.unplug()
+		return nil, fmt.Errorf("launch a task of %s: %w", sp.id, err)
+	}
+	w.launched++
+	w.tasks, s.tasks[t.id] = append(w.tasks, t), t
+	s.setState(t, Staging)
+	if s.opts.StartDelay == 0 {
+		s.run(t)
+	} else {
+		s.after(t, s.opts.StartDelay, func() {
+			s.run(t)
+			s.reconcile(w)
+		})
+	}
+	return t, nil
+}
+
+func taskIDs(sp *spec, legacy bool) (taskID, instanceID string) {
+	name, id := strings.ReplaceAll(sp.id[1:], "/", "_"), uuid()
+	instanceID = name + ".instance-" + id
+	switch {
+	case sp.pod:
+		return instanceID, instanceID
+	case legacy:
+		return name + "." + id, name + ".marathon-" + id
+	}
+	return instanceID + "._app.1", instanceID
+}
+
+func (s *Sim) run(t *task) {
+	t.startedAt = time.Now().Add(-t.spec.behaviour.Age)
+	s.setState(t, Running)
+	if health := t.spec.behaviour.Health; t.spec.checks > 0 && health != ManualHealth {
+		s.setHealth(t, health != NeverHealthy)
+	}
+	if t.spec.readiness != "" && t.workload.deployment != nil && !t.spec.manualReady {
+		t.readiness = verdict{known: true, reported: true, passed: true}
+	}
+}
+
+// kill announces the task's end and leaves it serving for the grace period.
+func (s *Sim) kill(t *task) {
+	if t.state == Killing {
+		return
+	}
+	s.setState(t, Killing)
+	grace := s.opts.KillGrace
+	if t.spec.killGrace != nil {
+		grace = *t.spec.killGrace
+	}
+	s.after(t, grace, func() { s.drain(t) })
+}
+
+// drain stops accepting, and ends the task once its requests have finished.
+func (s *Sim) drain(t *task) {
+	t.cancelTimer()
+	s.running.Go(func() {
+		for _, srv := range t.servers {
+			srv.drain()
+		}
+		_ = s.locked(func() error {
+			s.finish(t, killed)
+			return nil
+		})
+	})
+}
+
+func (s *Sim) finish(t *task, state State) {
+	if s.tasks[t.id] == nil {
+		return // it crashed while it was draining
+	}
+	t.cancelTimer()
+	t.unplug()
+	delete(s.tasks, t.id)
+	w := t.workload
+	w.tasks = slices.DeleteFunc(w.tasks, func(other *task) bool { return other == t })
+	s.setState(t, state)
+	s.reconcile(w)
+}
+
+func (s *Sim) setState(t *task, state State) {
+	t.state = state
+	t.workload.touch()
+	ids := []string{t.id}
+	if t.spec.pod {
+		ids = nil
+		for _, c := range t.spec.containers {
+			ids = append(ids, t.id+"."+c.name)
+		}
+	}
+	for _, id := range ids {
+		s.publish("status_update_event", func() object {
+			return object{
+				"slaveId": t.agentID(), "taskId": id, "taskStatus": state, "message": "", "appId": t.spec.id,
+				"host": t.host, "ipAddresses": t.ipAddresses(), "ports": t.allocatedPorts(), "version": stamp(t.version),
+			}
+		})
+	}
+	s.publish("instance_changed_event", func() object {
+		name := strings.TrimPrefix(string(state), "TASK_")
+		return object{
+			"instanceId": t.instanceID, "condition": name[:1] + strings.ToLower(name[1:]), "runSpecId": t.spec.id,
+			"agentId": t.agentID(), "host": t.host, "runSpecVersion": stamp(t.version),
+		}
+	})
+}
+
+func (s *Sim) setHealth(t *task, alive bool) {
+	news := !t.health.reported || t.health.passed != alive
+	t.health = verdict{known: true, reported: true, passed: alive, at: time.Now()}
+	if !news {
+		return
+	}
+	if !t.spec.pod {
+		s.publish("health_status_changed_event", func() object {
+			return object{"appId": t.spec.id, "instanceId": t.instanceID, "version": stamp(t.version), "alive": alive}
+		})
+	}
+	s.publish("instance_health_changed_event", func() object {
+		return object{"instanceId": t.instanceID, "runSpecId": t.spec.id, "runSpecVersion": stamp(t.version), "healthy": alive}
+	})
+}
