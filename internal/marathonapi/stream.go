@@ -1,0 +1,34 @@
+package marathonapi
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"mime"
+	"time"
+)
+
+const (
+	eventStream = "text/event-stream"
+	// maxSilence is three of Marathon's heartbeats.
+	maxSilence = 30 * time.Second
+)
+
+// Stream opens an event stream on host number n, counted from 0, or on the
+// leader that it names. A read fails with [ErrSilent] after 30 s without a byte.
+//
+// It leaves the host in use alone: the stream has a permission and a route of
+// its own, so its failure says little about other calls.
+func (c *Client) Stream(ctx context.Context, n int, path string) (io.ReadCloser, error) {
+	h := c.hosts[n]
+	reply, err := c.open(ctx, c.once, h, Request{Path: path}, eventStream)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", h.url, err)
+	}
+	if kind, _, _ := mime.ParseMediaType(reply.resp.Header.Get("Content-Type")); kind != eventStream {
+		reply.Close()
+		return nil, fmt.Errorf("%s: want an event stream, got content of type %q", h.url, kind)
+	}
+	reply.watch.expectEvery(maxSilence)
+	return reply, nil
+}

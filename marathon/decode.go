@@ -1,0 +1,143 @@
+package marathon
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+const (
+	// maxEntry bounds what is buffered at once. An app takes under 1 KiB a task.
+	maxEntry   = 16 << 20
+	maxEntries = 100_000
+)
+
+// lenient keeps an oddity in a field that we ignore from failing the reply.
+var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
+func decodeApps(r io.Reader) (apps []App, err error) {
+	var wire wireApp
+	d := newReplyDecoder(r)
+	err = d.member("apps", func() (err error) {
+		apps, err = d.list(func(raw jsontext.Value) App {
+			wire = wireApp{Tasks: wire.Tasks[:0]} // reuse the largest allocation
+			return wire.decode(raw, asStored)
+		})
+		return err
+	})
+	return apps, d.finish(err)
+}
+
+func decodeApp(r io.Reader) (app App, err error) {
+	d := newReplyDecoder(r)
+	err = d.member("app", func() error {
+		raw, err := d.ReadValue()
+		if err != nil {
+			return err
+		}
+		if app = new(wireApp).decode(raw, asStored); app.ID == "" {
+			return errors.New("the app has no id")
+		}
+		return nil
+	})
+	return app, d.finish(err)
+}
+
+func decodePods(r io.Reader) ([]App, error) {
+	d := newReplyDecoder(r)
+	pods, err := d.list(decodePodStatus)
+	return pods, d.finish(err)
+}
+
+// A replyDecoder walks a reply, holding one entry in memory at a time.
+type replyDecoder struct {
+	*jsontext.Decoder
+	budget *io.LimitedReader // of the entry being read
+}
+
+func newReplyDecoder(r io.Reader) replyDecoder {
+	budget := &io.LimitedReader{R: r, N: maxEntry}
+	return replyDecoder{jsontext.NewDecoder(budget, lenient), budget}
+}
+
+// member reads an object that must have the given member, whose value read consumes.
+func (d replyDecoder) member(name string, read func() error) error {
+	if err := d.open('{'); err != nil {
+		return err
+	}
+	found := false
+	for d.PeekKind() != '}' {
+		key, err := d.ReadToken()
+		if err != nil {
+			return err
+		}
+		if key.String() == name {
+			found, err = true, read()
+		} else {
+			err = d.SkipValue()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if !found {
+		return fmt.Errorf("%q is missing", name)
+	}
+	_, err := d.ReadToken()
+	return err
+}
+
+// list reads an array of apps or pods, and drops those that have no id.
+func (d replyDecoder) list(decode func(jsontext.Value) App) ([]App, error) {
+	if err := d.open('['); err != nil {
+		return nil, err
+	}
+	var apps []App
+	for d.PeekKind() != ']' {
+		raw, err := d.ReadValue()
+		if err != nil {
+			return nil, err
+		}
+		d.budget.N = maxEntry
+		if app := decode(raw); app.ID != "" {
+			apps = append(apps, app)
+		}
+		if len(apps) > maxEntries {
+			return nil, fmt.Errorf("more than the limit of %d entries", maxEntries)
+		}
+	}
+	_, err := d.ReadToken()
+	return apps, err
+}
+
+func (d replyDecoder) open(want jsontext.Kind) error {
+	token, err := d.ReadToken()
+	if err == nil && token.Kind() != want {
+		return fmt.Errorf("want %s, got %s", kindName(want), kindName(token.Kind()))
+	}
+	return err
+}
+
+// finish explains err, or else checks that the reply ends here.
+func (d replyDecoder) finish(err error) error {
+	if err == nil {
+		if _, err = d.ReadToken(); errors.Is(err, io.EOF) {
+			return nil
+		} else if err == nil {
+			return errors.New("more follows the JSON value")
+		}
+	}
+	syntax, isSyntax := errors.AsType[*jsontext.SyntacticError](err)
+	switch {
+	case d.budget.N <= 0:
+		return fmt.Errorf("an entry is larger than the limit of %d MiB", maxEntry>>20)
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return fmt.Errorf("cut short: %w", io.ErrUnexpectedEOF)
+	case isSyntax:
+		return fmt.Errorf("not JSON at byte %d: %w", syntax.ByteOffset, syntax.Err)
+	}
+	return err
+}

@@ -1,0 +1,111 @@
+package marathon
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math/rand/v2"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/r3labs/sse/v2"
+
+	"github.com/marathonlb/marathon-lb/internal/marathonapi"
+)
+
+const (
+	// maxFrame is as far as the frame reader goes before its rescans take seconds.
+	maxFrame   = 16 << 20
+	minBackoff = 100 * time.Millisecond
+	// healthyAfter tells a working stream from that of a node in transition, which
+	// answers 200 and closes at once.
+	healthyAfter = 2 * time.Second
+)
+
+// Follow calls handle for each event, one at a time, until ctx ends. It
+// reconnects by itself, across all hosts. Marathon drops a subscriber that falls
+// behind, so handle should return quickly.
+func (c *Client) Follow(ctx context.Context, handle func(Event)) {
+	follow(ctx, c.api, c.maxBackoff, handle)
+}
+
+// An eventSource opens the event stream of one of its hosts.
+type eventSource interface {
+	NumHosts() int
+	Stream(ctx context.Context, host int, path string) (io.ReadCloser, error)
+}
+
+func follow(ctx context.Context, source eventSource, maxBackoff time.Duration, handle func(Event)) {
+	hosts := source.NumHosts()
+	for host, failures := 0, 0; ; {
+		lasted, err := subscribe(ctx, source, host, handle)
+		if ctx.Err() != nil {
+			return
+		}
+		handle(Event{Kind: Disconnected, Err: err})
+		healthy := lasted >= healthyAfter
+		if healthy {
+			failures = 0
+		} else {
+			failures++
+		}
+		if !healthy || errors.Is(err, marathonapi.ErrSilent) {
+			host = (host + 1) % hosts
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(backoff(failures, hosts, maxBackoff)):
+		}
+	}
+}
+
+// backoff doubles with each round in which every host failed. Within a round the
+// wait stays short.
+func backoff(failures, hosts int, ceiling time.Duration) time.Duration {
+	wait := minBackoff
+	if failures%hosts == 0 {
+		wait <<= min(max(failures/hosts-1, 0), 30)
+	}
+	wait = min(wait, ceiling)
+	return wait - rand.N(wait/2+1)
+}
+
+// subscribe handles one stream to its end, and says how long it was open.
+func subscribe(ctx context.Context, source eventSource, host int, handle func(Event)) (time.Duration, error) {
+	query := url.Values{"event_type": slices.Sorted(maps.Keys(eventKinds)), "plan-format": {"light"}}
+	stream, err := source.Stream(ctx, host, "/v2/events?"+query.Encode())
+	if err != nil {
+		return 0, fmt.Errorf("follow events from %w", err)
+	}
+	defer stream.Close()
+	opened := time.Now()
+	handle(Event{Kind: Connected})
+	err = readEvents(ctx, stream, handle)
+	return time.Since(opened), fmt.Errorf("read events: %w", err)
+}
+
+// readEvents returns why the stream ended.
+func readEvents(ctx context.Context, stream io.Reader, handle func(Event)) error {
+	frames := sse.NewEventStreamReader(stream, maxFrame)
+	for {
+		frame, err := frames.ReadEvent()
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case errors.Is(err, io.EOF):
+			return errors.New("the stream was closed by Marathon")
+		case errors.Is(err, bufio.ErrTooLong):
+			return fmt.Errorf("an event is larger than the limit of %d MiB", maxFrame>>20)
+		case err != nil:
+			return err
+		}
+		for _, event := range parseFrame(frame) {
+			handle(event)
+		}
+	}
+}
