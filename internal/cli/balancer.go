@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/marathonlb/marathon-lb/internal/logging"
+)
+
+// balancerCommand answers to any name of the binary that no other command
+// claims, the original's "run" and "marathon_lb.py" among them.
+func balancerCommand() command {
+	s := new(settings)
+	return command{
+		summary: "Keep HAProxy in step with the apps that Marathon runs.",
+		forms: []entry{
+			{"sse FLAGS", "Run HAProxy, and follow Marathon's events."},
+			{"poll FLAGS", "Run HAProxy, and sync at an interval."},
+			{"FLAGS", "Sync once, and reload an HAProxy that something else runs."},
+			{"--sse FLAGS", "The same, then follow events."},
+		},
+		examples: []entry{
+			{"marathon-lb sse -m http://marathon.example:8080 --group external --health-check",
+				"Serve the healthy tasks of the group external."},
+			{"marathon-lb --dry -m http://marathon.example:8080 --group '*'",
+				"Print the config for every app, and change nothing."},
+			{"marathon-lb --sse -m http://m1.example:8080 http://m2.example:8080 --group internal -c 'systemctl reload haproxy'",
+				"Follow either of two Marathons, for an HAProxy under systemd."},
+		},
+		env:     balancerEnv(),
+		flags:   s.flags(),
+		words:   []string{string(modeSSE), string(modePoll)},
+		maxArgs: 1,
+		run:     s.run,
+	}
+}
+
+func balancerEnv() []entry {
+	const own = " Only in `sse` and `poll`."
+	return []entry{
+		{"HAPROXY_<TEMPLATE>", "Overrides the template of that name. A literal `\\n` is a line break."},
+		{"HAPROXY_GLOBAL_DEFAULT_OPTIONS", "The `option` lines of the default head, separated by commas. The default is `" + defaultOptions + "`."},
+		{"FRAMEWORK_NAME", "The app with this id is never served."},
+		{"NOTIFY_SOCKET", "Where systemd hears that the balancer is ready or stopping."},
+		{"POLL_INTERVAL", "Seconds between syncs in `poll`. The default is " + defaultPollSeconds + "."},
+		{"HAPROXY_SSL_CERT", "A certificate and its key as PEM text, served after any `--ssl-certs`. It is written to `" + defaultCert +
+			"`, or to `certs/` in `--state-dir`. With no certificate at all, a self-signed one is made." + own},
+		{"HAPROXY_SSL_CERT<N>", "More of them, for N from 0 to 100, written to `cert<N>.pem` in the same folder." + own},
+		{"MARATHON_USER", "With `MARATHON_PASSWORD`, the credentials to use when no flag gives a password." + own},
+		{"VAULT_URL", "Where to get `data.user` and `data.pass` when nothing else gives a password, and `VAULT_TOKEN`, `VAULT_HOST`, `VAULT_PORT` and `VAULT_PATH` are all set." + own},
+		{"MESOS_SANDBOX", "Its `templates` folder wins over `--templates-dir`." + own},
+		{"SYSLOG_SOCKET", "The default of `--syslog-socket`." + own},
+		{"HAPROXY_SYSLOGD", "If set, HAProxy logs to standard output." + own},
+		{"HAPROXY_SYSCTL_PARAMS", "Kernel settings to make at the start, as `key=value key=value`." + own},
+		{"HAPROXY_SYSCTL_NONSTRICT", "If set, a kernel setting that fails is only a warning." + own},
+	}
+}
+
+func (s *settings) run(ctx context.Context, in invocation) error {
+	if err := s.resolve(in); err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	log, flush, err := s.start(ctx, in.System)
+	if err != nil {
+		return err
+	}
+	defer flush()
+
+	if err = s.tuneKernel(in.System, log); err == nil {
+		err = balance(ctx, s, in.System, log)
+	}
+	if err != nil {
+		log.Log(logrus.FatalLevel, err) // unlike Fatal, Log does not exit
+		return exitError{status: 1}
+	}
+	return nil
+}
+
+// start finds the credentials, and then opens a log that knows to hide them.
+func (s *settings) start(ctx context.Context, sys System) (log *logrus.Logger, flush func(), err error) {
+	getenv := sys.Getenv
+	if !s.Mode.runsHAProxy() {
+		getenv = noEnvironment
+	}
+	if s.Credentials, err = s.Auth.resolve(ctx, getenv); err != nil {
+		return nil, nil, err
+	}
+	s.Log.Out = sys.Stderr
+	s.Log.Secrets = append(s.Credentials.Secrets, urlPasswords(s.Marathon)...)
+	if log, flush, err = logging.New(s.Log); err != nil {
+		return nil, nil, err
+	}
+	for _, warning := range s.Credentials.Warnings {
+		log.Warn(warning)
+	}
+	return log, flush, nil
+}

@@ -1,0 +1,154 @@
+// Package cli is the command line of marathon-lb. Tables of commands and flags
+// drive parsing, help, the reference, the man page and shell completion. The
+// package turns flags and the environment into checked settings, and wires the
+// other packages together.
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+
+	"github.com/marathonlb/marathon-lb/internal/logging"
+)
+
+const program = "marathon-lb"
+
+// System is what the program takes from the machine that it runs on.
+type System struct {
+	Version        string
+	Getenv         func(name string) string
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	Root           string // the folder that holds etc/ssl and proc/sys
+}
+
+// Host returns the System of this process. An empty version is taken from the
+// build information.
+func Host(version string) System {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		version = cmp.Or(version, info.Main.Version)
+	}
+	return System{
+		Version: cmp.Or(version, "(devel)"),
+		Getenv:  os.Getenv,
+		Stdin:   os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
+		Root: "/",
+	}
+}
+
+// commands returns every command, each with flags bound to fresh values. The
+// first is the balancer, which runs when no other is named.
+func commands() []command {
+	return []command{
+		balancerCommand(),
+		completionCommand(),
+		manCommand(),
+	}
+}
+
+// A command is one thing that the program can do.
+type command struct {
+	name     string   // empty for the balancer
+	programs []string // names of the binary that select the command
+	summary  string
+	forms    []entry // ways to call it, without the command's name
+	examples []entry // whole command lines
+	env      []entry
+	flags    []flag // --help is added to them
+
+	words            []string // arguments with a fixed spelling; they end a list of values
+	minArgs, maxArgs int
+	run              func(context.Context, invocation) error
+}
+
+// An entry is a term with its explanation.
+type entry struct{ term, doc string }
+
+// title returns the command as users type it.
+func (c command) title() string {
+	if c.name == "" {
+		return program
+	}
+	return program + " " + c.name
+}
+
+// An invocation is a parsed command line. The flags' values are already stored.
+type invocation struct {
+	System
+	args  []string
+	given map[string]bool // flags named on the command line or in the environment
+}
+
+// Main runs the command line, whose first word is the program's own name, and
+// returns the exit status.
+func Main(ctx context.Context, args []string, sys System) int {
+	cmd, args := choose(commands(), args)
+	return report(sys.Stderr, cmd, cmd.execute(ctx, args, sys))
+}
+
+// choose returns the command that args ask for, and the words that are left for it.
+func choose(all []command, args []string) (command, []string) {
+	if len(args) == 0 {
+		return all[0], nil
+	}
+	binary, args := filepath.Base(args[0]), args[1:]
+	for _, cmd := range all[1:] {
+		if slices.Contains(cmd.programs, binary) {
+			return cmd, args
+		}
+	}
+	for _, cmd := range all[1:] {
+		if len(args) > 0 && args[0] == cmd.name {
+			return cmd, args[1:]
+		}
+	}
+	return all[0], args
+}
+
+// An exitError ends the program with a status other than 1, or in silence.
+type exitError struct {
+	status int
+	err    error // nil when the command has already said what went wrong
+}
+
+func (e exitError) Error() string {
+	if e.err == nil {
+		return fmt.Sprintf("exit status %d", e.status)
+	}
+	return e.err.Error()
+}
+
+func (e exitError) Unwrap() error { return e.err }
+
+// A usageError is a mistake in the command line or the environment.
+type usageError string
+
+func (e usageError) Error() string { return string(e) }
+
+func usagef(format string, args ...any) error {
+	return usageError(fmt.Sprintf(format, args...))
+}
+
+// report prints a command's error and returns the exit status for it.
+func report(w io.Writer, cmd command, err error) int {
+	if err == nil {
+		return 0
+	}
+	exit := exitError{status: 1, err: err}
+	errors.As(err, &exit)
+	if exit.err != nil {
+		fmt.Fprintf(w, "%s: %s\n", cmd.title(), logging.Redactor(nil)(err.Error()))
+	}
+	if errors.As(err, new(usageError)) {
+		fmt.Fprintf(w, "Run '%s --help' for usage.\n", cmd.title())
+		return 2
+	}
+	return exit.status
+}

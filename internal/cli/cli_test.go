@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+)
+
+func TestMain(m *testing.M) {
+	main := func() { os.Exit(Main(context.Background(), os.Args, Host("1.2.3"))) }
+	testscript.Main(m, map[string]func(){"marathon-lb": main, "marathon_lb.py": main, "run": main})
+}
+
+func TestCommandLine(t *testing.T) {
+	testscript.Run(t, testscript.Params{Dir: "testdata/script", RequireExplicitExec: true})
+}
+
+func TestFlagReferenceIsFresh(t *testing.T) {
+	const path = "../../docs/reference/flags.md"
+	if os.Getenv("UPDATE_GOLDEN") == "1" {
+		if err := os.WriteFile(path, []byte(flagReference()), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got, err := os.ReadFile(path); string(got) != flagReference() {
+		t.Errorf("docs/reference/flags.md is stale (%v): run UPDATE_GOLDEN=1 go test ./internal/cli", err)
+	}
+}
+
+func TestTablesAreCompleteAndWithoutClashes(t *testing.T) {
+	for _, c := range commands() {
+		if c.summary == "" || len(c.forms) == 0 || len(c.examples) == 0 {
+			t.Errorf("%s lacks a summary, a form or an example", c.title())
+		}
+		var spellings []string
+		for _, f := range c.allFlags() {
+			if f.group == "" || !strings.HasSuffix(f.doc, ".") || (f.arg == "") != (f.kind == kindSwitch) {
+				t.Errorf("%s --%s lacks a group, a sentence or a name for its value", c.title(), f.name)
+			}
+			spellings = append(spellings, f.spellings()...)
+		}
+		slices.Sort(spellings)
+		if n := len(spellings); len(slices.Compact(spellings)) != n {
+			t.Errorf("%s has two flags of one name or letter", c.title())
+		}
+	}
+}
+
+func TestCommandIsChosenByProgramNameOrFirstWord(t *testing.T) {
+	all := []command{{}, {name: "zdd", programs: []string{"zdd", "zdd.py"}}, {name: "man"}}
+	for line, want := range map[string]string{
+		"":                        " []",
+		"/marathon-lb/run sse":    " [sse]",
+		"marathon_lb.py -d":       " [-d]",
+		"/marathon-lb/zdd.py man": "zdd [man]",
+		"marathon-lb zdd -f":      "zdd [-f]",
+		"marathon-lb --group man": " [--group man]",
+	} {
+		if cmd, rest := choose(all, words(line)); fmt.Sprint(cmd.name, " ", rest) != want {
+			t.Errorf("%s: got %q with %q, want %s", line, cmd.name, rest, want)
+		}
+	}
+}
+
+func TestErrorsDecideTheExitStatus(t *testing.T) {
+	for want, err := range map[string]error{
+		"0 ":                                   nil,
+		"1 marathon-lb x: at http://a:***@b\n": errors.New("at http://a:hunter2@b"),
+		"2 marathon-lb x: no\nRun 'marathon-lb x --help' for usage.\n": usageError("no"),
+		"3 ":                          exitError{status: 3},
+		"7 marathon-lb x: step: no\n": fmt.Errorf("step: %w", exitError{7, errors.New("no")}),
+	} {
+		var out strings.Builder
+		status := report(&out, command{name: "x"}, err)
+		if got := fmt.Sprint(status, " ", out.String()); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
