@@ -1,0 +1,231 @@
+package conf
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+	"strings"
+)
+
+// A Backend is what a backend or listen section says about its servers.
+type Backend struct {
+	Name    string
+	Servers []Server
+	// Static says why servers cannot be added at run time. It is empty if they can.
+	Static string
+	// Opaque is set if the text does not tell which servers HAProxy has, or by
+	// which names: it repeats a name, has a server-template, and so on.
+	Opaque bool
+
+	settings []string // the other lines, in a form fit for comparing
+}
+
+// Server finds a server by name.
+func (b Backend) Server(name string) (Server, bool) {
+	i := slices.IndexFunc(b.Servers, func(s Server) bool { return s.Name == name })
+	if i < 0 {
+		return Server{}, false
+	}
+	return b.Servers[i], true
+}
+
+// Backends yields the backends whose sections pass the filter, and reads no others.
+func (d *Document) Backends(v Version, filter func(*Section) bool) iter.Seq[Backend] {
+	return func(yield func(Backend) bool) {
+		reader := backendReader{version: v}
+		for _, s := range d.Sections {
+			reader.pass(s)
+			if s.holdsServers() && filter(s) && !yield(reader.read(s)) {
+				return
+			}
+		}
+	}
+}
+
+func (s *Section) holdsServers() bool { return s.Kind == "backend" || s.Kind == "listen" }
+
+// Contains reports whether any line of the section holds the text.
+func (s *Section) Contains(text string) bool {
+	return slices.ContainsFunc(s.Fragments, func(f Fragment) bool { return strings.Contains(f.Text, text) })
+}
+
+// A backendReader reads backends in the light of the defaults sections that it has passed.
+type backendReader struct {
+	version  Version
+	defaults []inheritance
+}
+
+type inheritance struct {
+	name string
+	traits
+}
+
+// traits are what a section's settings mean for its servers.
+type traits struct {
+	balance, hash, reuse string // the last of each wins
+	obstacle             string
+	opaque               bool
+	server               Server // from default-server
+}
+
+func (r *backendReader) pass(s *Section) {
+	if s.Kind != "defaults" {
+		return
+	}
+	var t traits
+	for line := range s.Lines() {
+		if words, _ := Split(line); OpensSection(line) {
+			t = r.inherit(words, traits{})
+		} else if len(words) > 0 {
+			t.set(words, r.version)
+		}
+	}
+	r.defaults = append(r.defaults, inheritance{s.Name, t})
+}
+
+// inherit returns the traits of the defaults that a section's first line names.
+func (r *backendReader) inherit(header []Word, otherwise traits) traits {
+	if n := len(header); n >= 3 && header[n-2].Value == "from" {
+		for _, d := range slices.Backward(r.defaults) {
+			if d.name == header[n-1].Value {
+				return d.traits
+			}
+		}
+	}
+	return otherwise
+}
+
+func (r *backendReader) read(s *Section) Backend {
+	b := Backend{Name: s.Name}
+	var t traits
+	if n := len(r.defaults); n > 0 {
+		t = r.defaults[n-1].traits
+	}
+	for line := range s.Lines() {
+		words, _ := Split(line)
+		switch {
+		case len(words) == 0:
+			continue
+		case words[0].Value == "server":
+			server, obstacle := readServer(words[1:], t.server, r.version)
+			b.Servers, t.obstacle = append(b.Servers, server), cmp.Or(t.obstacle, obstacle)
+			continue
+		case OpensSection(line):
+			t = r.inherit(words, t)
+		default:
+			t.set(words, r.version)
+		}
+		b.addSetting(words)
+	}
+	unnamed := b.namingObstacle()
+	b.Opaque = t.opaque || unnamed != ""
+	if obstacle := cmp.Or(unnamed, t.balanceObstacle(b.Servers), t.obstacle, t.reuseObstacle()); obstacle != "" {
+		b.Static = obstacle + " cannot take servers at run time"
+	}
+	return b
+}
+
+// addSetting keeps only the last copy of a line that sets a value, since server
+// templates repeat such lines for each server.
+func (b *Backend) addSetting(words []Word) {
+	line := joinRaw(words)
+	switch words[0].Value {
+	case "timeout", "option", "no", "retries", "balance", "hash-type", "mode", "fullconn", "http-reuse":
+		b.settings = slices.DeleteFunc(b.settings, func(earlier string) bool { return earlier == line })
+	}
+	b.settings = append(b.settings, line)
+}
+
+func (b *Backend) namingObstacle() string {
+	if !isName(b.Name) {
+		return "a name with special characters"
+	}
+	seen := make(map[string]bool, len(b.Servers))
+	for _, s := range b.Servers {
+		if !isName(s.Name) {
+			return "a server name with special characters"
+		}
+		if seen[s.Name] {
+			return "the repeated server line " + s.Name
+		}
+		seen[s.Name] = true
+	}
+	return ""
+}
+
+func (t *traits) set(words []Word, v Version) {
+	name := settingName(words)
+	switch keyword := words[0].Value; keyword {
+	case "balance":
+		t.balance = name
+		return
+	case "hash-type":
+		t.hash = name
+		return
+	case "http-reuse":
+		t.reuse = name
+		return
+	case "default-server":
+		t.server.readOptions(words[1:], v)
+		t.server.ID = ""
+	case "server-template", "disabled", ".if", ".elif", ".else", ".endif":
+		t.opaque = true
+	}
+	if allowed, listed := runtimeSettings[name]; !listed || !allowed.holdsOn(v) {
+		t.obstacle = cmp.Or(t.obstacle, mention(name)+versionNote(allowed))
+	} else if slices.ContainsFunc(words, fetchesServer) {
+		t.obstacle = cmp.Or(t.obstacle, "a rule that names a server")
+	}
+}
+
+// fetchesServer finds srv_is_up(name) and its kin, which hold on to their server.
+func fetchesServer(w Word) bool {
+	_, rest, found := strings.Cut(w.Value, "srv_")
+	return found && strings.HasPrefix(strings.TrimLeft(rest, "abcdefghijklmnopqrstuvwxyz_"), "(")
+}
+
+// settingName returns a line's keyword, with its first argument where that
+// decides what the line does.
+func settingName(words []Word) string {
+	if words[0].Value == "no" && len(words) > 1 {
+		words = words[1:]
+	}
+	name := words[0].Value
+	if len(words) > 1 && (name == "option" || name == "balance" || name == "hash-type" || name == "http-reuse") {
+		argument, _, _ := strings.Cut(words[1].Value, "(")
+		return name + " " + argument
+	}
+	return name
+}
+
+func (t *traits) balanceObstacle(servers []Server) string {
+	allowed, listed := runtimeSettings[cmp.Or(t.balance, "balance")]
+	if _, consistent := runtimeSettings[t.hash]; !listed || allowed.hashed && !consistent {
+		return mention(t.balance)
+	}
+	// These choose by id, and the ids that HAProxy picks depend on the order of arrival.
+	if (allowed.hashed || t.balance == "balance first") && slices.ContainsFunc(servers, func(s Server) bool { return s.ID == "" }) {
+		return t.balance + " without server ids"
+	}
+	return ""
+}
+
+func (t *traits) reuseObstacle() string {
+	if _, listed := runtimeSettings[t.reuse]; listed || t.reuse == "" {
+		return ""
+	}
+	return mention(t.reuse)
+}
+
+// joinRaw writes a line without its spacing and comment. It keeps the quotes,
+// which decide whether variables expand.
+func joinRaw(words []Word) string {
+	var line strings.Builder
+	for i, w := range words {
+		if i > 0 {
+			line.WriteByte(' ')
+		}
+		line.WriteString(w.Raw)
+	}
+	return line.String()
+}

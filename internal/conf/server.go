@@ -1,0 +1,122 @@
+package conf
+
+import (
+	"cmp"
+	"net/netip"
+	"strings"
+)
+
+// A Server is what a server line says.
+type Server struct {
+	Name, Address string
+	ID            string // empty if HAProxy picks one
+	// Options are those that give a server added at run time the behaviour that
+	// the line has in a config file. They never include "disabled".
+	Options string
+	Checked bool
+	Drained bool // the line says "disabled"
+}
+
+// AddrPort returns the server's address, if that is an IP address and a port.
+func (s Server) AddrPort() (netip.AddrPort, bool) {
+	at, err := netip.ParseAddrPort(s.Address)
+	return at, err == nil && at.Port() != 0 && at.Addr().Zone() == "" && !at.Addr().IsUnspecified()
+}
+
+// Same reports whether two servers differ at most in being drained.
+func (s Server) Same(other Server) bool {
+	return s.Name == other.Name && s.Address == other.Address && s.Options == other.Options
+}
+
+// readServer reads the words that follow "server", on top of what default-server
+// has set. It also says what keeps the server from being added at run time.
+func readServer(words []Word, inherited Server, v Version) (s Server, obstacle string) {
+	if len(words) < 2 {
+		return Server{}, "a server line without an address"
+	}
+	s = inherited
+	s.Name, s.Address = words[0].Value, words[1].Raw
+	obstacle = s.readOptions(words[2:], v)
+	if _, ok := s.AddrPort(); !ok {
+		obstacle = "a server address that is not an IP address and port"
+	}
+	return s, obstacle
+}
+
+func (s *Server) readOptions(words []Word, v Version) (obstacle string) {
+	options, has := make([]string, 0, len(words)+2), map[string]bool{}
+	for i := 0; i < len(words); i++ {
+		name := words[i].Value
+		has[name] = true
+		s.setFlag(name)
+		if name == "disabled" {
+			continue
+		}
+		options = append(options, words[i].Raw)
+		allowed, listed := runtimeOptions[name]
+		if !listed || !allowed.holdsOn(v) {
+			obstacle = cmp.Or(obstacle, "server option "+mention(name)+versionNote(allowed))
+		}
+		if allowed.value && i+1 < len(words) {
+			i++
+			options = append(options, words[i].Raw)
+			if name == "id" {
+				s.ID = words[i].Value
+			}
+		}
+	}
+	if s.Options = strings.Join(append(options, impliedOptions(has)...), " "); !isLiteral(s.Options) {
+		obstacle = cmp.Or(obstacle, "a server option with quotes or special characters")
+	}
+	return obstacle
+}
+
+func (s *Server) setFlag(option string) {
+	switch option {
+	case "check", "no-check":
+		s.Checked = option == "check"
+	case "disabled", "enabled":
+		s.Drained = option == "disabled"
+	}
+}
+
+// impliedOptions spells out what a check inherits only in a config file: the
+// server's TLS and PROXY protocol, unless the check has a port of its own.
+func impliedOptions(has map[string]bool) (options []string) {
+	if !has["check"] || has["port"] {
+		return nil
+	}
+	if has["ssl"] && !has["check-ssl"] {
+		options = append(options, "check-ssl")
+	}
+	if (has["send-proxy"] || has["send-proxy-v2"]) && !has["check-send-proxy"] {
+		options = append(options, "check-send-proxy")
+	}
+	return options
+}
+
+// isLiteral reports whether text means the same on the socket as in a config.
+func isLiteral(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' || strings.ContainsRune(`;'"\<`, r) })
+}
+
+// isName reports whether a backend or server can be called by this name on the socket.
+func isName(name string) bool {
+	return name != "" && strings.Trim(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.:") == ""
+}
+
+// mention returns a keyword for use in a reason. A word that does not look like
+// one may be a stray secret.
+func mention(keyword string) string {
+	if len(keyword) > 40 || strings.Trim(keyword, "abcdefghijklmnopqrstuvwxyz0123456789-_. ") != "" {
+		return "(unknown)"
+	}
+	return keyword
+}
+
+func versionNote(a allowance) string {
+	if a.since == (Version{}) {
+		return ""
+	}
+	return " before HAProxy " + a.since.String()
+}

@@ -1,0 +1,105 @@
+package live
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/marathonlb/marathon-lb/internal/proxy/socket"
+)
+
+const (
+	// commandTimeout bounds a command that is sent under the lock.
+	commandTimeout = 10 * time.Second
+	// readTimeout bounds reading the state of all servers.
+	readTimeout = 20 * time.Second
+)
+
+// A refusal is an answer that we did not want, from a socket that still works.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+
+func isRefusal(err error) bool {
+	_, ok := errors.AsType[refusal](err)
+	return ok
+}
+
+// errBusy is HAProxy's refusal to delete a server that has requests in flight.
+const errBusy = refusal("it still has connections")
+
+// A client speaks to the admin socket, and connects only once it has to.
+type client struct {
+	path    string
+	session *socket.Session
+}
+
+func (c *client) close() {
+	if c.session != nil {
+		_ = c.session.Close()
+	}
+}
+
+func (c *client) run(ctx context.Context, command string) (reply string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
+	defer cancel()
+	if c.session == nil {
+		if c.session, err = socket.Open(ctx, c.path); err != nil {
+			return "", err
+		}
+	}
+	return c.session.Run(ctx, command)
+}
+
+// do sends a command about a server, and expects a reply that ends as given.
+func (c *client) do(ctx context.Context, verb string, k key, arguments, success string) error {
+	reply, err := c.run(ctx, strings.TrimSpace(verb+" "+k.String()+" "+arguments))
+	switch {
+	case err != nil:
+		return err
+	case reply == success, success != "" && strings.HasSuffix(reply, success): // warnings come first
+		return nil
+	case strings.Contains(reply, "still has connections"):
+		return errBusy
+	}
+	return unexpected(verb+" "+k.server, reply)
+}
+
+func (c *client) add(ctx context.Context, k key, address, options string) error {
+	return c.do(ctx, "add server", k, address+" "+options, "New server registered.")
+}
+
+func (c *client) enableCheck(ctx context.Context, k key) error {
+	return c.do(ctx, "enable health", k, "", "")
+}
+
+func (c *client) setMode(ctx context.Context, k key, m mode) error {
+	return c.do(ctx, "set server", k, "state "+m.String(), "")
+}
+
+func (c *client) delete(ctx context.Context, k key) error {
+	return c.do(ctx, "del server", k, "", "Server deleted.")
+}
+
+// isListening reports whether the worker behind this connection takes new ones.
+func (c *client) isListening(ctx context.Context) bool {
+	reply, err := c.run(ctx, "show info")
+	return err == nil && strings.Contains(reply, "\nStopping: 0")
+}
+
+// servers returns the real servers of a backend by name.
+func (c *client) servers(ctx context.Context, backend string) (map[string]row, error) {
+	reply, err := c.run(ctx, "show servers state "+backend)
+	if err != nil {
+		return nil, err
+	}
+	rows := map[string]row{}
+	return rows, readRows(strings.NewReader(reply+"\n\n"), func(r row) { rows[r.server] = r })
+}
+
+// unexpected makes one short line of a reply.
+func unexpected(command, reply string) error {
+	return refusal(fmt.Sprintf("HAProxy answered %s with %.160q", command, strings.Join(strings.Fields(reply), " ")))
+}

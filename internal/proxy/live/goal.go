@@ -1,0 +1,221 @@
+package live
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
+)
+
+// A note is what HAProxy cannot tell us about a server.
+type note struct {
+	ours     bool        // its maintenance is our doing
+	lifted   bool        // we have enabled it, so a "disabled" in the worker's config is spent
+	operator mode        // the mode that it had when it was last not ours
+	server   conf.Server // its line, if we added or removed it
+}
+
+// holds reports whether the server is in maintenance because of us.
+func (n note) holds(r row) bool {
+	return r.mode() == maint && (n.ours || r.admin&adminDisabled != 0 && !n.lifted)
+}
+
+// operatorMode returns the mode that the server would have but for us.
+func (n note) operatorMode(r row) mode {
+	if n.holds(r) {
+		return n.operator
+	}
+	return r.mode()
+}
+
+// A goal is the state that one server should be in.
+type goal struct {
+	key
+	line    conf.Server // empty for a stray
+	gone    bool
+	new     bool   // a real server of this name is not from the running document
+	barrier string // why it cannot be added
+}
+
+func goalOf(step conf.Step) goal {
+	g := goal{key: key{step.Backend, step.Server.Name}, line: step.Server, gone: step.Action == conf.Remove, new: step.Action == conf.Add}
+	if step.Action == conf.Drain {
+		g.barrier = "it was to be drained" // any backend takes a drain, but not any takes an add
+	}
+	return g
+}
+
+func goalIn(b conf.Backend, server string) goal {
+	line, stays := b.Server(server)
+	return goal{key: key{b.Name, server}, line: line, gone: !stays, barrier: b.Static}
+}
+
+func (g goal) takesOut() int {
+	if g.gone || g.line.Drained {
+		return 1
+	}
+	return 0
+}
+
+// reach brings servers of one backend to their goals, those that get traffic
+// first. It returns how many it had to change, and stops at the first failure.
+func (s *Servers) reach(ctx context.Context, c *client, backend string, goals []goal) (changed int, err error) {
+	rows, err := c.servers(ctx, backend)
+	if err != nil {
+		return 0, err
+	}
+	slices.SortStableFunc(goals, func(a, b goal) int { return cmp.Compare(a.takesOut(), b.takesOut()) })
+	for _, g := range goals {
+		did, err := s.reachOne(ctx, c, g, rows)
+		if err != nil {
+			return changed, err
+		}
+		if did {
+			changed++
+		}
+	}
+	return changed, nil
+}
+
+func (s *Servers) reachOne(ctx context.Context, c *client, g goal, rows map[string]row) (changed bool, err error) {
+	r, exists := rows[g.server]
+	switch {
+	case g.gone && !exists:
+		s.forget(g.key)
+		return false, nil
+	case g.gone:
+		return s.remove(ctx, c, g, r)
+	case !exists:
+		return true, s.add(ctx, c, g, rows)
+	case s.differs(g, r):
+		return true, s.replace(ctx, c, g, rows)
+	}
+	delete(s.leaving, g.key)
+	if g.line.Drained {
+		return s.hold(ctx, c, r)
+	}
+	return s.release(ctx, c, r)
+}
+
+// differs reports whether the real server is another than the goal's, by the same name.
+func (s *Servers) differs(g goal, r row) bool {
+	if _, isIP := g.line.AddrPort(); isIP && !r.isAt(g.line) {
+		return true
+	}
+	if known := s.notes[g.key].server; known.Name != "" {
+		return !known.Same(g.line)
+	}
+	return g.new
+}
+
+// hold puts a server in maintenance, where it finishes its requests and gets no more.
+func (s *Servers) hold(ctx context.Context, c *client, r row) (changed bool, err error) {
+	n := s.notes[r.key]
+	n.operator, n.ours = n.operatorMode(r), true
+	s.notes[r.key] = n
+	if r.mode() == maint {
+		return false, nil
+	}
+	return true, c.setMode(ctx, r.key, maint)
+}
+
+// release ends our hold on a server, and leaves it as the operator had it.
+func (s *Servers) release(ctx context.Context, c *client, r row) (changed bool, err error) {
+	n := s.notes[r.key]
+	n.operator = n.operatorMode(r)
+	if changed = n.holds(r); changed {
+		if r.checkIsOff() {
+			if err := c.enableCheck(ctx, r.key); err != nil {
+				return true, err
+			}
+		}
+		if err := c.setMode(ctx, r.key, n.operator); err != nil {
+			return true, err
+		}
+	}
+	n.ours, n.lifted = false, true
+	s.notes[r.key] = n
+	return changed, nil
+}
+
+func (s *Servers) remove(ctx context.Context, c *client, g goal, r row) (changed bool, err error) {
+	n := s.notes[g.key]
+	n.server = cmp.Or(n.server, g.line)
+	s.notes[g.key] = n
+	if changed, err = s.hold(ctx, c, r); err != nil {
+		return changed, err
+	}
+	changed = changed || !s.leaving[g.key]
+	s.leaving[g.key] = true
+	return changed, nil
+}
+
+func (s *Servers) add(ctx context.Context, c *client, g goal, rows map[string]row) error {
+	if g.barrier != "" {
+		return refusal("server " + g.server + " is missing, and " + g.barrier)
+	}
+	if err := s.freeID(ctx, c, g, rows); err != nil {
+		return err
+	}
+	delete(s.leaving, g.key)
+	s.notes[g.key] = note{ours: true, operator: s.notes[g.key].operator, server: g.line}
+	if err := c.add(ctx, g.key, g.line.Address, g.line.Options); err != nil {
+		return err
+	}
+	// A new server is in maintenance, with its check off.
+	born := row{key: g.key, admin: int(maint)}
+	if g.line.Checked {
+		if err := c.enableCheck(ctx, g.key); err != nil {
+			return err
+		}
+	}
+	if g.line.Drained {
+		return nil
+	}
+	_, err := s.release(ctx, c, born)
+	return err
+}
+
+// freeID deletes a removed server that still has the id of the goal's.
+func (s *Servers) freeID(ctx context.Context, c *client, g goal, rows map[string]row) error {
+	for k := range s.leaving {
+		if _, exists := rows[k.server]; !exists || k.backend != g.backend || k == g.key || g.line.ID == "" || s.notes[k].server.ID != g.line.ID {
+			continue
+		}
+		if err := c.delete(ctx, k); err != nil {
+			return fmt.Errorf("server %s has the id that %s needs: %w", k.server, g.server, err)
+		}
+		delete(rows, k.server)
+		if s.forget(k); s.reloading {
+			s.unsure[k] = true
+		}
+	}
+	return nil
+}
+
+// replace deletes a server to add it anew. Options cannot be set at run time,
+// and after a change of address idle connections would still lead to the old one.
+func (s *Servers) replace(ctx context.Context, c *client, g goal, rows map[string]row) error {
+	if g.barrier != "" {
+		return refusal("server " + g.server + " is not as configured, and " + g.barrier)
+	}
+	r := rows[g.server]
+	if _, noted := s.notes[g.key]; g.new && !noted {
+		s.notes[g.key] = note{ours: true} // left over from before we started
+	}
+	if _, err := s.hold(ctx, c, r); err != nil {
+		return err
+	}
+	if err := c.delete(ctx, g.key); err != nil {
+		return fmt.Errorf("server %s must be replaced: %w", g.server, err)
+	}
+	delete(rows, g.server)
+	return s.add(ctx, c, g, rows)
+}
+
+func (s *Servers) forget(k key) {
+	delete(s.notes, k)
+	delete(s.leaving, k)
+}

@@ -1,0 +1,213 @@
+// Package live keeps the servers of a running HAProxy in step with the wanted
+// config over the Runtime API, and carries their state across reloads.
+//
+// Every change first reads the backend's real servers and then sends only what
+// is lacking. So a change can be repeated, whichever worker got it the first
+// time, and what an operator did is seen before it is overwritten.
+package live
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
+)
+
+// Servers are the servers of one HAProxy. The methods are safe for concurrent
+// use, except that reloads must not overlap each other.
+type Servers struct {
+	socket  string
+	version conf.Version
+	log     logrus.FieldLogger
+	running atomic.Pointer[conf.Document] // written under mu
+
+	// mu is held for short exchanges only, never for a reload or a full read.
+	mu        sync.Mutex
+	worker    int // counts the documents adopted
+	reloading bool
+	notes     map[key]note
+	leaving   map[key]bool   // in maintenance, and to be deleted once idle
+	unsure    map[key]bool   // may not be as the running document says
+	trouble   string         // why only a reload will do
+	refused   []string       // backends in which HAProxy refused a step
+	unmended  map[string]int // backend → the worker in which mending it first failed
+}
+
+// A key names a server.
+type key struct{ backend, server string }
+
+func (k key) String() string { return k.backend + "/" + k.server }
+
+// An Outcome is what Follow did, and what is left to do.
+type Outcome struct {
+	Steps   []conf.Step // those that HAProxy confirmed
+	Reload  string      // why a reload is needed, or empty
+	Leaving int         // removed servers that wait for Sweep
+}
+
+// New returns the servers of the HAProxy behind an admin socket. What it runs
+// is unknown until Adopt or Reload.
+func New(adminSocket string, v conf.Version, log logrus.FieldLogger) *Servers {
+	s := &Servers{socket: adminSocket, version: v, log: log}
+	s.Adopt(nil)
+	return s
+}
+
+// Adopt declares that HAProxy runs doc, and forgets all else. Nil means that it
+// is not running, or that nobody knows what it runs.
+func (s *Servers) Adopt(doc *conf.Document) {
+	drained := s.drainedIn(doc)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.notes, s.unsure, s.unmended = nil, map[key]bool{}, nil
+	s.adopt(doc, drained)
+}
+
+// Running returns the document that HAProxy runs, or nil if that is unknown.
+func (s *Servers) Running() *conf.Document { return s.running.Load() }
+
+// Follow brings HAProxy as close to wanted as it gets without a reload. After a
+// failure it asks for a reload until there has been one. While a reload is under
+// way it reports no failure, and leaves what failed to the next call.
+func (s *Servers) Follow(ctx context.Context, wanted *conf.Document) Outcome {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	running := s.running.Load()
+	if running == nil {
+		return Outcome{Reload: "first config"}
+	}
+	c := &client{path: s.socket}
+	defer c.close()
+	var done []conf.Step
+	for refused := slices.Clip(s.refused); ; {
+		plan := conf.DiffAround(running, wanted, s.version, refused)
+		steps, failed, err := s.carryOut(ctx, c, plan)
+		done = append(done, steps...)
+		failed = slices.DeleteFunc(failed, func(backend string) bool { return slices.Contains(refused, backend) })
+		if err == nil && len(failed) > 0 {
+			// Plan again around them: their kills still cannot wait, and a server line
+			// that HAProxy refused must not end up in the running document.
+			if refused = append(refused, failed...); !s.reloading {
+				s.refused = refused
+			}
+			continue
+		}
+		if err == nil {
+			s.running.Store(plan.After)
+		} else {
+			s.doubt(done)
+		}
+		return Outcome{Steps: distinct(done), Reload: cmp.Or(s.trouble, plan.Reload), Leaving: len(s.leaving)}
+	}
+}
+
+// carryOut sends a plan. It returns the steps done and the backends that refused
+// one, and gives up with an error if the socket fails.
+func (s *Servers) carryOut(ctx context.Context, c *client, plan conf.Plan) (done []conf.Step, failed []string, err error) {
+	for _, j := range s.jobs(plan) {
+		for _, g := range j.goals {
+			s.unsure[g.key] = true
+		}
+		_, err := s.reach(ctx, c, j.backend, j.goals)
+		if err != nil {
+			s.fail(j.backend, err)
+			if !isRefusal(err) {
+				return done, failed, err
+			}
+			failed = append(failed, j.backend)
+			continue
+		}
+		done = append(done, j.steps...)
+		// During a reload there is no telling which worker answered.
+		if !s.reloading {
+			for _, g := range j.goals {
+				delete(s.unsure, g.key)
+			}
+		}
+	}
+	return done, failed, nil
+}
+
+// doubt marks servers that may be ahead of the running document.
+func (s *Servers) doubt(steps []conf.Step) {
+	for _, step := range steps {
+		s.unsure[key{step.Backend, step.Server.Name}] = true
+	}
+}
+
+func (s *Servers) fail(backend string, err error) {
+	if s.reloading {
+		s.log.WithError(err).WithField("backend", backend).Debug("server change put off until the reload is over")
+		return
+	}
+	s.trouble = cmp.Or(s.trouble, "backend "+backend+": "+err.Error())
+}
+
+// A job is all that one backend needs.
+type job struct {
+	backend string
+	steps   []conf.Step
+	goals   []goal
+}
+
+// jobs turns a plan into goals, and adds those for the servers that are in doubt.
+func (s *Servers) jobs(plan conf.Plan) []*job {
+	var jobs []*job
+	byBackend, planned := map[string]*job{}, map[key]bool{}
+	jobFor := func(backend string) *job {
+		if byBackend[backend] == nil {
+			byBackend[backend] = &job{backend: backend}
+			jobs = append(jobs, byBackend[backend])
+		}
+		return byBackend[backend]
+	}
+	for _, step := range plan.Steps {
+		j, g := jobFor(step.Backend), goalOf(step)
+		j.steps, j.goals, planned[g.key] = append(j.steps, step), append(j.goals, g), true
+	}
+	if s.reloading {
+		return jobs
+	}
+	doubted := slices.DeleteFunc(slices.Collect(maps.Keys(s.unsure)), func(k key) bool { return planned[k] })
+	backends := s.backendsOf(plan.After, doubted)
+	for _, k := range doubted {
+		if b, ok := backends[k.backend]; ok && !b.Opaque {
+			j := jobFor(k.backend)
+			j.goals = append(j.goals, goalIn(b, k.server))
+		} else {
+			s.forget(k)
+			delete(s.unsure, k)
+		}
+	}
+	return jobs
+}
+
+// backendsOf reads those backends of a document that the keys name.
+func (s *Servers) backendsOf(doc *conf.Document, keys []key) map[string]conf.Backend {
+	if len(keys) == 0 {
+		return nil
+	}
+	names, backends := map[string]bool{}, map[string]conf.Backend{}
+	for _, k := range keys {
+		names[k.backend] = true
+	}
+	for b := range doc.Backends(s.version, func(section *conf.Section) bool { return names[section.Name] }) {
+		backends[b.Name] = b
+	}
+	return backends
+}
+
+func distinct(steps []conf.Step) []conf.Step {
+	seen := make(map[conf.Step]bool, len(steps))
+	return slices.DeleteFunc(steps, func(step conf.Step) bool {
+		again := seen[step]
+		seen[step] = true
+		return again
+	})
+}

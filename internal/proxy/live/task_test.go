@@ -1,0 +1,125 @@
+package live
+
+import (
+	"bufio"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+)
+
+// A task answers with its name, and tells in the header Seen how the request
+// reached it. It takes plain HTTP, TLS and the PROXY protocol on the same port.
+type task struct {
+	name, address string
+	sick          atomic.Bool   // fails /health
+	entered, hold chan struct{} // a request for …/slow announces itself and waits
+	checked       atomic.Value  // how the last request for /health arrived
+}
+
+func newTask(t *testing.T, name string) *task { return newTaskAt(t, name, "127.0.0.1:0") }
+
+func newTaskAt(t *testing.T, name, address string) *task {
+	t.Helper()
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		t.Skipf("cannot listen on %s: %v", address, err)
+	}
+	k := &task{name: name, address: listener.Addr().String(), entered: make(chan struct{}), hold: make(chan struct{})}
+	server := &http.Server{Handler: k, ErrorLog: log.New(io.Discard, "", 0)}
+	go func() { _ = server.Serve(sniffer{listener}) }()
+	t.Cleanup(func() { _ = server.Close() })
+	return k
+}
+
+func (k *task) line(options ...string) string {
+	return line(k.name, k.address, strings.Join(options, " "))
+}
+
+func (k *task) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	transport := r.Context().Value(http.LocalAddrContextKey).(net.Addr).String()
+	w.Header().Set("Seen", fmt.Sprint(transport, r.Header))
+	switch {
+	case r.URL.Path == "/health":
+		if k.checked.Store(transport); k.sick.Load() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	case strings.HasSuffix(r.URL.Path, "/slow"):
+		k.entered <- struct{}{}
+		<-k.hold
+	}
+	_, _ = io.WriteString(w, k.name)
+}
+
+// occupy starts a request that the task holds. The result lets it finish.
+func (k *task) occupy(r *rig, backend string) (finish func()) {
+	result := make(chan error, 1)
+	go func() { _, _, err := r.get("/" + backend + "/slow"); result <- err }()
+	select {
+	case <-k.entered:
+	case err := <-result:
+		r.t.Fatalf("the request did not reach %s: %v", k.name, err)
+	}
+	return func() {
+		r.t.Helper()
+		k.hold <- struct{}{}
+		if err := <-result; err != nil {
+			r.t.Fatalf("the request in flight failed: %v", err)
+		}
+	}
+}
+
+type sniffer struct{ net.Listener }
+
+func (s sniffer) Accept() (net.Conn, error) {
+	conn, err := s.Listener.Accept()
+	return &sniffed{Conn: conn}, err
+}
+
+// A sniffed connection unwraps itself on first use, and gives what it found as its local address.
+type sniffed struct {
+	net.Conn
+	once  sync.Once
+	inner io.ReadWriter
+	found string
+}
+
+func (c *sniffed) Read(p []byte) (int, error)  { c.once.Do(c.unwrap); return c.inner.Read(p) }
+func (c *sniffed) Write(p []byte) (int, error) { c.once.Do(c.unwrap); return c.inner.Write(p) }
+func (c *sniffed) LocalAddr() net.Addr         { c.once.Do(c.unwrap); return &net.UnixAddr{Name: c.found} }
+
+func (c *sniffed) unwrap() {
+	in := bufio.NewReader(c.Conn)
+	c.inner, c.found = buffered{c.Conn, in}, "tcp"
+	if start, _ := in.Peek(5); string(start) == "PROXY" {
+		_, _ = in.ReadString('\n')
+		c.found += " proxy-v1"
+	} else if string(start) == "\r\n\r\n\x00" {
+		if header, err := in.Peek(16); err == nil {
+			_, _ = in.Discard(16 + int(header[14])<<8 + int(header[15]))
+		}
+		c.found += " proxy-v2"
+	}
+	if start, _ := in.Peek(1); string(start) == "\x16" {
+		donor := httptest.NewTLSServer(nil) // for its certificate
+		donor.Close()
+		secure := tls.Server(buffered{c.Conn, in}, &tls.Config{Certificates: donor.TLS.Certificates})
+		_ = secure.Handshake()
+		state := secure.ConnectionState()
+		c.inner, c.found = secure, fmt.Sprint(c.found, " ", tls.VersionName(state.Version), " ", state.ServerName)
+	}
+}
+
+type buffered struct {
+	net.Conn
+	in *bufio.Reader
+}
+
+func (b buffered) Read(p []byte) (int, error) { return b.in.Read(p) }
