@@ -1,0 +1,81 @@
+package marathon
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"testing/iotest"
+)
+
+func frame(name, data string) string { return "event: " + name + "\r\ndata: " + data + "\r\n\r\n" }
+
+type frameCase struct {
+	stream string
+	want   []Event
+}
+
+func frameCases() map[string]frameCase {
+	const deleted = `{"eventType":"app_terminated_event","appId":"/a"}`
+	status := func(state string) string {
+		return frame("status_update_event", `{"appId":"/a","taskId":"t","taskStatus":"`+state+`"}`)
+	}
+	instance := func(condition string) string {
+		return frame("instance_changed_event", `{"runSpecId":"/a","instanceId":"t","condition":"`+condition+`"}`)
+	}
+	dying, task := Event{Kind: TaskDying, AppID: "/a", TaskID: "t"}, Event{Kind: TaskChanged, AppID: "/a", TaskID: "t"}
+	gone, group, changed := Event{Kind: AppDeleted, AppID: "/a"}, Event{Kind: GroupChanged}, Event{Kind: Changed}
+	return map[string]frameCase{
+		"dying":           {status("TASK_KILLING") + status("TASK_FAILED") + instance("Killed"), []Event{dying, dying, dying}},
+		"maybe alive":     {status("TASK_RUNNING") + status("TASK_LOST") + instance("Unreachable"), []Event{task, task, task}},
+		"health":          {frame("health_status_changed_event", `{"appId":"/a","instanceId":"t"}`), []Event{task}},
+		"posted app":      {frame("api_post_event", `{"appDefinition":{"id":"/a"}}`), []Event{{Kind: AppChanged, AppID: "/a"}}},
+		"groups":          {frame("group_change_success", "{}") + frame("pod_deleted_event", "{}"), []Event{group, group}},
+		"deployment":      {frame("deployment_success", `{"id":"d"}`), []Event{changed}},
+		"irrelevant":      {frame("deployment_info", "{broken") + `data: {"eventType":"event_stream_attached"}` + "\n\n", nil},
+		"heartbeats":      {"\r\n\r\n\r\n: comment\r\n\r\n\r\n" + status("TASK_GONE") + "\r\n", []Event{dying}},
+		"no name":         {"data:" + deleted + "\n\n" + frame("message", deleted), []Event{gone, gone}},
+		"several objects": {"data: " + deleted + deleted + "\ndata: " + deleted + "\n" + deleted + "\n\n", []Event{gone, gone, gone, gone}},
+		"split object":    {"event: app_terminated_event\ndata: {\"appId\":\ndata: \"/a\"}\n\n", []Event{gone}},
+		"broken second":   {"data: " + deleted + "{\"a\n\n", []Event{gone, changed}},
+		"wrong type":      {frame("app_terminated_event", `{"appId":7}`), []Event{changed}},
+		"no app id":       {frame("app_terminated_event", "{}"), []Event{changed}},
+		"no task id":      {frame("status_update_event", `{"appId":"/a","taskStatus":"TASK_KILLED"}`), []Event{changed}},
+		"no type":         {"data: {}\n\n", []Event{changed}},
+		"no data":         {"event: api_post_event\n\n", []Event{changed}},
+		"cut short":       {"event: app_terminated_event\r\ndata: {\"appId\":\"/a", []Event{changed}},
+	}
+}
+
+func TestFramesBecomeEvents(t *testing.T) {
+	for name, c := range frameCases() {
+		t.Run(name, func(t *testing.T) {
+			var got []Event
+			err := readEvents(t.Context(), iotest.OneByteReader(strings.NewReader(c.stream)), func(e Event) { got = append(got, e) })
+			wantError(t, err, "closed by Marathon")
+			wantEqual(t, got, c.want)
+		})
+	}
+}
+
+func TestOversizedEventEndsTheStream(t *testing.T) {
+	err := readEvents(t.Context(), strings.NewReader(frame("api_post_event", strings.Repeat("x", maxFrame))), func(Event) {})
+	wantError(t, err, "larger than the limit of 16 MiB")
+}
+
+func FuzzEventFrames(f *testing.F) {
+	for _, c := range frameCases() {
+		f.Add(c.stream)
+	}
+	f.Fuzz(func(t *testing.T, stream string) {
+		var last Event
+		stream += "\r\n\r\n" + frame("app_terminated_event", `{"appId":"/last"}`)
+		_ = readEvents(t.Context(), strings.NewReader(stream), func(e Event) {
+			needsApp := slices.Contains([]EventKind{TaskDying, TaskChanged, AppChanged, AppDeleted}, e.Kind)
+			if e.Kind == Connected || e.Kind == Disconnected || needsApp != (e.AppID != "") || e.Kind == TaskDying && e.TaskID == "" {
+				t.Errorf("got %+v", e)
+			}
+			last = e
+		})
+		wantEqual(t, last, Event{Kind: AppDeleted, AppID: "/last"}) // no frame spoils the next
+	})
+}

@@ -1,0 +1,91 @@
+package marathon
+
+import (
+	"context"
+	"errors"
+	"io"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/marathonlb/marathon-lb/internal/marathonapi"
+)
+
+// An attempt is one step of a scripted connection, and what follow should do before it.
+type attempt struct {
+	host    int
+	waitMS  time.Duration // jitter may take up to half of it
+	refused bool
+	lasts   time.Duration
+	end     error
+}
+
+type script struct {
+	t        *testing.T
+	attempts []attempt
+	idleFrom time.Time
+	cancel   func()
+}
+
+func (*script) NumHosts() int { return 2 }
+
+func (s *script) Stream(ctx context.Context, host int, _ string) (io.ReadCloser, error) {
+	if len(s.attempts) == 0 {
+		s.cancel()
+		return nil, ctx.Err()
+	}
+	a := s.attempts[0]
+	s.attempts = s.attempts[1:]
+	if waited, most := time.Since(s.idleFrom), a.waitMS*time.Millisecond; host != a.host || waited > most || waited < most/2 {
+		s.t.Errorf("tried host %d after %v, want %+v", host, waited, a)
+	}
+	s.idleFrom = time.Now().Add(a.lasts)
+	if a.refused {
+		return nil, errors.New("refused")
+	}
+	r, w := io.Pipe()
+	time.AfterFunc(a.lasts, func() { w.CloseWithError(a.end) })
+	return r, nil
+}
+
+func TestBackoffGrowsByRoundAndResetsAfterAHealthyStream(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		s := &script{t: t, cancel: cancel, idleFrom: time.Now(), attempts: []attempt{
+			{host: 0, refused: true},
+			{host: 1, waitMS: 100, refused: true},
+			{host: 0, waitMS: 100, refused: true},
+			{host: 1, waitMS: 100, refused: true},
+			{host: 0, waitMS: 200}, // a stream that closes at once has failed too
+			{host: 1, waitMS: 100},
+			{host: 0, waitMS: 400, refused: true},
+			{host: 1, waitMS: 100, refused: true},
+			{host: 0, waitMS: 450, refused: true},
+			{host: 1, waitMS: 100, lasts: time.Minute},
+			{host: 1, waitMS: 100, lasts: time.Minute, end: marathonapi.ErrSilent},
+			{host: 0, waitMS: 100, refused: true},
+			{host: 1, waitMS: 100, refused: true},
+			{host: 0, waitMS: 100, refused: true},
+		}}
+		counts := map[EventKind]int{}
+		follow(ctx, s, 450*time.Millisecond, func(e Event) {
+			counts[e.Kind]++
+			wantEqual(t, e.Err != nil, e.Kind == Disconnected)
+		})
+		wantEqual(t, counts, map[EventKind]int{Connected: 4, Disconnected: 14})
+	})
+}
+
+func TestBackoffStaysJitteredBelowItsCeiling(t *testing.T) {
+	seen := map[time.Duration]bool{}
+	for failures := 20; failures < 200; failures++ {
+		wait := backoff(failures, 1, time.Minute)
+		if wait < time.Minute/2 || wait > time.Minute {
+			t.Errorf("after %d failures: %v", failures, wait)
+		}
+		seen[wait] = true
+	}
+	if len(seen) < 2 {
+		t.Error("every wait is the same")
+	}
+}
