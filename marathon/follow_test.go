@@ -14,7 +14,7 @@ import (
 // An attempt is one step of a scripted connection, and what follow should do before it.
 type attempt struct {
 	host    int
-	waitMS  time.Duration // jitter may take up to half of it
+	wait    time.Duration // jitter may take up to half of it
 	refused bool
 	lasts   time.Duration
 	end     error
@@ -36,7 +36,7 @@ func (s *script) Stream(ctx context.Context, host int, _ string) (io.ReadCloser,
 	}
 	a := s.attempts[0]
 	s.attempts = s.attempts[1:]
-	if waited, most := time.Since(s.idleFrom), a.waitMS*time.Millisecond; host != a.host || waited > most || waited < most/2 {
+	if waited, most := time.Since(s.idleFrom), a.wait; host != a.host || waited > most || waited < most/2 {
 		s.t.Errorf("tried host %d after %v, want %+v", host, waited, a)
 	}
 	s.idleFrom = time.Now().Add(a.lasts)
@@ -49,26 +49,27 @@ func (s *script) Stream(ctx context.Context, host int, _ string) (io.ReadCloser,
 }
 
 func TestBackoffGrowsByRoundAndResetsAfterAHealthyStream(t *testing.T) {
+	const ms = time.Millisecond
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		s := &script{t: t, cancel: cancel, idleFrom: time.Now(), attempts: []attempt{
 			{host: 0, refused: true},
-			{host: 1, waitMS: 100, refused: true},
-			{host: 0, waitMS: 100, refused: true},
-			{host: 1, waitMS: 100, refused: true},
-			{host: 0, waitMS: 200}, // a stream that closes at once has failed too
-			{host: 1, waitMS: 100},
-			{host: 0, waitMS: 400, refused: true},
-			{host: 1, waitMS: 100, refused: true},
-			{host: 0, waitMS: 450, refused: true},
-			{host: 1, waitMS: 100, lasts: time.Minute},
-			{host: 1, waitMS: 100, lasts: time.Minute, end: marathonapi.ErrSilent},
-			{host: 0, waitMS: 100, refused: true},
-			{host: 1, waitMS: 100, refused: true},
-			{host: 0, waitMS: 100, refused: true},
+			{host: 1, wait: 100 * ms, refused: true},
+			{host: 0, wait: 100 * ms, refused: true},
+			{host: 1, wait: 100 * ms, refused: true},
+			{host: 0, wait: 200 * ms}, // a stream that closes at once has failed too
+			{host: 1, wait: 100 * ms},
+			{host: 0, wait: 400 * ms, refused: true},
+			{host: 1, wait: 100 * ms, refused: true},
+			{host: 0, wait: 450 * ms, refused: true},
+			{host: 1, wait: 100 * ms, lasts: time.Minute},
+			{host: 1, wait: 100 * ms, lasts: time.Minute, end: marathonapi.ErrSilent},
+			{host: 0, wait: 100 * ms, refused: true},
+			{host: 1, wait: 100 * ms, refused: true},
+			{host: 0, wait: 100 * ms, refused: true},
 		}}
 		counts := map[EventKind]int{}
-		follow(ctx, s, 450*time.Millisecond, func(e Event) {
+		follow(ctx, s, 450*ms, func(e Event) {
 			counts[e.Kind]++
 			wantEqual(t, e.Err != nil, e.Kind == Disconnected)
 		})

@@ -104,7 +104,7 @@ func (r *reply) Read(p []byte) (int, error) {
 	r.watch.arm()
 	n, err := r.resp.Body.Read(p)
 	r.watch.disarm()
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = r.watch.explain(err)
 	}
 	return n, err
