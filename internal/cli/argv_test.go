@@ -36,7 +36,7 @@ var habits = map[string]string{
 func TestArgparseHabitsBecomePlainFlags(t *testing.T) {
 	for line, want := range habits {
 		options, positional, err := rewrite(balancerCommand(), words(line))
-		if got := append(options, positional...); err != nil || !slices.Equal(got, words(want)) {
+		if got := slices.Concat(options, positional); err != nil || !slices.Equal(got, words(want)) {
 			t.Errorf("%s: got %q, %v; want %s", line, got, err, want)
 		}
 	}
@@ -58,7 +58,7 @@ var mistakes = map[string]string{
 	"--group a b":                     `unexpected argument "b"`,
 	"--auth-credentials me hunter2":   "unexpected argument in position 3",
 	"--auth-credentials me: -hunter2": "unknown flag in position 3",
-	"--auth-credentails=me:hunter2":   "did you mean --auth-credentials?",
+	"--auth-credentialz=me:hunter2":   "did you mean --auth-credentials?",
 	"--auth-credentials~me:hunter2":   "a flag and its value are two words",
 	"-ume:hunter2":                    "unknown flag in position 1",
 	"-mA http://me:hunter2@b":         "unexpected argument in position 2",

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/sirupsen/logrus"
@@ -92,7 +93,7 @@ func (s *settings) start(ctx context.Context, sys System) (log *logrus.Logger, f
 		return nil, nil, err
 	}
 	s.Log.Out = sys.Stderr
-	s.Log.Secrets = append(s.Credentials.Secrets, urlPasswords(s.Marathon)...)
+	s.Log.Secrets = slices.Concat(s.Credentials.Secrets, urlPasswords(s.Marathon))
 	if log, flush, err = logging.New(s.Log); err != nil {
 		return nil, nil, err
 	}

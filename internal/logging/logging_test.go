@@ -114,7 +114,7 @@ func TestJSONIsOneObjectWithTypedFields(t *testing.T) {
 }
 
 func TestSecretsAreMaskedInMessagesAndFields(t *testing.T) {
-	o := Options{Format: "%(message)s", Secrets: []string{"", "tok", "tok-long", `p&"w`}}
+	o := Options{Format: "%(message)s", Secrets: []string{"", "tok", "tok-long", `p&"w`, "salt"}}
 	for text, want := range map[string]string{
 		"is tok-long or tok":                     "is *** or ***",
 		`is "p&\"w" or p%26%22w`:                 `is "***" or ***`,

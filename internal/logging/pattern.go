@@ -94,16 +94,16 @@ func convert(name, width, verb string) (func(record) string, error) {
 	if !known {
 		return nil, fmt.Errorf("log format has no attribute %q: try asctime, name, levelname, process or message", name)
 	}
-	if strings.Contains("sra", verb) {
+	if strings.ContainsAny(verb, "sra") {
 		width = strings.TrimLeft(width[1:], "0") // Python pads text with spaces only
 		return func(r record) string { return fmt.Sprintf("%"+width+"s", a.show(r, verb != "s")) }, nil
 	}
 	switch {
 	case a.number == nil:
 		return nil, fmt.Errorf("log format takes %s for a number, but it is text: write %%(%s)s", name, name)
-	case strings.Contains("eEfFgG", verb):
+	case strings.ContainsAny(verb, "eEfFgG"):
 		return func(r record) string { return fmt.Sprintf(width+verb, a.number(r)) }, nil
-	case strings.Contains("iu", verb):
+	case strings.ContainsAny(verb, "iu"):
 		verb = "d"
 	}
 	return func(r record) string { return fmt.Sprintf(width+verb, int64(a.number(r))) }, nil
