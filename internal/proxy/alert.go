@@ -45,6 +45,7 @@ var (
 	shortage    = regexp.MustCompile(`(?i)out of memory|not enough memory|cannot allocate|(failed|unable) to allocate|allocation (failure|failed|error)|malloc failure|too many open files`)
 	quoted      = regexp.MustCompile(`'[^']*'|<[^>]*>`)
 	secret      = regexp.MustCompile(`(\buser[ \t].*?[ \t](?:insecure-)?password|\bstats[ \t]+auth|\bdynamic-cookie-key)[ \t]+.*`)
+	excerpt     = regexp.MustCompile(`(?m)\n  \.\.\..*(\n +\^$)?`)
 	cryptHash   = regexp.MustCompile(`\$(?:[156y]|2[abxy]?)\$[\w./$=]+`)
 )
 
@@ -55,8 +56,10 @@ func (a Alert) blamesMachine() bool {
 	return shortage.MatchString(quoted.ReplaceAllString(first, ""))
 }
 
-// redact hides the passwords in config lines that HAProxy echoes.
+// redact hides the passwords in config lines that HAProxy echoes. Of a long line
+// it shows an excerpt, which cannot be told from a password and is dropped.
 func redact(text string) string {
+	text = excerpt.ReplaceAllString(text, "")
 	return cryptHash.ReplaceAllString(secret.ReplaceAllString(text, "$1 ***"), "***")
 }
 

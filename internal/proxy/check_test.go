@@ -60,6 +60,8 @@ func TestRefusalNamesLinesInStableWords(t *testing.T) {
 			Alert{8, 7, "backend 'a', another server named 's' was already defined elsewhere, please use distinct names."}},
 		"echoed password": {"userlist u\n  user a insecure-password \"sec ret\n",
 			Alert{7, 0, "unmatched quote at position 28:\n  user a insecure-password ***\n" + strings.Repeat(" ", 27) + "^"}},
+		"excerpt of a password": {"userlist u\n  user a insecure-password " + strings.Repeat("x", 100) + "\"secret\n",
+			Alert{7, 0, "unmatched quote at position 128:"}},
 		"user's words": {"backend a\n  'out of memory'\n", Alert{7, 0, "unknown keyword 'out of memory' in 'backend' section"}},
 	} {
 		t.Run(name, func(t *testing.T) {

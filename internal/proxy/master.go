@@ -12,18 +12,23 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/proxy/socket"
 )
 
 const (
 	// masterPoll is short because it adds to the time that a new app waits for traffic.
 	masterPoll = 2 * time.Millisecond
+	askAgain   = 25 * time.Millisecond
 	// askTimeout bounds one question, which a process that re-executes or exits may never answer.
 	askTimeout = 2 * time.Second
 )
 
-// master is the path of HAProxy's master socket.
-type master string
+// A master is HAProxy's master process, as its socket shows it.
+type master struct {
+	path    string
+	version conf.Version
+}
 
 // A roster is the master's answer to `show proc`.
 type roster struct {
@@ -76,24 +81,51 @@ func infoField(info, name string) string {
 func (m master) await(ctx context.Context, suits func(roster) bool) (roster, error) {
 	var r roster
 	err := poll(ctx, masterPoll, func() (ok bool) {
-		r, ok = parseRoster(ask(ctx, string(m), "show proc"))
+		r, ok = parseRoster(m.showProc(ctx))
 		return ok && suits(r)
 	})
 	return r, err
 }
 
-func (m master) workerInfo(ctx context.Context, pid int) string {
-	return ask(ctx, string(m), fmt.Sprintf("@!%d show info", pid))
+// showProc asks again, without giving up on the earlier tries, while no answer
+// comes: on 2.6 a connection made during a reload may never be served.
+func (m master) showProc(ctx context.Context) string {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	replies := make(chan string)
+	for {
+		go func() {
+			select {
+			case replies <- ask(ctx, m.path, "show proc"):
+			case <-ctx.Done():
+			}
+		}()
+		select {
+		case reply := <-replies:
+			return reply
+		case <-ctx.Done():
+			return ""
+		case <-time.After(askAgain):
+		}
+	}
 }
 
-// serves reports whether the newest worker answers. Since 3.1 a worker is listed
-// while it still reads the config.
+func (m master) workerInfo(ctx context.Context, pid int) string {
+	return ask(ctx, m.path, fmt.Sprintf("@!%d show info", pid))
+}
+
+// serves reports whether the newest worker is ready.
 func (m master) serves(ctx context.Context, r roster) bool {
-	return len(r.workers) > 0 && infoField(m.workerInfo(ctx, r.workers[0]), "Stopping") == "0"
+	if m.version.AtLeast(3, 1) {
+		// Here a worker is listed while it still reads the config, and a question to it
+		// is lost if it crosses its report that it is ready. So ask the master for that.
+		return strings.Contains(ask(ctx, m.path, "show startup-logs"), ": Loading success.")
+	}
+	return infoField(m.workerInfo(ctx, r.workers[0]), "Stopping") == "0"
 }
 
 func (m master) awaitStart(ctx context.Context, pid int) error {
-	_, err := m.await(ctx, func(r roster) bool { return r.pid == pid && m.serves(ctx, r) })
+	_, err := m.await(ctx, func(r roster) bool { return r.pid == pid && len(r.workers) > 0 && m.serves(ctx, r) })
 	return err
 }
 
@@ -103,13 +135,13 @@ func (m master) reload(ctx context.Context) error {
 		return err
 	}
 	// 2.6 hangs up at once and later releases answer when they are done, so only the roster tells on both.
-	reply, _ := socket.Run(ctx, string(m), "reload")
+	reply, _ := socket.Run(ctx, m.path, "reload")
 	if strings.Contains(reply, "still in progress") {
 		return errors.New("an earlier reload is still under way")
 	}
 	after, err := m.await(ctx, func(r roster) bool {
-		return r.reloads > before.reloads &&
-			(r.failed > 0 || len(r.workers) > 0 && !slices.Contains(before.workers, r.workers[0]) && m.serves(ctx, r))
+		fresh := len(r.workers) > 0 && !slices.Contains(before.workers, r.workers[0])
+		return r.reloads > before.reloads && (r.failed > 0 || fresh && (strings.HasPrefix(reply, "Success=1") || m.serves(ctx, r)))
 	})
 	if err != nil {
 		return err
@@ -135,7 +167,7 @@ func (m master) awaitRetired(ctx context.Context, pid int) {
 // id, or 0. A binary with file capabilities loses its parent-death signal, and so
 // outlives a supervisor that was killed.
 func (m master) endLeftover(ctx context.Context) int {
-	r, ok := parseRoster(ask(ctx, string(m), "show proc"))
+	r, ok := parseRoster(ask(ctx, m.path, "show proc"))
 	if !ok || r.pid <= 1 || r.pid != m.listener(ctx) { // they differ across PID namespaces
 		return 0
 	}
@@ -145,7 +177,7 @@ func (m master) endLeftover(ctx context.Context) int {
 
 // listener returns the process that the kernel knows to be behind the socket, or 0.
 func (m master) listener(ctx context.Context) (pid int) {
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", string(m))
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", m.path)
 	if err != nil {
 		return 0
 	}

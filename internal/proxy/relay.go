@@ -25,7 +25,8 @@ const (
 var (
 	routine = regexp.MustCompile(`^(Proxy \S+ stopped|Former worker .* code 0 |Exiting Master|All workers exited|` +
 		`Loading failure|Failed to load worker|Reexecuting Master|Reloading HAProxy|Stopping |Pausing |Paused |Resum|Enabling )|` +
-		`^Server \S+ .*(maintenance|drain)|^\S*( ?: )?(New server registered|Server deleted)`)
+		`^Server \S+ .*(maintenance|drain)|^\S*( ?: )?(New server registered|Server deleted)|` +
+		`^socketpair: Cannot transfer the fd`) // we asked an old worker a question just as it ended
 	health = regexp.MustCompile(`^((Backup )?Server \S+ is (UP|DOWN)|Health check for |\S+ \S+ has no server available)`)
 )
 

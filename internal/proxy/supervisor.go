@@ -31,7 +31,7 @@ type Supervisor struct {
 // HAProxy's standard output goes to stdout, and its standard error to the log.
 func NewSupervisor(b Binary, configPath, masterSocket string, stdout io.Writer, log logrus.FieldLogger) *Supervisor {
 	return &Supervisor{
-		binary: b, configPath: configPath, master: master(masterSocket), stdout: stdout, log: log,
+		binary: b, configPath: configPath, master: master{masterSocket, b.Version}, stdout: stdout, log: log,
 		relay: newRelay(log, configPath), turn: make(chan struct{}, 1), exited: make(chan error, 16),
 	}
 }
@@ -70,7 +70,7 @@ func (s *Supervisor) start(ctx context.Context) error {
 	if pid := s.master.endLeftover(ctx); pid != 0 {
 		s.log.Warnf("ended the HAProxy that an earlier run left behind (pid %d)", pid)
 	}
-	cmd := command(context.WithoutCancel(ctx), s.binary.Path, "-W", "-db", "-S", string(s.master)+",mode,600", "-f", s.configPath)
+	cmd := command(context.WithoutCancel(ctx), s.binary.Path, "-W", "-db", "-S", s.master.path+",mode,600", "-f", s.configPath)
 	cmd.Stdout = s.stdout
 	c, err := startChild(cmd, s.relay, s.exited)
 	if err != nil {

@@ -93,12 +93,14 @@ func TestReloadReturnsWhenOnlyTheNewWorkerServes(t *testing.T) {
 		must(t, r.load(strconv.Itoa(i), ""))
 		wantBody(t, r.port, strconv.Itoa(i))
 	}
-	wantMode(t, string(r.master), 0o600)
+	wantMode(t, r.master.path, 0o600)
 	if group, _ := syscall.Getpgid(r.pids()[0]); group == syscall.Getpgrp() {
 		t.Error("HAProxy is in our process group")
 	}
-	if n := r.count(logrus.InfoLevel, "") - r.count(logrus.InfoLevel, "root"); n > 0 {
-		t.Errorf("routine reloads logged %d messages", n)
+	for _, e := range r.logged.AllEntries() {
+		if e.Level <= logrus.InfoLevel && !strings.Contains(e.Message, "root") { // 3.4 warns whoever runs it as root
+			t.Errorf("a routine reload logged %q", e.Message)
+		}
 	}
 }
 
@@ -181,7 +183,8 @@ func TestStopKillsWhenItsTimeIsUp(t *testing.T) {
 }
 
 func superviseForever(binary, dir string) {
-	s := NewSupervisor(Binary{Path: binary}, filepath.Join(dir, "cfg"), filepath.Join(dir, "master"), nil, logrus.New())
+	b, _ := Find(context.Background(), binary)
+	s := NewSupervisor(b, filepath.Join(dir, "cfg"), filepath.Join(dir, "master"), nil, logrus.New())
 	for range 3 {
 		if s.Reload(context.Background()) != nil {
 			os.Exit(1)
@@ -224,7 +227,7 @@ func TestLeftoverHAProxyIsReplaced(t *testing.T) {
 	must(t, earlier.load("b", ""))
 	pids := earlier.pids()
 	next := *earlier
-	next.Supervisor = NewSupervisor(earlier.binary, earlier.configPath, string(earlier.master), nil, earlier.log)
+	next.Supervisor = NewSupervisor(earlier.binary, earlier.configPath, earlier.master.path, nil, earlier.log)
 	t.Cleanup(func() { _ = next.Stop(t.Context()) })
 	must(t, next.load("c", ""))
 	must(t, gone(pids))
@@ -315,4 +318,33 @@ func TestWildcardIsOursOnlyIfNobodyElseIsInItsWay(t *testing.T) {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}
+}
+
+func BenchmarkReload(b *testing.B) {
+	log, _ := test.NewNullLogger()
+	dir := testbed.Dir(b)
+	s := NewSupervisor(haproxy(b), filepath.Join(dir, "cfg"), filepath.Join(dir, "master"), nil, log)
+	put(b, s.configPath, site(dir, testbed.Port(b), "a"))
+	must(b, s.Reload(b.Context()))
+	for b.Loop() {
+		must(b, s.Reload(b.Context()))
+	}
+	must(b, s.Stop(b.Context()))
+}
+
+func TestReloadsLeakNoDescriptorInTheMaster(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	must(t, r.load("a", ""))
+	count := func() int { return len(namesEnding(fmt.Sprintf("/proc/%d/fd", r.pids()[0]), "")) }
+	before := count()
+	for range 20 {
+		must(t, r.Reload(t.Context()))
+	}
+	testbed.Eventually(t, func() error {
+		if now := count(); now == 0 || now > before+5 {
+			return fmt.Errorf("the master had %d descriptors and now has %d", before, now)
+		}
+		return nil
+	})
 }
