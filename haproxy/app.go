@@ -1,0 +1,153 @@
+package haproxy
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/problem"
+	"github.com/marathonlb/marathon-lb/labels"
+	"github.com/marathonlb/marathon-lb/templates"
+)
+
+// An App is the rendered services of one app. It is never changed once made.
+type App struct {
+	// Problems are those of the app's templates. With an error among them, nothing of it is served.
+	Problems []problem.Problem
+
+	services []labels.MarathonService
+	// parts holds the services that are served.
+	parts []part
+	fault *TemplateError
+}
+
+// A part is a rendered service. Only its backend depends on its tasks.
+type part struct {
+	*entry
+	backend []*conf.Section
+}
+
+// An entry is how traffic gets to a service. It is kept while only tasks change,
+// so equal pointers mean that the decisions across apps still hold.
+type entry struct {
+	// service has no servers.
+	service   *labels.MarathonService
+	name      string
+	templates *templates.Set
+	userlist  []*conf.Section
+	frontend  []*conf.Section
+	rules     rules
+	binds     []netip.AddrPort
+	// backendless is set when an empty head has dropped the backend.
+	backendless bool
+	mentions    []string
+	problems    []problem.Problem
+}
+
+// App renders the services of one app. If only its tasks have changed since an
+// earlier call, pass that result as previous, and only backends are rendered again.
+func (r *Renderer) App(services []labels.MarathonService, previous *App) *App {
+	return r.renderApp(services, previous, r.options.Templates)
+}
+
+func (r *Renderer) renderApp(services []labels.MarathonService, previous *App, set *templates.Set) *App {
+	app := &App{services: services}
+	for i := range services {
+		s := &services[i]
+		if len(s.Servers) == 0 && !r.options.KeepEmptyBackends {
+			continue
+		}
+		e := r.newEmitter(s, set)
+		p := part{backend: e.backend(), entry: previous.entry(s.Index)}
+		if p.entry == nil || len(sectionBinds(p.backend)) > 0 {
+			p.entry = r.newEntry(s, set, p.backend, e.mentions, app)
+		}
+		app.parts = append(app.parts, p)
+		app.Problems = slices.Concat(app.Problems, e.problems, p.problems)
+		app.blame(e.fault)
+	}
+	if app.Problems = problem.Sorted(app.Problems); app.fault != nil || problem.Fatal(app.Problems) {
+		app.parts = nil
+	}
+	return app
+}
+
+func (a *App) entry(index int) *entry {
+	if a == nil {
+		return nil
+	}
+	for _, p := range a.parts {
+		if p.service.Index == index {
+			return p.entry
+		}
+	}
+	return nil
+}
+
+func (a *App) blame(fault *TemplateError) {
+	if a.fault == nil {
+		a.fault = fault
+	}
+}
+
+func (r *Renderer) newEntry(service *labels.MarathonService, set *templates.Set, backend []*conf.Section, mentions []string, app *App) *entry {
+	s := *service
+	s.Servers = nil
+	e := r.newEmitter(&s, set)
+	e.mentions = mentions
+	en := &entry{service: &s, name: s.Backend(), templates: set, backendless: backend == nil}
+	if s.Auth != nil {
+		en.userlist = e.sections(e.head("USERLIST_HEAD")...)
+		e.checkAuth()
+	}
+	if head := e.head("FRONTEND_HEAD"); head != nil {
+		glue := en.routed(e.emit("FRONTEND_BACKEND_GLUE"))
+		en.frontend = e.renameFrontend(e.sections(append(head, glue)...), en.name)
+	}
+	en.rules = e.rules(en, neighbours{})
+	en.binds = sectionBinds(slices.Concat(en.userlist, en.frontend, en.rules.sections, backend))
+	en.mentions, en.problems = e.mentions, e.problems
+	app.blame(e.fault)
+	return en
+}
+
+// checkAuth reports an AUTH label that guards less than it seems to.
+func (e *emitter) checkAuth() {
+	switch s := e.service; {
+	case e.options.StrictAuth && s.Mode != labels.HTTP:
+		e.problems = append(e.problems, problem.Fail(s.AppID, s.Label("AUTH"),
+			"--strict-auth cannot ask for a password in tcp mode; set "+s.Label("MODE")+" to http, or remove the label"))
+	case !e.options.StrictAuth && len(s.VHosts) == 0:
+		e.problems = append(e.problems, problem.Warn(s.AppID, s.Label("AUTH"),
+			"guards only vhosts, so the service port is open; set "+s.Label("VHOST")+", or run the balancer with --strict-auth"))
+	}
+}
+
+// routed drops the rules that lead to a backend which is not there.
+func (en *entry) routed(f conf.Fragment) conf.Fragment {
+	if en.backendless && f.Label == "" {
+		f.Text = conf.EditLines(f.Text, func(line string) string {
+			if words := conf.Words(line); len(words) > 1 && words[0] == "use_backend" && words[1] == en.name {
+				return ""
+			}
+			return line
+		})
+	}
+	return f
+}
+
+func sectionBinds(sections []*conf.Section) []netip.AddrPort {
+	return (&conf.Document{Sections: sections}).Binds()
+}
+
+// Withheld returns the app with nothing served. Its backends can still be named
+// by other templates, which then find them empty.
+func (a *App) Withheld() *App { return &App{services: a.services} }
+
+// Served reports whether any of the app's services is in the config.
+func (a *App) Served() bool { return len(a.parts) > 0 }
+
+func (a *App) id() string { return a.services[0].AppID }
+
+func (a *App) configuredAt() time.Time { return a.services[0].ConfiguredAt }

@@ -1,0 +1,128 @@
+package haproxy
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/labels"
+	"github.com/marathonlb/marathon-lb/templates"
+)
+
+// backend renders the service's backend, or nothing if its head is empty.
+func (e *emitter) backend() []*conf.Section {
+	s := e.service
+	fragments := e.head("BACKEND_HEAD")
+	if fragments == nil {
+		return nil
+	}
+	if s.Auth != nil && e.options.StrictAuth {
+		// First, since an `http-request allow` would skip it.
+		fragments[0].Text = afterSectionLine(fragments[0].Text, conf.Directive("http-request auth realm",
+			conf.Quote(s.Auth.Realm), "unless { http_auth(user_"+s.Backend()+") }"))
+	}
+	if s.Mode == labels.HTTP {
+		fragments = append(fragments, e.httpOptions()...)
+	}
+	fragments = append(fragments, e.networkRules()...)
+	if s.Sticky {
+		fragments = append(fragments, e.emit("BACKEND_STICKY_OPTIONS"))
+	}
+	return e.sections(append(fragments, e.servers()...)...)
+}
+
+func afterSectionLine(text, added string) string {
+	return conf.EditLines(text, func(line string) string {
+		if conf.OpensSection(line) {
+			line, added = line+added, ""
+		}
+		return line
+	})
+}
+
+// with runs a template while one placeholder has another value.
+func (e *emitter) with(placeholder string, value templates.Value, name string) conf.Fragment {
+	old, had := e.values[placeholder]
+	e.values[placeholder] = value
+	f := e.emit(name)
+	if e.values[placeholder] = old; !had {
+		delete(e.values, placeholder)
+	}
+	return f
+}
+
+func (e *emitter) httpOptions() []conf.Fragment {
+	var (
+		s         = e.service
+		fragments []conf.Fragment
+	)
+	if s.HSTS {
+		fragments = append(fragments, e.emit("BACKEND_HSTS_OPTIONS"))
+	}
+	fragments = append(fragments, e.emit("BACKEND_HTTP_OPTIONS"))
+	hostHeader, hostPattern := templates.Code("%[req.fhdr(host)]"), e.values["hostRegex"]
+	if len(s.VHosts) == 1 && !isWildcard(s.VHosts[0]) {
+		hostHeader, hostPattern = templates.Text(conf.Literal(s.VHosts[0])), templates.Text(s.VHosts[0])
+	}
+	if s.ProxyPassPath != "" {
+		fragments = append(fragments, e.with("hostname", hostHeader, "HTTP_BACKEND_PROXYPASS_GLUE"))
+	}
+	if s.RevProxyPath != "" { // once for all vhosts, or a relative Location would get the prefix from each
+		fragments = append(fragments, e.with("hostname", hostPattern, "HTTP_BACKEND_REVPROXY_GLUE"))
+	}
+	if s.RedirPath != "" && len(s.VHosts) > 0 {
+		for _, host := range s.VHosts {
+			e.setHost(host, nil)
+			fragments = append(fragments, e.with("hostMatch", templates.Code(byHost.test(host, nil)), "HTTP_BACKEND_REDIR"))
+		}
+		e.setHost(s.VHosts[0], nil)
+	}
+	return fragments
+}
+
+func (e *emitter) networkRules() []conf.Fragment {
+	acl, verdict := "HTTP_BACKEND_NETWORK_ALLOWED_ACL", "HTTP_BACKEND_ACL_ALLOW_DENY"
+	if e.service.Mode == labels.TCP {
+		acl, verdict = "TCP_BACKEND_NETWORK_ALLOWED_ACL", "TCP_BACKEND_ACL_ALLOW_DENY"
+	}
+	var fragments []conf.Fragment
+	for _, network := range e.service.AllowedNetworks {
+		fragments = append(fragments, e.with("network_allowed", templates.Text(network), acl))
+	}
+	if fragments == nil {
+		return nil
+	}
+	return append(fragments, e.emit(verdict))
+}
+
+// servers renders the health check options and a line for each server.
+func (e *emitter) servers() []conf.Fragment {
+	s := e.service
+	fragments := make([]conf.Fragment, 0, len(s.Servers)+1)
+	backendCheck, serverCheck := "BACKEND_HTTP_HEALTHCHECK_OPTIONS", "BACKEND_SERVER_HTTP_HEALTHCHECK_OPTIONS"
+	if s.Check != nil {
+		if s.Mode == labels.TCP || strings.HasSuffix(s.Check.Protocol, "TCP") {
+			backendCheck, serverCheck = "BACKEND_TCP_HEALTHCHECK_OPTIONS", "BACKEND_SERVER_TCP_HEALTHCHECK_OPTIONS"
+		}
+		if len(s.Servers) > 0 {
+			e.setCheckPort(cmp.Or(s.Servers[0].CheckPort, int(s.Servers[0].Addr.Port())))
+		}
+		fragments = append(fragments, e.emit(backendCheck))
+	}
+	for _, server := range s.Servers {
+		e.setServer(server)
+		var check conf.Fragment
+		if s.Check != nil {
+			e.setCheckPort(cmp.Or(server.CheckPort, s.Check.Port))
+			if check = e.emit(serverCheck); strings.TrimSpace(check.Text) != "" {
+				e.values["healthCheckOptions"] = templates.Code(" " + strings.TrimSpace(check.Text))
+			}
+		}
+		line := e.emit("BACKEND_SERVER_OPTIONS")
+		if line.Label == "" && check.Label != "" { // the label that can spoil the line
+			line.Origin = check.Origin
+		}
+		fragments = append(fragments, line)
+	}
+	return fragments
+}

@@ -1,0 +1,102 @@
+package haproxy
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/problem"
+)
+
+// Machine is what the config depends on besides the apps, and can change while the balancer runs.
+type Machine struct {
+	// Certs are the files and folders of the shared HTTPS frontend.
+	Certs []string
+	// Busy are the addresses that other programs listen on.
+	Busy []netip.AddrPort
+}
+
+// A Config is all apps rendered together. It is never changed once made.
+type Config struct {
+	Document *conf.Document
+	// Problems are those between apps, and those of the global templates.
+	Problems []problem.Problem
+	// Fault is set when a global template cannot be rendered. The document then
+	// lacks the apps that use it, and must not be loaded.
+	Fault *TemplateError
+	// Routes are the services in the config, in the order of their routing rules.
+	Routes []Route
+
+	renderer *Renderer
+	apps     []*App
+	machine  Machine
+	// backendAt is the place of each service's backend among the sections.
+	backendAt map[*entry]int
+}
+
+// A Route says how traffic reaches one service.
+type Route struct {
+	// Backend names the service.
+	Backend, AppID string
+	Index          int
+	// Binds are the addresses of its own frontend, if that is in the config.
+	Binds []netip.AddrPort
+	// ByVHost and ByAppID say which shared frontends lead to it.
+	ByVHost, ByAppID bool
+	// Mapped is set when its vhosts are in the map, and Custom when labels replace its routing rules.
+	Mapped, Custom bool
+}
+
+// Render puts apps together, which must be in the order of their ids. Where
+// previous is given and only tasks have changed since, it costs only their backends.
+func (r *Renderer) Render(apps []*App, machine Machine, previous *Config) *Config {
+	if patched := previous.patch(apps, machine); patched != nil {
+		return patched
+	}
+	return r.layOut(apps, machine)
+}
+
+// patch swaps the backends that changed, or returns nil if anything else did.
+func (c *Config) patch(apps []*App, machine Machine) *Config {
+	if c == nil || len(apps) != len(c.apps) ||
+		!slices.Equal(machine.Certs, c.machine.Certs) || !slices.Equal(machine.Busy, c.machine.Busy) {
+		return nil
+	}
+	patched := *c
+	patched.apps = apps
+	for i, app := range apps {
+		if app == c.apps[i] {
+			continue
+		}
+		if !sameButForTasks(app, c.apps[i]) {
+			return nil
+		}
+		for _, p := range app.parts {
+			if at, ok := c.backendAt[p.entry]; ok {
+				if patched.Document == c.Document {
+					patched.Document = &conf.Document{Sections: slices.Clone(c.Document.Sections), Maps: c.Document.Maps}
+				}
+				copy(patched.Document.Sections[at:], p.backend)
+			}
+		}
+	}
+	return &patched
+}
+
+func sameButForTasks(a, b *App) bool {
+	return a.fault == nil && b.fault == nil && slices.Equal(a.Problems, b.Problems) &&
+		slices.Equal(a.knownBackends(), b.knownBackends()) &&
+		slices.EqualFunc(a.parts, b.parts, func(x, y part) bool { return x.entry == y.entry && len(x.backend) == len(y.backend) })
+}
+
+// knownBackends names each of the app's services with its mode, served or not.
+func (a *App) knownBackends() []stub {
+	stubs := make([]stub, len(a.services))
+	for i := range a.services {
+		stubs[i] = stub{a.services[i].AppID, a.services[i].Backend(), string(a.services[i].Mode)}
+	}
+	return stubs
+}
+
+// A stub is an empty backend that stands in for one which a template names.
+type stub struct{ app, name, mode string }

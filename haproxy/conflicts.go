@@ -1,0 +1,127 @@
+package haproxy
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/problem"
+)
+
+// bySeniority returns the services with the older config first, then the smaller id.
+func (l *layout) bySeniority() []*placement {
+	return slices.SortedStableFunc(slices.Values(l.placed), func(a, b *placement) int {
+		return a.service.ConfiguredAt.Compare(b.service.ConfiguredAt)
+	})
+}
+
+// settleNames drops a service whose backend has the name of a senior one's, as
+// when a deployment group is named like an app.
+func (l *layout) settleNames() {
+	holders := make(map[string]*placement, len(l.placed))
+	for _, p := range l.bySeniority() {
+		if holder, taken := holders[p.name]; taken {
+			l.Problems = append(l.Problems, problem.Fail(p.service.AppID, p.service.Label("PORT"), fmt.Sprintf(
+				"an older app served as %s has the backend %s already; change the id, the deployment group or the port of one",
+				holder.service.AppID, p.name)))
+			continue
+		}
+		holders[p.name] = p
+	}
+	l.placed = slices.DeleteFunc(l.placed, func(p *placement) bool { return holders[p.name] != p })
+}
+
+// settleBinds gives each address to one frontend. HAProxy would start them all,
+// and split the connections between them at random.
+func (l *layout) settleBinds(shared []*conf.Section) {
+	type holder struct {
+		addr netip.AddrPort
+		name string
+	}
+	holders := make(map[uint16][]holder, len(l.placed))
+	hold := func(name string, binds []netip.AddrPort) {
+		for _, addr := range binds {
+			holders[addr.Port()] = append(holders[addr.Port()], holder{addr, name})
+		}
+	}
+	for _, s := range shared {
+		hold("the balancer's own "+s.Name, s.Binds())
+	}
+	hold("another program", l.machine.Busy)
+	for _, p := range l.bySeniority() {
+		for _, addr := range p.binds {
+			held := holders[addr.Port()]
+			if i := slices.IndexFunc(held, func(h holder) bool { return conf.Overlap(h.addr, addr) }); i >= 0 && !p.unbound {
+				p.unbound = true
+				l.warn(p.service, "PORT", fmt.Sprintf(
+					"port %d is in use by %s, so this service has no frontend of its own until that is free; choose another port",
+					addr.Port(), held[i].name))
+			}
+		}
+		if !p.unbound {
+			hold(p.service.AppID, p.binds)
+		}
+	}
+}
+
+// reportShadows warns of each vhost and path that an earlier rule always takes.
+func (l *layout) reportShadows() {
+	type prefix struct {
+		host, path string
+		anyCase    bool
+	}
+	holders := make(map[prefix]*placement, len(l.routed))
+	shadow := func(host, path string) (*placement, string) {
+		for end := range len(path) + 1 {
+			for _, key := range []prefix{{host, path[:end], false}, {host, strings.ToLower(path[:end]), true}} {
+				if holder := holders[key]; holder != nil {
+					return holder, key.path
+				}
+			}
+		}
+		return nil, ""
+	}
+	for _, p := range slices.SortedStableFunc(slices.Values(l.routed), precedence) {
+		paths, anyCase, plain := Prefixes(p.service.Path)
+		if !plain || p.rules.custom || p.backendless {
+			continue
+		}
+		for _, host := range p.service.VHosts {
+			for _, path := range paths {
+				if holder, by := shadow(host, path); holder != nil && holder != p {
+					l.reportShadow(p, holder, host+path, host+by)
+				} else if anyCase {
+					holders[prefix{host, strings.ToLower(path), true}] = p
+				} else {
+					holders[prefix{host, path, false}] = p
+				}
+			}
+		}
+	}
+}
+
+func (l *layout) reportShadow(p, holder *placement, route, by string) {
+	label, mend := "PATH", "give this service a higher BACKEND_WEIGHT"
+	if strings.EqualFold(route, by) {
+		mend = "change the vhost or the path of one"
+	}
+	if len(p.service.Path) == 0 {
+		label = "VHOST"
+	}
+	l.warn(p.service, label, fmt.Sprintf("%s goes to %s, whose rule for %s comes first; %s",
+		problem.Quote(route), holder.service.AppID, problem.Quote(by), mend))
+}
+
+// Prefixes reads the words of a PATH label. No words give the empty prefix, which
+// every path has. plain is false if they use a flag of HAProxy's other than -i.
+func Prefixes(words []string) (paths []string, anyCase, plain bool) {
+	if len(words) == 0 {
+		return []string{""}, false, true
+	}
+	for len(words) > 0 && words[0] == "-i" {
+		words, anyCase = words[1:], true
+	}
+	return words, anyCase, len(words) == 0 || !strings.HasPrefix(words[0], "-")
+}

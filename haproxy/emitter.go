@@ -1,0 +1,216 @@
+package haproxy
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/problem"
+	"github.com/marathonlb/marathon-lb/labels"
+	"github.com/marathonlb/marathon-lb/templates"
+)
+
+// An emitter runs templates for one service, or for none, and collects what is
+// wrong with them. It sees to it that their text stays in their own sections.
+type emitter struct {
+	options    Options
+	set, stock *templates.Set
+	service    *labels.MarathonService
+	values     templates.Values
+
+	problems []problem.Problem
+	fault    *TemplateError
+	// mentions are the words of overrides that look like a backend's name.
+	mentions []string
+}
+
+// A TemplateError says that a global template is at fault, which no app can mend.
+type TemplateError struct {
+	template string
+	err      error
+}
+
+func (e *TemplateError) Error() string {
+	if e.template == "" {
+		return "the global templates are at fault: " + e.err.Error()
+	}
+	return fmt.Sprintf("the global template HAPROXY_%s is at fault: %v", e.template, e.err)
+}
+
+func (r *Renderer) newEmitter(service *labels.MarathonService, set *templates.Set) *emitter {
+	e := &emitter{options: r.options, set: set, stock: r.stock, service: service, values: make(templates.Values, 48)}
+	e.values["haproxy_dir"] = templates.Text(r.options.Dir)
+	if service != nil {
+		e.setServiceValues()
+	}
+	return e
+}
+
+// overrides reports whether a label of the service supplies the template.
+func (e *emitter) overrides(name string) bool {
+	if e.service == nil {
+		return false
+	}
+	_, ok := e.service.Templates[name]
+	return ok
+}
+
+// emit runs a template from the service's labels, or else the global one.
+func (e *emitter) emit(name string) conf.Fragment {
+	if !e.overrides(name) {
+		return e.run(name, e.set.Get(name), "")
+	}
+	info, _ := templates.Lookup(name)
+	return e.run(name, templates.FromLabel(info, e.service.Templates[name]), e.service.Label(name))
+}
+
+func (e *emitter) run(name string, template *templates.Template, label string) conf.Fragment {
+	origin := conf.Origin{Template: name, Label: label}
+	if e.service != nil {
+		origin.App = e.service.AppID
+	}
+	text, err := template.Execute(e.values)
+	switch {
+	case err != nil:
+	case template.Overridden():
+		err = e.inspect(text, origin)
+	default:
+		text = e.options.localise(name, text)
+	}
+	if err != nil {
+		e.fail(origin, err)
+		return conf.Fragment{Origin: origin}
+	}
+	return conf.Fragment{Text: conf.EditLines(text, conf.SplitLongACL), Origin: origin}
+}
+
+// fail blames the app for its own labels, and for lacking a value that a global template wants.
+func (e *emitter) fail(origin conf.Origin, err error) {
+	switch {
+	case origin.Label != "":
+		e.problems = append(e.problems, problem.Fail(origin.App, origin.Label, err.Error()))
+	case origin.App != "" && errors.Is(err, templates.ErrNoValue):
+		e.problems = append(e.problems, problem.Fail(origin.App, "HAPROXY_"+origin.Template, err.Error()))
+	case e.fault == nil:
+		e.fault = &TemplateError{origin.Template, err}
+	}
+}
+
+var backendName = regexp.MustCompile(`[A-Za-z0-9_.-]+_[0-9]+\b`)
+
+// inspect refuses text in a service's template that would reach other apps' sections.
+func (e *emitter) inspect(text string, origin conf.Origin) error {
+	for _, name := range backendName.FindAllString(text, -1) {
+		if !slices.Contains(e.mentions, name) && (e.service == nil || name != e.service.Backend()) {
+			e.mentions = append(e.mentions, name)
+		}
+	}
+	if origin.App == "" {
+		return nil
+	}
+	depth := 0
+	for line := range strings.Lines(text) {
+		switch keyword := firstWord(line); keyword {
+		case "global", "defaults":
+			return fmt.Errorf("a %s section would change other apps; put its lines in this app's frontend or backend", keyword)
+		case ".if":
+			depth++
+		case ".endif":
+			depth--
+		}
+		if depth < 0 {
+			break
+		}
+	}
+	if depth != 0 {
+		return errors.New("an unpaired .if or .endif would hide other apps; pair them within the template")
+	}
+	return nil
+}
+
+func firstWord(line string) string {
+	return append(conf.Words(line), "")[0]
+}
+
+// head runs a template that opens a section. An override with no section line
+// adds to the head that it hides; an empty one gives nothing, for no section.
+func (e *emitter) head(name string) []conf.Fragment {
+	stack := []func() conf.Fragment{
+		func() conf.Fragment { return e.emit(name) },
+		func() conf.Fragment { return e.run(name, e.stock.Get(name), "") },
+	}
+	if e.overrides(name) {
+		stack = slices.Insert(stack, 1, func() conf.Fragment { return e.run(name, e.set.Get(name), "") })
+	}
+	var fragments []conf.Fragment
+	for _, next := range stack {
+		f := next()
+		if f.Text == "" {
+			return nil
+		}
+		text, opens := sectionLineFirst(f.Text)
+		if fragments = slices.Insert(fragments, 0, conf.Fragment{Text: text, Origin: f.Origin}); opens {
+			break
+		}
+	}
+	return fragments
+}
+
+// sectionLineFirst moves directives that stand before the first section line,
+// where they would join the previous section, to just after it.
+func sectionLineFirst(text string) (string, bool) {
+	at, strays := 0, false
+	for line := range strings.Lines(text) {
+		if conf.OpensSection(line) {
+			if strays {
+				text = "\n" + line + text[:at] + text[at+len(line):]
+			}
+			return text, true
+		}
+		keyword := conf.Keyword(line)
+		at, strays = at+len(line), strays || keyword != "" && keyword[0] != '.'
+	}
+	return text, false
+}
+
+// sections groups fragments and translates the directives that HAProxy has removed.
+func (e *emitter) sections(fragments ...conf.Fragment) []*conf.Section {
+	sections := conf.Sections(fragments...)
+	for i, s := range sections {
+		var translations []conf.Translation
+		sections[i], translations = conf.Translate(s)
+		for _, t := range translations {
+			e.report(t)
+		}
+	}
+	return sections
+}
+
+func (e *emitter) report(t conf.Translation) {
+	removed := problem.Quote(t.Old) + " has been removed from HAProxy"
+	if t.Advice != "" {
+		e.fail(t.Origin, fmt.Errorf("%s and has no exact translation; use %s", removed, t.Advice))
+		return
+	}
+	message := removed + " and is read as `" + t.New + "`; write that instead"
+	if t.New == "" {
+		message = removed + " and is left out; delete it"
+	}
+	if t.Label == "" {
+		t.App, t.Label = "", "HAPROXY_"+t.Template
+	}
+	e.problems = append(e.problems, problem.Warn(t.App, t.Label, message))
+}
+
+// renameFrontend avoids a frontend and a backend of one name, which HAProxy refuses from 3.3 on.
+func (e *emitter) renameFrontend(sections []*conf.Section, name string) []*conf.Section {
+	for i, s := range sections {
+		if s.Kind == "frontend" && s.Name == name && e.options.Version.AtLeast(3, 3) {
+			sections[i] = s.Rename(name + "_in")
+		}
+	}
+	return sections
+}

@@ -1,0 +1,99 @@
+package haproxy
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"net/netip"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
+)
+
+// controlBackend leads from the stats port to the balancer.
+const controlBackend = "marathon_lb_control"
+
+// luaEndpoints maps the services of the original's Lua scripts to our routes.
+var luaEndpoints = map[string]string{
+	"lua.getpids":       "/_haproxy_getpids",
+	"lua.getconfig":     "/_haproxy_getconfig",
+	"lua.getvhostmap":   "/_haproxy_getvhostmap",
+	"lua.getappmap":     "/_haproxy_getappmap",
+	"lua.signalmlbhup":  "/_mlb_signal/hup",
+	"lua.signalmlbusr1": "/_mlb_signal/usr1",
+}
+
+func isOriginalScript(luaLoad []string) bool {
+	return len(luaLoad) > 1 &&
+		slices.Contains([]string{"getpids.lua", "getconfig.lua", "getmaps.lua", "signalmlb.lua"}, filepath.Base(luaLoad[1]))
+}
+
+// addEndpoints hands the balancer's routes to its socket.
+func (h *head) addEndpoints(socket string) {
+	h.edit("", replaceLua)
+	address := "unix@" + socket
+	if h.global("chroot")+h.global("user")+h.global("uid") != "" {
+		// Such a worker cannot open a socket file of ours.
+		name := "marathon-lb-" + shortHash(socket)
+		socket, address = "@"+name, "abns@"+name
+	}
+	h.places.ControlSocket = socket
+	if !slices.ContainsFunc(h.sections, func(s *conf.Section) bool { return s.Name == controlBackend }) {
+		h.sections = append(h.sections, conf.Sections(own("\nbackend "+controlBackend+"\n  mode http\n"+
+			"  http-request set-path %[var(txn.endpoint)] if { var(txn.endpoint) -m found }\n"+
+			conf.Directive("server control", conf.Quote(address))))...)
+	}
+}
+
+// replaceLua keeps the conditions of an old head's Lua rules, which may use paths of their own.
+func replaceLua(s *conf.Section) *conf.Section {
+	configIsOpen := false
+	edited := s.Edit(func(line string, _ conf.Origin) string {
+		words := conf.RawWords(line)
+		if len(words) < 3 || words[1] != "use-service" || luaEndpoints[words[2]] == "" {
+			return line
+		}
+		configIsOpen = configIsOpen || words[2] == "lua.getconfig" && len(words) <= 5
+		return conf.Directive(append([]string{"http-request set-var(txn.endpoint) str(" + luaEndpoints[words[2]] + ")"}, words[3:]...)...)
+	})
+	if edited == s {
+		return s
+	}
+	condition := "{ var(txn.endpoint) -m found }"
+	if configIsOpen { // our status tells no more than the config does
+		condition += " || { path /_mlb } || { path_beg /_mlb/ }"
+	}
+	return edited.Append(own(conf.Directive("use_backend", controlBackend, "if", condition)))
+}
+
+// guardStats refuses all but the allowed networks. HAProxy answers its
+// monitor-uri before any rule, so the health check stays open.
+func (h *head) guardStats(allowed []netip.Prefix) error {
+	if len(allowed) == 0 {
+		return nil
+	}
+	acl := []string{"acl marathon_lb_admin src"}
+	for _, network := range allowed {
+		acl = append(acl, network.String())
+	}
+	rules := conf.SplitLongACL(conf.Directive(acl...)) + "  http-request deny unless marathon_lb_admin\n"
+	guarded := false
+	h.edit("", func(s *conf.Section) *conf.Section {
+		if s.Kind != "listen" && s.Kind != "frontend" || s.Name != "stats" && !s.Has("stats") && !s.Has("use_backend", controlBackend) {
+			return s
+		}
+		guarded = true
+		return s.Prepend(rules)
+	})
+	if !guarded {
+		return errors.New("--admin-allow finds no stats listener to guard; name it `listen stats`, or drop the flag")
+	}
+	return nil
+}
+
+func shortHash(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return hex.EncodeToString(sum[:4])
+}

@@ -1,0 +1,217 @@
+package haproxy
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/problem"
+)
+
+// What the default head says, and the options replace.
+const (
+	stockAdminSocket   = "/var/run/haproxy/socket"
+	stockControlSocket = "/var/run/haproxy/marathon-lb.sock"
+	stockStateFile     = "/var/state/haproxy/global"
+)
+
+var headOrigin = conf.Origin{Template: "HEAD"}
+
+// A head is HAPROXY_HEAD, with what a current HAProxy and the balancer need of it.
+type head struct {
+	sections []*conf.Section
+	places   Places
+	problems []problem.Problem
+	mentions []string
+}
+
+func (r *Renderer) newHead() (*head, error) {
+	o := r.options
+	e := r.newEmitter(nil, o.Templates)
+	h := &head{sections: e.sections(e.head("HEAD")...)}
+	if e.fault != nil {
+		return nil, e.fault.err
+	}
+	h.problems, h.mentions = e.problems, e.mentions
+	for _, kind := range []string{"defaults", "global"} {
+		if h.find(kind) < 0 {
+			h.sections = slices.Insert(h.sections, h.find("global")+1, conf.Sections(conf.Fragment{Text: kind + "\n", Origin: headOrigin})...)
+		}
+	}
+	h.edit("", func(s *conf.Section) *conf.Section { return s.Edit(o.modernLine) })
+	h.addAdminSocket(cmp.Or(o.AdminSocket, stockAdminSocket))
+	h.addReloadSettings(o)
+	h.addEndpoints(cmp.Or(o.ControlSocket, stockControlSocket))
+	h.noteFolders()
+	return h, h.guardStats(o.AdminAllow)
+}
+
+// localise puts the options' addresses and paths into a default head.
+func (o Options) localise(name, text string) string {
+	swap := func(old, with string) {
+		if with != "" {
+			text = strings.Replace(text, " "+old, " "+conf.Quote(with), 1)
+		}
+	}
+	switch name {
+	case "HEAD":
+		swap("0.0.0.0:9090", o.StatsBind)
+		swap(stockAdminSocket, o.AdminSocket)
+		swap(stockStateFile, o.StateFile)
+		var options strings.Builder
+		for _, option := range o.DefaultOptions {
+			options.WriteString(conf.Directive("option", strings.Join(strings.Fields(option), " ")))
+		}
+		text = strings.Replace(text, "\nlisten stats", options.String()+"\nlisten stats", 1)
+	case "HTTP_FRONTEND_HEAD":
+		swap("*:80", o.HTTPBind)
+	case "HTTP_FRONTEND_APPID_HEAD":
+		swap("*:9091", o.AppIDBind)
+	case "HTTPS_FRONTEND_HEAD", "HTTPS_GROUPED_FRONTEND_HEAD":
+		swap("*:443", o.HTTPSBind)
+	}
+	return text
+}
+
+// modernLine drops or mends a line of the head that cannot work here.
+func (o Options) modernLine(line string, _ conf.Origin) string {
+	words := append(conf.RawWords(line), "", "")
+	switch first, second := words[0], words[1]; {
+	case first == "daemon", first == "debug",
+		first == "hard-stop-after" && o.HardStopAfter > 0,
+		first == "lua-load" && isOriginalScript(conf.Words(line)),
+		o.NoPrometheus && second == "use-service" && words[2] == "prometheus-exporter",
+		first == "log" && second == "/dev/log" && o.Log == LogNowhere:
+		return ""
+	case first == "log" && second == "/dev/log" && o.Log == LogToStdout:
+		if len(words) > 5 { // a second target for the same lines, from some level up
+			return ""
+		}
+		return conf.Directive("log stdout format raw", words[2])
+	case first == "stats" && second == "socket":
+		if i := slices.Index(words, "process"); i > 2 { // went with nbproc
+			return conf.Directive(slices.Delete(words[:len(words)-2], i, min(i+2, len(words)-2))...)
+		}
+	}
+	return line
+}
+
+func (h *head) find(kind string) int {
+	return slices.IndexFunc(h.sections, func(s *conf.Section) bool { return s.Kind == kind })
+}
+
+// edit changes each section of a kind, or every section if kind is empty.
+func (h *head) edit(kind string, change func(*conf.Section) *conf.Section) {
+	for i, s := range h.sections {
+		if kind == "" || s.Kind == kind {
+			h.sections[i] = change(s)
+		}
+	}
+}
+
+// globals returns the arguments of each global setting of a name.
+func (h *head) globals(keyword string) [][]string {
+	var all [][]string
+	for _, s := range h.sections {
+		if s.Kind == "global" {
+			all = slices.AppendSeq(all, s.Directives(keyword))
+		}
+	}
+	return all
+}
+
+// global returns the first argument of a global setting, or "".
+func (h *head) global(keyword string) string {
+	for _, args := range slices.Backward(h.globals(keyword)) {
+		if len(args) > 0 {
+			return args[0]
+		}
+	}
+	return ""
+}
+
+func (h *head) addGlobal(words ...string) {
+	i := h.find("global")
+	h.sections[i] = h.sections[i].Append(own(conf.Directive(words...)))
+}
+
+func own(text string) conf.Fragment { return conf.Fragment{Text: text, Origin: headOrigin} }
+
+// addAdminSocket leaves a head's own socket at its level, since others may be able to open it.
+func (h *head) addAdminSocket(path string) {
+	h.places.AdminSocket = path
+	for _, args := range h.globals("stats") {
+		if len(args) < 2 || args[0] != "socket" || strings.TrimPrefix(args[1], "unix@") != path {
+			continue
+		}
+		if i := slices.Index(args, "level"); i > 0 && i+1 < len(args) && args[i+1] == "admin" {
+			return
+		}
+		h.places.AdminSocket = path + "-admin"
+	}
+	h.addGlobal("stats socket", conf.Quote(h.places.AdminSocket), "mode 600 level admin expose-fd listeners")
+}
+
+// addReloadSettings adds what it takes for a reload to lose no request and no server state.
+func (h *head) addReloadSettings(o Options) {
+	if h.global("server-state-file") == "" {
+		h.addGlobal("server-state-file", conf.Quote(cmp.Or(o.StateFile, stockStateFile)))
+	}
+	if o.HardStopAfter > 0 {
+		h.addGlobal("hard-stop-after", strconv.FormatInt(max(1, o.HardStopAfter.Milliseconds()), 10)+"ms")
+	}
+	h.edit("defaults", func(s *conf.Section) *conf.Section {
+		if !s.Has("load-server-state-from-file") {
+			s = s.Append(own("  load-server-state-from-file global\n"))
+		}
+		if !s.Has("option", "idle-close-on-response") && !s.Has("no", "option", "idle-close-on-response") {
+			s = s.Append(own("  option idle-close-on-response\n"))
+		}
+		return s
+	})
+}
+
+func (h *head) noteFolders() {
+	paths := []string{h.places.ControlSocket, h.global("pidfile"), h.global("server-state-file")}
+	if file := paths[2]; !filepath.IsAbs(file) {
+		paths[2] = filepath.Join(h.global("server-state-base"), file)
+	}
+	for _, args := range h.globals("stats") {
+		if len(args) >= 2 && args[0] == "socket" {
+			paths = append(paths, strings.TrimPrefix(args[1], "unix@"))
+		}
+	}
+	for _, path := range paths {
+		if filepath.IsAbs(path) && !slices.Contains(h.places.Folders, filepath.Dir(path)) {
+			h.places.Folders = append(h.places.Folders, filepath.Dir(path))
+		}
+	}
+}
+
+// fitted returns the head for a number of services. Where its maxconn needs
+// more descriptors than HAProxy may open, HAProxy is left to choose one.
+func (h *head) fitted(limit, services int) ([]*conf.Section, []problem.Problem) {
+	// Each service takes a listener and a descriptor for each check. Counting
+	// tasks would be exact, and would make scaling an app a reason to reload.
+	const spare, perService = 256, 10
+	maxconn, err := strconv.Atoi(h.global("maxconn"))
+	if err != nil || limit == 0 || 2*maxconn+spare+perService*services <= limit {
+		return h.sections, nil
+	}
+	fitted := head{sections: slices.Clone(h.sections)}
+	fitted.edit("global", func(s *conf.Section) *conf.Section {
+		return s.Edit(func(line string, _ conf.Origin) string {
+			if keyword := conf.Keyword(line); keyword == "maxconn" || keyword == "ulimit-n" {
+				return ""
+			}
+			return line
+		})
+	})
+	return fitted.sections, []problem.Problem{problem.Warn("", "", fmt.Sprintf(
+		"the descriptor limit of %d is too low for maxconn %d, so HAProxy takes a maxconn that fits, under %d; raise it with ulimit -n or LimitNOFILE",
+		limit, maxconn, limit/2))}
+}

@@ -1,0 +1,163 @@
+package haproxy
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
+)
+
+// A source is where a frontend reads the name that a client asks for.
+type source int
+
+const (
+	byHost source = iota
+	bySNI
+)
+
+func (o Options) httpsSource() source {
+	if o.RouteHTTPSByHost {
+		return byHost
+	}
+	return bySNI
+}
+
+var (
+	wildcardHost = regexp.MustCompile(`^\*\.[a-z0-9_][a-z0-9_.-]*(:[0-9]+)?$`)
+	hostWithPort = regexp.MustCompile(`^([a-z0-9_][a-z0-9_.-]*):([0-9]+)$`)
+)
+
+func isWildcard(host string) bool {
+	return strings.HasPrefix(host, "*") && wildcardHost.MatchString(host)
+}
+
+// needsRule holds for the vhosts that a map lookup cannot find.
+func needsRule(host string) bool { return isWildcard(host) || strings.HasPrefix(host, "[") }
+
+// claimedPorts holds, for a host, the ports that some vhost names it with.
+// Every other port in a Host header is ignored.
+type claimedPorts map[string][]string
+
+func (c claimedPorts) add(vhost string) {
+	if !strings.Contains(vhost, ":") {
+		return
+	}
+	if m := hostWithPort.FindStringSubmatch(vhost); m != nil && !slices.Contains(c[m[1]], m[2]) {
+		c[m[1]] = append(c[m[1]], m[2])
+	}
+}
+
+// stripPort returns converters that turn a Host header into a key of the vhost map.
+func (c claimedPorts) stripPort() string {
+	if len(c) == 0 {
+		return "field(1,:)"
+	}
+	var converters strings.Builder
+	for _, host := range slices.Sorted(maps.Keys(c)) {
+		for _, port := range c[host] { // hide the colon from field
+			fmt.Fprintf(&converters, "regsub(^%s:%s$,%s@%s),", regexp.QuoteMeta(host), port, host, port)
+		}
+	}
+	return converters.String() + "field(1,:),regsub(@,:)"
+}
+
+// test returns a condition that holds for requests to a vhost.
+func (s source) test(vhost string, claimed claimedPorts) string {
+	fetch := "hdr(host),field(1,:) -i"
+	switch {
+	case s == bySNI && isWildcard(vhost):
+		fetch = "ssl_fc_sni -i"
+	case s == bySNI:
+		fetch = "ssl_fc_sni"
+	case strings.HasSuffix(vhost, "]"):
+		fetch = "hdr(host),regsub(:[0-9]+$,) -i"
+	case strings.Contains(vhost, ":"):
+		fetch = "hdr(host) -i"
+	case len(claimed[vhost]) > 0:
+		fetch = "hdr(host),regsub(:" + strings.Join(claimed[vhost], "$,_),regsub(:") + "$,_),field(1,:) -i"
+	}
+	if isWildcard(vhost) {
+		return fetch + " -m end " + vhost[1:]
+	}
+	return fetch + " " + conf.Escape(vhost, conf.Bare)
+}
+
+// match is like test, but a wildcard holds only where wildcardRules has chosen it.
+func (s source) match(vhost string, claimed claimedPorts) string {
+	if isWildcard(vhost) {
+		return "var(txn.vhost) -m str " + vhost
+	}
+	return s.test(vhost, claimed)
+}
+
+// wildcardRules chooses the wildcard for a request: the longest that fits, and
+// none where an exact vhost does. The order of routing rules could not do that,
+// since HAProxy runs every auth and redirect rule before the first of them.
+func (s source) wildcardRules(entries []*entry, claimed claimedPorts) []conf.Fragment {
+	type vhost struct {
+		name string
+		*entry
+	}
+	var wildcards, exact []vhost
+	for _, en := range entries {
+		for _, name := range en.service.VHosts {
+			if isWildcard(name) {
+				wildcards = append(wildcards, vhost{name, en})
+			}
+		}
+	}
+	if len(wildcards) == 0 {
+		return nil
+	}
+	for _, en := range entries {
+		for _, name := range en.service.VHosts {
+			if !isWildcard(name) && slices.ContainsFunc(wildcards, func(w vhost) bool { return covers(w.name, name) }) {
+				exact = append(exact, vhost{name, en})
+			}
+		}
+	}
+	slices.SortStableFunc(wildcards, func(a, b vhost) int { return cmp.Compare(len(a.name), len(b.name)) })
+	var fragments []conf.Fragment
+	for i, v := range slices.Concat(wildcards, exact) {
+		action := "unset-var(txn.vhost)"
+		if isWildcard(v.name) {
+			action = "set-var(txn.vhost) str(" + v.name + ")"
+		}
+		text, condition := "", "{ "+s.test(v.name, claimed)+" }"
+		if len(v.service.Path) > 0 {
+			acl := fmt.Sprintf("marathon_lb_path_%d", i)
+			text, condition = conf.SplitLongACL("  acl "+acl+" path_beg"+joined(" ", v.service.Path)+"\n"), condition+" "+acl
+		}
+		if !isWildcard(v.name) { // spares the test for requests that no wildcard took
+			condition = "{ var(txn.vhost) -m found } " + condition
+		}
+		text += conf.Directive("http-request", action, "if", condition)
+		fragments = append(fragments, conf.Fragment{Text: text, Origin: conf.Origin{App: v.service.AppID}})
+	}
+	return fragments
+}
+
+// covers reports whether a wildcard's domain holds a host, whatever their ports.
+func covers(wildcard, host string) bool {
+	wildcard, _, _ = strings.Cut(wildcard, ":")
+	host, _, _ = strings.Cut(host, ":")
+	return strings.HasSuffix(host, wildcard[1:])
+}
+
+// hostRegex returns a regex without groups for any of the vhosts.
+func hostRegex(vhosts []string) string {
+	if len(vhosts) == 0 {
+		return "(?!)" // matches nothing
+	}
+	patterns := make([]string, len(vhosts))
+	for i, host := range vhosts {
+		if patterns[i] = regexp.QuoteMeta(host); isWildcard(host) {
+			patterns[i] = "[^/]+" + regexp.QuoteMeta(host[1:])
+		}
+	}
+	return "(?:" + strings.Join(patterns, "|") + ")"
+}

@@ -1,0 +1,186 @@
+package haproxy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/problem"
+)
+
+// An Alert is one of HAProxy's reasons to refuse a config.
+type Alert struct {
+	// Line and Also are the lines that it names, or 0.
+	Line, Also int
+	Text       string
+}
+
+// A Validator returns no alert for a config that HAProxy accepts. An error means
+// that it reached no verdict.
+type Validator func(context.Context, *conf.Document) ([]Alert, error)
+
+// A Refusal is an app that HAProxy does not accept.
+type Refusal struct {
+	App     *App
+	Problem problem.Problem
+}
+
+// Isolate finds the apps to blame for the alerts that the config drew, so that
+// it is valid without them. If a global template is to blame instead, the error
+// is a *TemplateError.
+func (c *Config) Isolate(ctx context.Context, validate Validator, alerts []Alert) ([]Refusal, error) {
+	s := &search{Config: c, ctx: ctx, validate: validate}
+	if bare, err := s.try(); err != nil {
+		return nil, err
+	} else if bare.failed() {
+		return nil, bare.templateError()
+	}
+	rest := slices.DeleteFunc(slices.Clone(c.apps), func(app *App) bool { return !app.Served() })
+	for last := (trial{c.Document, alerts}); last.failed(); {
+		found := len(s.refusals)
+		err := s.blameByLine(last, rest)
+		if err == nil && len(s.refusals) == found {
+			_, err = s.addBack(nil, byTrust(rest))
+		}
+		if err == nil && len(s.refusals) == found {
+			err = errors.New("HAProxy refused a config and then accepted it")
+		}
+		if err != nil {
+			return nil, err
+		}
+		rest = slices.DeleteFunc(rest, s.refused)
+		if last, err = s.try(rest...); err != nil {
+			return nil, err
+		}
+	}
+	return s.refusals, nil
+}
+
+type search struct {
+	*Config
+	ctx      context.Context
+	validate Validator
+	refusals []Refusal
+}
+
+// A trial is a document with the validator's verdict.
+type trial struct {
+	doc    *conf.Document
+	alerts []Alert
+}
+
+func (t trial) failed() bool { return len(t.alerts) > 0 }
+
+func (s *search) refused(app *App) bool {
+	return slices.ContainsFunc(s.refusals, func(r Refusal) bool { return r.App == app })
+}
+
+// try validates a config that serves only the given apps.
+func (s *search) try(served ...*App) (trial, error) { return s.tryWith(served, nil, nil) }
+
+// tryWith is like try, with a substitute in the place of one app.
+func (s *search) tryWith(served []*App, original, substitute *App) (trial, error) {
+	in := make(map[*App]bool, len(served))
+	for _, app := range served {
+		in[app] = true
+	}
+	apps := make([]*App, len(s.apps))
+	for i, app := range s.apps {
+		if apps[i] = app; app == original {
+			apps[i] = substitute
+		} else if !in[app] {
+			apps[i] = app.Withheld()
+		}
+	}
+	doc := s.renderer.layOut(apps, s.machine).Document
+	alerts, err := s.validate(s.ctx, doc)
+	return trial{doc, alerts}, err
+}
+
+// blameByLine refuses each app that owns a line in an alert and also fails by
+// itself. HAProxy can name the good one of two lines that clash.
+func (s *search) blameByLine(t trial, apps []*App) error {
+	suspects := map[string]bool{}
+	for _, alert := range t.alerts {
+		for _, origin := range t.origins(alert) {
+			suspects[origin.App] = true
+		}
+	}
+	for _, app := range apps {
+		if !suspects[app.id()] {
+			continue
+		}
+		alone, err := s.try(app)
+		if err == nil && alone.failed() {
+			err = s.blame(app, nil, alone)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// byTrust orders apps so that, of two that clash, the one that supplies config
+// text or has changed last is added back later, and gets the blame.
+func byTrust(apps []*App) []*App {
+	texts := func(app *App) (n int) {
+		for _, s := range app.services {
+			n += len(s.Templates)
+		}
+		return min(n, 1)
+	}
+	return slices.SortedStableFunc(slices.Values(apps), func(a, b *App) int {
+		return cmp.Or(cmp.Compare(texts(a), texts(b)), a.configuredAt().Compare(b.configuredAt()))
+	})
+}
+
+// addBack adds candidates to the good apps, in halves and finally one by one.
+func (s *search) addBack(good, candidates []*App) ([]*App, error) {
+	together := slices.Concat(good, candidates)
+	t, err := s.try(together...)
+	switch {
+	case err != nil || !t.failed() || len(candidates) == 0:
+		return together, err
+	case len(candidates) == 1:
+		return good, s.blame(candidates[0], good, t)
+	}
+	half := len(candidates) / 2
+	if good, err = s.addBack(good, candidates[:half]); err != nil {
+		return nil, err
+	}
+	return s.addBack(good, candidates[half:])
+}
+
+// blame refuses an app that fails beside good ones, unless it passes once our
+// default templates stand in for the global overrides.
+func (s *search) blame(app *App, good []*App, t trial) error {
+	if app.usesGlobalOverride() {
+		stock, err := s.tryWith(good, app, s.renderer.renderApp(app.services, nil, s.renderer.stock))
+		if err != nil {
+			return err
+		}
+		if !stock.failed() {
+			return t.templateError()
+		}
+	}
+	s.refusals = append(s.refusals, Refusal{app, t.problemOf(app)})
+	return nil
+}
+
+func (a *App) usesGlobalOverride() bool {
+	for _, p := range a.parts {
+		fragments := slices.Concat(p.rules.http, p.rules.https, []conf.Fragment{p.rules.appID})
+		for _, section := range slices.Concat(p.userlist, p.frontend, p.backend) {
+			fragments = append(fragments, section.Fragments...)
+		}
+		if slices.ContainsFunc(fragments, func(f conf.Fragment) bool {
+			return f.Label == "" && f.Template != "" && p.templates.Get(f.Template).Overridden()
+		}) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,212 @@
+package haproxy
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/problem"
+	"github.com/marathonlb/marathon-lb/labels"
+)
+
+// A layout makes the decisions across apps, and orders the sections.
+type layout struct {
+	*Config
+	options Options
+	// global runs the templates that belong to no app.
+	global *emitter
+	// placed holds the served services by app id and port, and routed those
+	// with a vhost by the order of their rules.
+	placed, routed []*placement
+	claimed        claimedPorts
+	certList       string
+}
+
+// A placement is a service with what the layout decided for it.
+type placement struct {
+	part
+	// rules hides the entry's, which neighbours can change.
+	rules    *rules
+	unbound  bool
+	firstApp bool // the service that the app-id frontend leads to
+}
+
+func (r *Renderer) layOut(apps []*App, machine Machine) *Config {
+	l := &layout{
+		Config:  &Config{renderer: r, apps: apps, machine: machine, backendAt: make(map[*entry]int, len(apps))},
+		options: r.options, global: r.newEmitter(nil, r.options.Templates), claimed: claimedPorts{},
+	}
+	l.place()
+	l.meetNeighbours()
+	head, problems := r.head.fitted(r.options.DescriptorLimit, len(l.placed))
+	shared := l.sharedFrontends()
+	l.settleBinds(slices.Concat(head, shared))
+	l.reportShadows()
+
+	sections := append(make([]*conf.Section, 0, len(head)+len(shared)+2*len(l.placed)), head...)
+	for _, p := range l.placed {
+		sections = append(sections, p.bound(p.userlist)...)
+	}
+	sections = append(sections, shared...)
+	for _, p := range l.placed {
+		sections = append(sections, p.bound(p.frontend)...)
+	}
+	for _, p := range l.placed {
+		l.backendAt[p.entry] = len(sections)
+		sections = append(append(sections, p.bound(p.backend)...), p.bound(p.rules.sections)...)
+	}
+	l.Document = &conf.Document{Sections: append(sections, l.stubs()...), Maps: l.maps()}
+	l.Problems = slices.Concat(l.Problems, problems, r.head.problems, l.global.problems)
+	l.Fault = cmp.Or(l.global.fault, l.Fault)
+	l.listRoutes()
+	return l.Config
+}
+
+// bound leaves out the sections that listen, if the service lost its address.
+func (p *placement) bound(sections []*conf.Section) []*conf.Section {
+	if !p.unbound {
+		return sections
+	}
+	return slices.DeleteFunc(slices.Clone(sections), func(s *conf.Section) bool { return len(s.Binds()) > 0 })
+}
+
+// place lists the services to serve.
+func (l *layout) place() {
+	// A global template repeats its problems for every app, each with that app's values.
+	seen := map[string]bool{}
+	for _, app := range l.apps {
+		l.Fault = cmp.Or(l.Fault, app.fault)
+		for _, p := range app.Problems {
+			if key := p.Label + " " + conf.Keyword(p.Message); p.App == "" && !seen[key] {
+				seen[key], l.Problems = true, append(l.Problems, p)
+			}
+		}
+		for _, p := range app.parts {
+			l.placed = append(l.placed, &placement{part: p, rules: &p.entry.rules})
+		}
+	}
+	l.settleNames()
+	previous := ""
+	for _, p := range l.placed {
+		if p.service.Mode == labels.HTTP && p.service.AppID != previous && (!p.backendless || p.rules.appID.Text != "") {
+			p.firstApp, previous = true, p.service.AppID
+		}
+		if len(p.service.VHosts) > 0 && !l.options.NoSharedFrontends {
+			l.routed = append(l.routed, p)
+		}
+	}
+	slices.SortStableFunc(l.routed, func(a, b *placement) int { return cmp.Compare(b.service.Weight, a.service.Weight) })
+}
+
+// meetNeighbours renders again the few rules that other apps bear on.
+func (l *layout) meetNeighbours() {
+	for _, p := range l.routed {
+		for _, host := range p.service.VHosts {
+			l.claimed.add(host)
+		}
+	}
+	owners := make(map[string]string, 2*len(l.placed))
+	taken := func(acl, app string) bool {
+		owners[acl] = cmp.Or(owners[acl], app)
+		return owners[acl] != app
+	}
+	for _, p := range l.placed {
+		s, near := p.service, neighbours{}
+		// Cleaning gives /a.b and /a/b one name, and ACLs of one name add up.
+		if p.rules.appID.Text != "" && taken(labels.Clean(s.AppID), s.AppID) ||
+			p.rules.http != nil && taken(" "+hostACLName(s), s.AppID) {
+			near.suffix = "_" + shortHash(s.AppID)
+		}
+		if slices.ContainsFunc(s.VHosts, func(host string) bool { return l.claimed[host] != nil }) {
+			near.claimed = l.claimed
+		}
+		if near.suffix != "" || near.claimed != nil {
+			rules := l.renderer.newEmitter(s, p.templates).rules(p.entry, near)
+			p.rules = &rules
+		}
+	}
+}
+
+// stubs keeps a template valid while a backend that it names is not served.
+func (l *layout) stubs() []*conf.Section {
+	wanted := map[string]bool{}
+	mention := func(names []string) {
+		for _, name := range names {
+			wanted[name] = true
+		}
+	}
+	mention(l.renderer.head.mentions)
+	mention(l.global.mentions)
+	for _, p := range l.placed {
+		mention(p.mentions)
+	}
+	for _, p := range l.placed {
+		delete(wanted, p.name)
+	}
+	var sections []*conf.Section
+	for _, app := range l.apps {
+		if len(wanted) == 0 {
+			break
+		}
+		for _, s := range app.knownBackends() {
+			if wanted[s.name] {
+				delete(wanted, s.name)
+				sections = append(sections, conf.Sections(conf.Fragment{
+					Text: "\nbackend " + s.name + "\n  mode " + s.mode + "\n", Origin: conf.Origin{App: s.app}})...)
+			}
+		}
+	}
+	return sections
+}
+
+// maps lists vhosts in the order of their weights, since the first of two equal keys wins.
+func (l *layout) maps() []conf.Map {
+	var vhosts, apps strings.Builder
+	for _, p := range l.routed {
+		for i, host := range p.service.VHosts {
+			if p.rules.mapped && !slices.Contains(p.service.VHosts[:i], host) {
+				vhosts.WriteString(host + " " + p.name + "\n")
+			}
+		}
+	}
+	for _, p := range l.placed {
+		if p.firstApp && p.rules.appMapped {
+			apps.WriteString(strings.ToLower(p.service.AppID) + " " + p.name + "\n")
+		}
+	}
+	return []conf.Map{{Name: VHostMap, Text: vhosts.String()}, {Name: AppMap, Text: apps.String()}, {Name: CertList, Text: l.certList}}
+}
+
+// mapWeight is the place of the map rule among the routing rules, where it goes first among equals.
+const mapWeight = -1
+
+// precedence orders services as their vhosts are tried.
+func precedence(a, b *placement) int {
+	rank := func(p *placement) (weight, first int) {
+		if p.rules.mapped {
+			return mapWeight, 1
+		}
+		return p.service.Weight, 0
+	}
+	aWeight, aFirst := rank(a)
+	bWeight, bFirst := rank(b)
+	return cmp.Or(cmp.Compare(bWeight, aWeight), cmp.Compare(bFirst, aFirst), cmp.Compare(b.service.Weight, a.service.Weight))
+}
+
+func (l *layout) listRoutes() {
+	l.Routes = make([]Route, len(l.placed))
+	for i, p := range slices.SortedStableFunc(slices.Values(l.placed), precedence) {
+		l.Routes[i] = Route{
+			Backend: p.name, AppID: p.service.AppID, Index: p.service.Index, ByAppID: p.firstApp,
+			ByVHost: len(p.service.VHosts) > 0 && !l.options.NoSharedFrontends, Mapped: p.rules.mapped, Custom: p.rules.custom,
+		}
+		if !p.unbound {
+			l.Routes[i].Binds = p.binds
+		}
+	}
+}
+
+func (l *layout) warn(s *labels.MarathonService, label, message string) {
+	l.Problems = append(l.Problems, problem.Warn(s.AppID, s.Label(label), message))
+}

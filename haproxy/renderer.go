@@ -1,0 +1,95 @@
+// Package haproxy renders services as an HAProxy config with its maps, and finds
+// the apps that a validator refuses. It touches no clock, disk or network.
+package haproxy
+
+import (
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/templates"
+)
+
+// The files that lie beside the config.
+const (
+	VHostMap = "domain2backend.map"
+	AppMap   = "app2backend.map"
+	CertList = "marathon-lb.crt-list"
+)
+
+// Options are the settings that stay the same while the balancer runs. An empty
+// address or path keeps that of the default templates.
+type Options struct {
+	Templates *templates.Set
+	Version   conf.Version
+	// Dir is the folder of the config and its maps.
+	Dir string
+
+	Maps              bool
+	NoSharedFrontends bool
+	GroupByVHost      bool
+	RouteHTTPSByHost  bool
+	KeepEmptyBackends bool
+	StrictAuth        bool
+
+	HTTPBind, HTTPSBind, AppIDBind, StatsBind string
+
+	// DefaultOptions each become an `option` line of the default head.
+	DefaultOptions []string
+	AdminSocket    string
+	// ControlSocket is where the balancer answers on behalf of the stats port.
+	ControlSocket string
+	StateFile     string
+	Log           LogTarget
+	NoPrometheus  bool
+	HardStopAfter time.Duration
+	AdminAllow    []netip.Prefix
+	// DescriptorLimit is the most files that HAProxy may open, or 0 if not known.
+	DescriptorLimit int
+}
+
+// LogTarget says what becomes of the head's `log /dev/log` lines.
+type LogTarget int
+
+// The places for HAProxy's log.
+const (
+	LogToSyslog LogTarget = iota
+	LogToStdout
+	LogNowhere
+)
+
+// A Renderer turns services into config. It is safe for concurrent use.
+type Renderer struct {
+	options Options
+	head    *head
+	// stock renders apps with no global override, to tell their faults from a template's.
+	stock *templates.Set
+}
+
+// NewRenderer prepares the head of the config. It fails if that cannot be used.
+func NewRenderer(options Options) (*Renderer, error) {
+	r := &Renderer{options: options, stock: templates.Defaults()}
+	if options.Templates == nil {
+		r.options.Templates = r.stock
+	}
+	var err error
+	if r.head, err = r.newHead(); err != nil {
+		return nil, fmt.Errorf("HAPROXY_HEAD: %w", err)
+	}
+	return r, nil
+}
+
+// Places are the paths outside the config that the head uses.
+type Places struct {
+	// AdminSocket takes the balancer's commands.
+	AdminSocket string
+	// ControlSocket is where HAProxy expects the balancer; with a leading @ it is abstract.
+	ControlSocket string
+	// Folders must exist before HAProxy starts.
+	Folders []string
+}
+
+// Places returns the sockets and folders of the head. They differ from those in
+// the options where a custom head is in the way.
+func (r *Renderer) Places() Places { return r.head.places }
