@@ -12,8 +12,14 @@ import (
 type Machine struct {
 	// Certs are the files and folders of the shared HTTPS frontend.
 	Certs []string
-	// Busy are the addresses that other programs listen on.
-	Busy []netip.AddrPort
+	Busy  []BusyPort
+}
+
+// A BusyPort is an address that HAProxy cannot listen on.
+type BusyPort struct {
+	Addr netip.AddrPort
+	// Why completes "the port …", as in "is in use by another program".
+	Why string
 }
 
 // A Config is all apps rendered together. It is never changed once made.

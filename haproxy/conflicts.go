@@ -36,32 +36,30 @@ func (l *layout) settleNames() {
 // settleBinds gives each address to one frontend. HAProxy would start them all,
 // and split the connections between them at random.
 func (l *layout) settleBinds(shared []*conf.Section) {
-	type holder struct {
-		addr netip.AddrPort
-		name string
-	}
-	holders := make(map[uint16][]holder, len(l.placed))
-	hold := func(name string, binds []netip.AddrPort) {
+	taken := make(map[uint16][]BusyPort, len(l.placed))
+	take := func(by string, binds []netip.AddrPort) {
 		for _, addr := range binds {
-			holders[addr.Port()] = append(holders[addr.Port()], holder{addr, name})
+			taken[addr.Port()] = append(taken[addr.Port()], BusyPort{addr, "is in use by " + by})
 		}
 	}
 	for _, s := range shared {
-		hold("the balancer's own "+s.Name, s.Binds())
+		take("the balancer's own "+s.Name, s.Binds())
 	}
-	hold("another program", l.machine.Busy)
+	for _, busy := range l.machine.Busy {
+		taken[busy.Addr.Port()] = append(taken[busy.Addr.Port()], busy)
+	}
 	for _, p := range l.bySeniority() {
 		for _, addr := range p.binds {
-			held := holders[addr.Port()]
-			if i := slices.IndexFunc(held, func(h holder) bool { return conf.Overlap(h.addr, addr) }); i >= 0 && !p.unbound {
+			onPort := taken[addr.Port()]
+			if i := slices.IndexFunc(onPort, func(b BusyPort) bool { return conf.Overlap(b.Addr, addr) }); i >= 0 && !p.unbound {
 				p.unbound = true
 				l.warn(p.service, "PORT", fmt.Sprintf(
-					"port %d is in use by %s, so this service has no frontend of its own until that is free; choose another port",
-					addr.Port(), held[i].name))
+					"port %d %s, so for now this service has no frontend of its own; choose another port or address",
+					addr.Port(), onPort[i].Why))
 			}
 		}
 		if !p.unbound {
-			hold(p.service.AppID, p.binds)
+			take(p.service.AppID, p.binds)
 		}
 	}
 }

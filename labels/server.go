@@ -47,7 +47,7 @@ func servers(tasks []Task, index, checkIndex int) []Server {
 	list := make([]Server, 0, len(tasks))
 	for _, task := range tasks {
 		port := task.port(index)
-		if task.Out != "" || !task.Addr.IsValid() || port == 0 {
+		if task.Why() != "" || port == 0 {
 			continue
 		}
 		addr := netip.AddrPortFrom(task.Addr, uint16(port))

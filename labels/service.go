@@ -22,10 +22,18 @@ type Task struct {
 	marathon.Task
 	// Addr is the address to dial.
 	Addr netip.Addr
-	// Out says why the task is not served, and is empty if it is.
+	// Out says why the task's state or checks keep it out, and is empty if they do not.
 	Out string
 	// Draining is set for a task that finishes its requests and gets no new ones.
 	Draining bool
+}
+
+// Why says why the task is not served, and is empty if it is.
+func (t Task) Why() string {
+	if t.Out == "" && !t.Addr.IsValid() {
+		return "the name of its agent has not been resolved"
+	}
+	return t.Out
 }
 
 // Mode is how HAProxy treats a service's traffic.

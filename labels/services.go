@@ -148,10 +148,13 @@ func newDraft(app *marathon.App, index int, o Options) *draft {
 	d := &draft{app: app, checkIndex: -1, MarathonService: MarathonService{
 		AppID: app.ID, ConfiguredAt: app.ConfiguredAt, Index: index, BindAddr: o.BindAddr,
 	}}
-	if port := app.Ports[index]; app.Pod && port.UDP {
+	switch port := app.Ports[index]; {
+	case app.Pod && port.UDP:
 		return d
-	} else if isPort(port.Service) {
+	case isPort(port.Service):
 		d.Port = port.Service
+	case app.IPPerTask && !app.Pod: // it was assigned none
+		return d
 	}
 	d.readTemplates(o)
 	var inUse []label

@@ -1,0 +1,94 @@
+package conf
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Changes describes how one document differs from another, for a log: at most
+// a number of lines, each marked + or - and without secrets. old may be nil.
+func Changes(old, next *Document, most int) []string {
+	if old == nil {
+		old = &Document{}
+	}
+	var (
+		lines []string
+		count int
+	)
+	note := func(place, a, b string) {
+		if count > 100*most { // enough to say "many"
+			return
+		}
+		for _, side := range [][3]string{{"-", a, b}, {"+", b, a}} {
+			for _, line := range linesOnlyIn(side[1], side[2]) {
+				if count++; count <= most {
+					lines = append(lines, fmt.Sprintf("%s %s: %s", side[0], place, Redact(line)))
+				}
+			}
+		}
+	}
+	pairUp(old.Sections, next.Sections, func(a, b *Section) {
+		place := a
+		if a == nil {
+			place = b
+		}
+		note(strings.TrimSpace(place.Kind+" "+place.Name), a.text(), b.text())
+	})
+	for _, m := range next.Maps {
+		before := ""
+		for _, o := range old.Maps {
+			if o.Name == m.Name {
+				before = o.Text
+			}
+		}
+		note(m.Name, before, m.Text)
+	}
+	if count > most {
+		lines = append(lines, "… and more")
+	}
+	return lines
+}
+
+// pairUp calls differ with the sections of each name that are not shared. One of the two may be nil.
+func pairUp(old, next []*Section, differ func(a, b *Section)) {
+	before := make(map[[2]string]*Section, len(old))
+	for _, s := range old {
+		before[[2]string{s.Kind, s.Name}] = s
+	}
+	for _, s := range next {
+		key := [2]string{s.Kind, s.Name}
+		if before[key] != s {
+			differ(before[key], s)
+		}
+		delete(before, key)
+	}
+	for _, s := range old {
+		if before[[2]string{s.Kind, s.Name}] == s {
+			differ(s, nil)
+		}
+	}
+}
+
+func (s *Section) text() string {
+	if s == nil {
+		return ""
+	}
+	return string((&Document{Sections: []*Section{s}}).Bytes())
+}
+
+func linesOnlyIn(text, other string) (lines []string) {
+	if text == other {
+		return nil
+	}
+	others := map[string]int{}
+	for line := range strings.Lines(other) {
+		others[strings.TrimSpace(line)]++
+	}
+	for line := range strings.Lines(text) {
+		line = strings.TrimSpace(line)
+		if others[line]--; others[line] < 0 && line != "" && !OpensSection(line) {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}

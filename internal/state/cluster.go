@@ -1,0 +1,286 @@
+// Package state holds what the balancer knows of the cluster: the apps, which of
+// their tasks may be served, and the agents' addresses. One goroutine owns a
+// Cluster; the apps that it hands out are never changed afterwards.
+package state
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/marathonlb/marathon-lb/labels"
+	"github.com/marathonlb/marathon-lb/marathon"
+)
+
+// Options say how tasks are admitted.
+type Options struct {
+	// HealthCheck serves only the tasks that Marathon calls healthy.
+	HealthCheck     bool
+	IgnoreReadiness bool
+	// CacheCapacity bounds what is remembered of tasks and agents that are no longer listed.
+	CacheCapacity int
+	// Wanted tells by its labels whether we may serve an app. No lookup or poll is made for others.
+	Wanted func(labels map[string]string) bool
+	// LastAddress returns an agent's address from before a restart. It may be nil.
+	LastAddress func(host string) netip.Addr
+}
+
+// A Stamp orders what we learn. Take one when a request starts: its answer
+// is at least that new, and loses to anything with a later stamp.
+type Stamp uint64
+
+// A Kind is apps or pods, which Marathon lists apart.
+type Kind int
+
+// The two lists.
+const (
+	Apps Kind = iota
+	Pods
+)
+
+// A Cluster is the apps and pods of one Marathon.
+type Cluster struct {
+	options Options
+	clock   Stamp
+	records map[string]*record
+	lists   [2]list
+	// kills holds, by app, the deaths that no later fetch has confirmed or denied.
+	kills map[string][]kill
+	// verdicts holds the health of tasks that left the list. Those of listed tasks are in their records.
+	verdicts  *lru.Cache[string, marathon.Verdict]
+	addresses *addresses
+}
+
+type list struct {
+	stamp Stamp
+	order []*record
+}
+
+type record struct {
+	id    string
+	kind  Kind
+	stamp Stamp
+	// app is nil for an app that an event has deleted.
+	app *labels.App
+	// marks belong to app.Tasks, by index.
+	marks  []mark
+	wanted bool
+	// cold is set from the first list until any task of the app has a health result.
+	cold bool
+	poll time.Duration
+}
+
+type kill struct {
+	id    string
+	stamp Stamp
+}
+
+// New returns a cluster of which nothing is known yet.
+func New(options Options) *Cluster {
+	capacity := max(options.CacheCapacity, 1)
+	verdicts, _ := lru.New[string, marathon.Verdict](capacity) // fails only for a size below 1
+	return &Cluster{
+		options: options, records: map[string]*record{}, kills: map[string][]kill{},
+		verdicts: verdicts, addresses: newAddresses(capacity, options.LastAddress),
+	}
+}
+
+// Stamp returns a stamp later than all before it.
+func (c *Cluster) Stamp() Stamp {
+	c.clock++
+	return c.clock
+}
+
+// SetList takes in Marathon's whole list of apps or of pods.
+func (c *Cluster) SetList(kind Kind, stamp Stamp, apps []marathon.App, now time.Time) {
+	previous := c.lists[kind]
+	if stamp < previous.stamp {
+		return
+	}
+	next := list{stamp: stamp, order: make([]*record, 0, len(apps))}
+	listed := make(map[*record]bool, len(apps))
+	for i := range apps {
+		r := c.record(kind, apps[i].ID)
+		if r.stamp < stamp {
+			r.kind, r.cold = kind, r.cold || previous.stamp == 0
+			c.update(r, stamp, &apps[i], previous.stamp == 0, now)
+		}
+		if r.kind == kind && !listed[r] {
+			listed[r], next.order = true, append(next.order, r)
+		}
+	}
+	for _, r := range previous.order {
+		switch {
+		case listed[r] || r.kind != kind:
+		case r.stamp > stamp:
+			next.order = append(next.order, r)
+		default:
+			c.forgetTasks(r)
+			delete(c.records, r.id)
+		}
+	}
+	c.lists[kind] = next
+	if kind == Apps {
+		c.addresses.listedAt = now
+		maps.DeleteFunc(c.kills, func(id string, kills []kill) bool {
+			return c.records[id] == nil && kills[len(kills)-1].stamp < stamp
+		})
+	}
+}
+
+func (c *Cluster) record(kind Kind, id string) *record {
+	if c.records[id] == nil {
+		c.records[id] = &record{id: id, kind: kind}
+	}
+	return c.records[id]
+}
+
+// listed returns an app's record, which joins the end of the list if it is new.
+func (c *Cluster) listed(id string) *record {
+	if c.records[id] == nil {
+		c.lists[Apps].order = append(c.lists[Apps].order, c.record(Apps, id))
+	}
+	return c.records[id]
+}
+
+// SetApp takes in one app, and reports whether that changed anything. Before
+// the first list it does nothing.
+func (c *Cluster) SetApp(stamp Stamp, app marathon.App, now time.Time) bool {
+	if !c.Listed(Apps) || stamp < c.lists[Apps].stamp {
+		return false
+	}
+	r := c.listed(app.ID)
+	before := r.app
+	if r.stamp < stamp && r.kind == Apps {
+		c.update(r, stamp, &app, false, now)
+	}
+	return r.app != before
+}
+
+// Delete removes an app or pod, until a fetch that starts later lists it.
+func (c *Cluster) Delete(id string) {
+	r := c.listed(id)
+	c.forgetTasks(r)
+	r.app, r.marks, r.poll, r.stamp = nil, nil, 0, c.Stamp()
+}
+
+// Kill takes a task out, until a fetch that starts later says otherwise. It
+// reports whether that changed anything.
+func (c *Cluster) Kill(appID, taskID string) bool {
+	c.kills[appID] = append(c.kills[appID], kill{taskID, c.Stamp()})
+	r := c.records[appID]
+	if r == nil || r.app == nil {
+		return false
+	}
+	tasks := slices.Clone(r.app.Tasks)
+	for i := range tasks {
+		if isTask(tasks[i].ID, taskID) {
+			tasks[i].State = killing
+			tasks[i].Out = stateOut(killing)
+		}
+	}
+	return r.setApp(r.app.Definition, tasks)
+}
+
+// isTask also matches a task with its instance, whose id is the start of its own.
+func isTask(id, named string) bool {
+	if len(id) < len(named) {
+		id, named = named, id
+	}
+	rest, ok := strings.CutPrefix(id, named)
+	return ok && named != "" && (rest == "" || rest[0] == '.')
+}
+
+func (c *Cluster) update(r *record, stamp Stamp, app *marathon.App, firstList bool, now time.Time) {
+	kills := slices.DeleteFunc(c.kills[r.id], func(k kill) bool { return k.stamp < stamp })
+	if c.kills[r.id] = kills; len(kills) == 0 {
+		delete(c.kills, r.id)
+	}
+	r.stamp, r.wanted = stamp, c.options.Wanted(app.Labels)
+	tasks := make([]labels.Task, len(app.Tasks))
+	for i, task := range app.Tasks {
+		if slices.ContainsFunc(kills, func(k kill) bool { return isTask(task.ID, k.id) }) {
+			task.State = killing
+		}
+		tasks[i].Task = task
+	}
+	def := r.definition(app)
+	c.admit(r, def, tasks, firstList, now)
+	r.setApp(def, tasks)
+}
+
+// definition returns the app without its tasks: the same pointer as before if nothing changed.
+func (r *record) definition(app *marathon.App) *marathon.App {
+	if r.app != nil && sameDefinition(r.app.Definition, app) {
+		return r.app.Definition
+	}
+	def := *app
+	def.Tasks = nil
+	return &def
+}
+
+func (r *record) setApp(def *marathon.App, tasks []labels.Task) (changed bool) {
+	if r.app != nil && r.app.Definition == def && slices.EqualFunc(r.app.Tasks, tasks, sameTask) {
+		return false
+	}
+	r.app = &labels.App{Definition: def, Tasks: tasks}
+	return true
+}
+
+func sameDefinition(a, b *marathon.App) bool {
+	return a.ID == b.ID && a.Pod == b.Pod && a.Instances == b.Instances && a.IPPerTask == b.IPPerTask &&
+		a.AwaitsReadiness == b.AwaitsReadiness && a.Malformed == b.Malformed &&
+		a.ScaledAt.Equal(b.ScaledAt) && a.ConfiguredAt.Equal(b.ConfiguredAt) &&
+		maps.Equal(a.Labels, b.Labels) && slices.Equal(a.Ports, b.Ports) && slices.Equal(a.HealthChecks, b.HealthChecks)
+}
+
+func sameTask(a, b labels.Task) bool {
+	return a.ID == b.ID && a.State == b.State && a.Host == b.Host && a.Addr == b.Addr && a.Out == b.Out &&
+		a.Healthy == b.Healthy && slices.Equal(a.Ports, b.Ports)
+}
+
+// Apps returns the apps and then the pods, in Marathon's order. One that has not
+// changed is the same pointer as before.
+func (c *Cluster) Apps() []*labels.App {
+	apps := make([]*labels.App, 0, len(c.records))
+	for kind, list := range c.lists {
+		for _, r := range list.order {
+			if r.app != nil && r.kind == Kind(kind) {
+				apps = append(apps, r.app)
+			}
+		}
+	}
+	return apps
+}
+
+// Listed reports whether a whole list of that kind has been taken in.
+func (c *Cluster) Listed(kind Kind) bool { return c.lists[kind].stamp != 0 }
+
+// Has reports whether any app or pod of that kind is known.
+func (c *Cluster) Has(kind Kind) bool {
+	return slices.ContainsFunc(c.lists[kind].order, func(r *record) bool { return r.app != nil })
+}
+
+// About returns an id's kind and whether we may serve it. An unknown id counts as an app that we may.
+func (c *Cluster) About(id string) (kind Kind, wanted bool) {
+	if r := c.records[id]; r != nil && r.app != nil {
+		return r.kind, r.wanted
+	}
+	return Apps, true
+}
+
+// Poll says how soon to fetch a list again for results that no event will
+// announce, or 0 if none is awaited.
+func (c *Cluster) Poll(kind Kind) time.Duration {
+	var soonest time.Duration
+	for _, r := range c.lists[kind].order {
+		if r.poll != 0 && (soonest == 0 || r.poll < soonest) {
+			soonest = r.poll
+		}
+	}
+	return soonest
+}

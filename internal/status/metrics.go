@@ -1,0 +1,114 @@
+package status
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+
+	"github.com/marathonlb/marathon-lb/internal/problem"
+)
+
+type metrics struct {
+	board    *Board
+	registry *prometheus.Registry
+	updates  *prometheus.CounterVec
+	failures *prometheus.CounterVec
+	delay    *prometheus.HistogramVec
+}
+
+func gauge(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("marathon_lb_"+name, help, labels, nil)
+}
+
+var (
+	lastSync   = gauge("last_sync_timestamp_seconds", "When Marathon last gave a whole list of apps; 0 before the first.")
+	streamUp   = gauge("event_stream_up", "1 while the event stream is open.")
+	ready      = gauge("ready", "1 while HAProxy runs a config from Marathon.")
+	services   = gauge("services", "Services in the config.")
+	excluded   = gauge("excluded_apps", "Apps that an error keeps out of the config.")
+	lastGood   = gauge("last_good_apps", "Apps served with their last good labels.")
+	problems   = gauge("problems", "Problems by severity.", "severity")
+	certExpiry = gauge("certificate_expiry_timestamp_seconds", "When a certificate of the HTTPS frontend expires.", "path")
+)
+
+func newMetrics(board *Board) *metrics {
+	m := &metrics{
+		board: board, registry: prometheus.NewRegistry(),
+		updates: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "marathon_lb_updates_total", Help: "Changes that HAProxy has confirmed, by kind."}, []string{"kind"}),
+		failures: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "marathon_lb_failures_total", Help: "Failed attempts, by what was attempted."}, []string{"kind"}),
+		delay: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "marathon_lb_event_to_applied_seconds", Help: "Time from hearing of a change until HAProxy confirmed it.",
+			Buckets: prometheus.ExponentialBuckets(0.001, 2, 16)}, []string{"kind"}),
+	}
+	// A series that starts at 0 shows its first increase.
+	for _, kind := range []Kind{Runtime, Reload} {
+		m.updates.WithLabelValues(string(kind))
+		m.delay.WithLabelValues(string(kind))
+	}
+	for _, topic := range topics {
+		m.failures.WithLabelValues(string(topic))
+	}
+	m.registry.MustRegister(m, m.updates, m.failures, m.delay,
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return m
+}
+
+// Metrics returns the balancer's own Prometheus metrics.
+func (b *Board) Metrics() prometheus.Gatherer { return b.metrics.registry }
+
+func (m *metrics) applied(change Change) {
+	m.updates.WithLabelValues(string(change.Kind)).Inc()
+	if change.Delay > 0 {
+		m.delay.WithLabelValues(string(change.Kind)).Observe(change.Delay.Seconds())
+	}
+}
+
+func (m *metrics) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{lastSync, streamUp, ready, services, excluded, lastGood, problems, certExpiry} {
+		out <- desc
+	}
+}
+
+func (m *metrics) Collect(out chan<- prometheus.Metric) {
+	s := m.board.Snapshot()
+	values := map[*prometheus.Desc]float64{
+		lastSync: 0, streamUp: one(s.Streaming), ready: one(s.Ready), services: 0, excluded: 0, lastGood: 0,
+	}
+	if !s.LastSync.IsZero() {
+		values[lastSync] = float64(s.LastSync.UnixMilli()) / 1000
+	}
+	if s.Build != nil {
+		values[services] = float64(len(s.Build.Config.Routes))
+		for _, app := range s.Build.Apps {
+			values[excluded] += one(app.Excluded)
+			values[lastGood] += one(app.LastGood)
+		}
+	}
+	for desc, value := range values {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value)
+	}
+	bySeverity := map[problem.Severity]float64{problem.Error: 0, problem.Warning: 0}
+	for _, p := range s.Problems {
+		bySeverity[p.Severity]++
+	}
+	for severity, count := range bySeverity {
+		out <- prometheus.MustNewConstMetric(problems, prometheus.GaugeValue, count, string(severity))
+	}
+	seen := map[string]bool{}
+	for _, cert := range s.Certs {
+		// A path that is not UTF-8 cannot be a label.
+		metric, err := prometheus.NewConstMetric(certExpiry, prometheus.GaugeValue, float64(cert.NotAfter.Unix()), cert.Path)
+		if err == nil && !cert.NotAfter.IsZero() && !seen[cert.Path] {
+			seen[cert.Path] = true
+			out <- metric
+		}
+	}
+}
+
+func one(is bool) float64 {
+	if is {
+		return 1
+	}
+	return 0
+}
