@@ -12,8 +12,8 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/conf"
 )
 
-// controlBackend leads from the stats port to the balancer.
-const controlBackend = "marathon_lb_control"
+// ControlBackend leads from the stats port to the balancer.
+const ControlBackend = "marathon_lb_control"
 
 // luaEndpoints maps the services of the original's Lua scripts to our routes.
 var luaEndpoints = map[string]string{
@@ -40,8 +40,8 @@ func (h *head) addEndpoints(socket string) {
 		socket, address = "@"+name, "abns@"+name
 	}
 	h.places.ControlSocket = socket
-	if !slices.ContainsFunc(h.sections, func(s *conf.Section) bool { return s.Name == controlBackend }) {
-		h.sections = append(h.sections, conf.Sections(own("\nbackend "+controlBackend+"\n  mode http\n"+
+	if !slices.ContainsFunc(h.sections, func(s *conf.Section) bool { return s.Name == ControlBackend }) {
+		h.sections = append(h.sections, conf.Sections(own("\nbackend "+ControlBackend+"\n  mode http\n"+
 			"  http-request set-path %[var(txn.endpoint)] if { var(txn.endpoint) -m found }\n"+
 			conf.Directive("server control", conf.Quote(address))))...)
 	}
@@ -65,7 +65,7 @@ func replaceLua(s *conf.Section) *conf.Section {
 	if configIsOpen { // our status tells no more than the config does
 		condition += " || { path /_mlb } || { path_beg /_mlb/ }"
 	}
-	return edited.Append(own(conf.Directive("use_backend", controlBackend, "if", condition)))
+	return edited.Append(own(conf.Directive("use_backend", ControlBackend, "if", condition)))
 }
 
 // guardStats refuses all but the allowed networks. HAProxy answers its
@@ -81,7 +81,7 @@ func (h *head) guardStats(allowed []netip.Prefix) error {
 	rules := conf.SplitLongACL(conf.Directive(acl...)) + "  http-request deny unless marathon_lb_admin\n"
 	guarded := false
 	h.edit("", func(s *conf.Section) *conf.Section {
-		if s.Kind != "listen" && s.Kind != "frontend" || s.Name != "stats" && !s.Has("stats") && !s.Has("use_backend", controlBackend) {
+		if s.Kind != "listen" && s.Kind != "frontend" || s.Name != "stats" && !s.Has("stats") && !s.Has("use_backend", ControlBackend) {
 			return s
 		}
 		guarded = true

@@ -20,24 +20,6 @@ type Result struct {
 	findings *Findings
 }
 
-// Findings is what applying earlier builds has taught us. It is never changed once made.
-type Findings struct {
-	// Refused holds the definitions that HAProxy does not accept.
-	Refused map[Key]problem.Problem
-	Busy    []haproxy.BusyPort
-
-	lastGood map[name]good
-}
-
-var noFindings = &Findings{}
-
-// good is what an app was last served with.
-type good struct {
-	key    Key
-	labels map[string]string
-	ports  []int
-}
-
 // render lays out what pick returns for each app.
 func (r *Result) render(previous *haproxy.Config, pick func(*App) *haproxy.App) *haproxy.Config {
 	apps := make([]*haproxy.App, 0, len(r.Apps))
@@ -64,15 +46,10 @@ func (r *Result) Problems() []problem.Problem {
 	return problem.Sorted(problems)
 }
 
-// Isolate finds the definitions to blame for the alerts that the result's config
-// drew, and returns the findings with them added.
-func (r *Result) Isolate(ctx context.Context, validate haproxy.Validator, alerts []haproxy.Alert, f Findings) (*Findings, error) {
+// Isolate finds the definitions to blame for the alerts that the result's config drew.
+func (r *Result) Isolate(ctx context.Context, validate haproxy.Validator, alerts []haproxy.Alert) (map[Key]problem.Problem, error) {
 	refusals, err := r.Config.Isolate(ctx, validate, alerts)
-	if err != nil {
-		return nil, err
-	}
-	refused := make(map[Key]problem.Problem, len(f.Refused)+len(refusals))
-	maps.Copy(refused, f.Refused)
+	refused := make(map[Key]problem.Problem, len(refusals))
 	for _, refusal := range refusals {
 		app := r.Apps[slices.IndexFunc(r.Apps, func(app *App) bool { return app.rendered == refusal.App })]
 		if app.LastGood {
@@ -81,8 +58,7 @@ func (r *Result) Isolate(ctx context.Context, validate haproxy.Validator, alerts
 			refused[app.own.key] = refusal.Problem
 		}
 	}
-	f.Refused = refused
-	return &f, nil
+	return refused, err
 }
 
 // Retry returns the refused definitions that HAProxy accepts by now, as it may
@@ -132,32 +108,4 @@ func (r *Result) alone(only *App) *haproxy.Config {
 		}
 		return app.rendered.Withheld()
 	})
-}
-
-// Applied returns the findings once HAProxy runs the result: its labels are the
-// last good ones, and refusals that no app needs are gone. If that changes
-// nothing, it returns f itself.
-func (r *Result) Applied(f *Findings) *Findings {
-	next := &Findings{Busy: f.Busy, Refused: map[Key]problem.Problem{}, lastGood: make(map[name]good, len(f.lastGood))}
-	changed := false
-	for _, app := range r.Apps {
-		for _, v := range []*variant{app.own, app.fallback} {
-			if v != nil && len(f.Refused) > 0 {
-				if refusal, ok := f.Refused[v.key]; ok {
-					next.Refused[v.key] = refusal
-				}
-			}
-		}
-		last, known := f.lastGood[app.name]
-		switch failing := app.Excluded || app.LastGood; {
-		case !failing && app.rendered != nil && app.rendered.Served() && last.key != app.own.key:
-			next.lastGood[app.name], changed = good{app.own.key, app.Definition.Labels, app.own.ports()}, true
-		case known && (failing || app.rendered != nil):
-			next.lastGood[app.name] = last
-		}
-	}
-	if !changed && len(next.lastGood) == len(f.lastGood) && len(next.Refused) == len(f.Refused) {
-		return f
-	}
-	return next
 }

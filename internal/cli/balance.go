@@ -3,12 +3,209 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
 
 	"github.com/sirupsen/logrus"
+
+	"github.com/marathonlb/marathon-lb/internal/admin"
+	"github.com/marathonlb/marathon-lb/internal/apply"
+	"github.com/marathonlb/marathon-lb/internal/build"
+	"github.com/marathonlb/marathon-lb/internal/certs"
+	"github.com/marathonlb/marathon-lb/internal/logging"
+	"github.com/marathonlb/marathon-lb/internal/processor"
+	"github.com/marathonlb/marathon-lb/internal/proxy"
+	"github.com/marathonlb/marathon-lb/internal/status"
+	"github.com/marathonlb/marathon-lb/marathon"
 )
+
+// A balancer is the parts that every mode has.
+type balancer struct {
+	*settings
+	sys      System
+	log      *logrus.Logger
+	client   *marathon.Client
+	binary   *proxy.Binary // nil if there is none and none is needed
+	pipeline build.Options
+	board    *status.Board
+}
 
 // balance runs the balancer until its work is done or ctx ends, which SIGINT
 // and SIGTERM bring about. The caller logs its error.
-func balance(_ context.Context, _ *settings, _ System, _ *logrus.Logger) error {
-	return errors.New("this build holds no balancer")
+func balance(ctx context.Context, s *settings, sys System, log *logrus.Logger, signals <-chan os.Signal) (err error) {
+	b := &balancer{settings: s, sys: sys, log: log}
+	b.board = status.NewBoard(log, func() { b.notify(systemdReady) })
+	if b.client, err = s.client(); err != nil {
+		return err
+	}
+	if b.binary, err = s.findHAProxy(ctx, !s.Dry && (s.Mode.runsHAProxy() || !s.SkipValidation), log); err != nil {
+		return err
+	}
+	if b.pipeline, err = s.buildOptions(sys, b.binary); err != nil {
+		return err
+	}
+	if s.Dry {
+		return b.print(ctx)
+	}
+	store, err := proxy.OpenStore(s.ConfigPath, s.paths().state, s.ArchiveVersions)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	if err := errors.Join(b.makeFolders(), b.writeCerts()); err != nil {
+		return err
+	}
+	if s.Mode == modeOnce {
+		return b.syncOnce(ctx, store)
+	}
+	return b.follow(ctx, store, signals)
+}
+
+// print is --dry.
+func (b *balancer) print(ctx context.Context) error {
+	cluster := b.cluster(b.pipeline, build.Earlier{})
+	if err := processor.Survey(ctx, b.client, cluster, processor.SystemLookup, b.log); err != nil {
+		return err
+	}
+	result := build.New(b.pipeline).Build(build.Input{Apps: cluster.Apps(), Certs: b.Certs.Paths})
+	b.board.SetBuild(result)
+	if _, err := b.sys.Stdout.Write(result.Config.Document.Bytes()); err != nil {
+		return fmt.Errorf("print the config: %w", err)
+	}
+	if result.Config.Fault != nil {
+		return errors.New("this config would not be applied")
+	}
+	return nil
+}
+
+func (b *balancer) syncOnce(ctx context.Context, store *proxy.Store) error {
+	applier, earlier := b.newApplier(store, b.external())
+	cluster := b.cluster(b.pipeline, earlier)
+	if err := processor.Survey(ctx, b.client, cluster, processor.SystemLookup, b.log); err != nil {
+		return err
+	}
+	set, builder := b.certReader()(), build.New(b.pipeline)
+	b.board.SetCerts(set)
+	return applier.Once(ctx, func(findings *build.Findings) *build.Result {
+		return builder.Build(build.Input{Apps: cluster.Apps(), Certs: set.Paths, Findings: findings})
+	})
+}
+
+func (b *balancer) follow(ctx context.Context, store *proxy.Store, signals <-chan os.Signal) error {
+	var (
+		target     apply.HAProxy = b.external()
+		supervisor *proxy.Supervisor
+	)
+	if b.Mode.runsHAProxy() {
+		supervisor = proxy.NewSupervisor(*b.binary, b.ConfigPath, b.paths().socket("master.sock"), b.sys.Stdout, b.log)
+		target = supervisor
+	}
+	applier, earlier := b.newApplier(store, target)
+	loop := processor.New(processor.Options{
+		Marathon: b.client, Lookup: processor.SystemLookup, Cluster: b.cluster(b.pipeline, earlier), Builder: build.New(b.pipeline),
+		Applier: applier, Certs: b.certReader(), SkipCertFiles: b.SkipValidation, PollInterval: b.PollInterval,
+		Serving: earlier.Serving, Board: b.board, Log: b.log,
+	})
+	stopAdmin, err := admin.Serve(b.pipeline.Renderer.Places().ControlSocket, admin.Handler(admin.Options{
+		Board: b.board, Files: store.Load, PIDs: target.PIDs, Sync: loop.Sync, Reload: applier.ReloadFromDisk,
+		Redact: logging.Redactor(b.Log.Secrets), Version: b.sys.Version,
+	}))
+	switch {
+	case err == nil:
+		defer stopAdmin()
+	case supervisor != nil:
+		return err
+	default:
+		b.log.Warnf("the stats port will answer 503 on our own routes: %v", err)
+	}
+
+	b.log.Infof("%s %s is following %s for the groups %q", program, b.sys.Version, b.client.Host(), b.Groups)
+	proxy.ReapOrphans(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { applier.Run(ctx) })
+	running.Go(func() { loop.Run(ctx) })
+	relay(ctx, signals, map[os.Signal]func(){syscall.SIGHUP: loop.Sync, syscall.SIGUSR1: applier.ReloadFromDisk})
+	b.notify(systemdStopping)
+	running.Wait()
+	if supervisor != nil {
+		b.stop(supervisor)
+	}
+	return nil
+}
+
+func relay(ctx context.Context, signals <-chan os.Signal, actions map[os.Signal]func()) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case received := <-signals:
+			actions[received]()
+		}
+	}
+}
+
+// stop lets requests finish, until --hard-stop-after or a second signal.
+func (b *balancer) stop(supervisor *proxy.Supervisor) {
+	// Without a bound, one idle TCP connection would keep us for an hour.
+	patience := time.Minute
+	if b.HardStopAfter > 0 {
+		patience = b.HardStopAfter + time.Second
+	}
+	ctx, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer release()
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	b.log.Info("stopping once requests have finished")
+	if err := supervisor.Stop(ctx); err != nil {
+		b.log.Warn(err.Error())
+	}
+}
+
+func (b *balancer) notify(state string) {
+	if err := notifySystemd(b.sys, state); err != nil {
+		b.log.Warn(err.Error())
+	}
+}
+
+func (b *balancer) external() *proxy.External {
+	command := b.Command
+	if len(command) == 0 && !b.Mode.runsHAProxy() {
+		if command = proxy.DetectCommand(); command == nil {
+			b.log.Warn("no init system knows HAProxy and there is no --command, so nothing will reload it")
+		}
+	}
+	return proxy.NewExternal(command, b.pipeline.Renderer.Places().AdminSocket, b.ReloadInterval, b.log)
+}
+
+func (b *balancer) newApplier(store *proxy.Store, target apply.HAProxy) (*apply.Applier, build.Earlier) {
+	o := apply.Options{
+		HAProxy: target, Store: store, AdminSocket: b.pipeline.Renderer.Places().AdminSocket, Version: versionOf(b.binary),
+		RuntimeAPI: b.RuntimeAPI, RefuseWhole: b.SkipConfigCleanup,
+		MaxRetries: b.MaxReloadRetries, RetryInterval: b.ReloadInterval, Board: b.board, Log: b.log,
+	}
+	if !b.SkipValidation {
+		o.Binary = b.binary
+	}
+	applier, onDisk := apply.New(o)
+	return applier, build.ReadEarlier(onDisk)
+}
+
+// certReader returns a function that says which certificates to serve.
+func (b *balancer) certReader() func() certs.Set {
+	if b.SkipValidation || b.DontBindHTTPHTTPS {
+		return func() certs.Set { return certs.Set{Paths: b.Certs.Paths} }
+	}
+	watcher := certs.NewWatcher(b.Certs.Paths, filepath.Join(b.paths().state, "certs", "cleaned"))
+	return func() certs.Set {
+		set := watcher.Prepare()
+		if len(set.Paths) == 0 { // HAProxy then refuses the config, and says why
+			set.Paths = b.Certs.Paths
+		}
+		return set
+	}
 }

@@ -67,6 +67,10 @@ func (s *settings) run(ctx context.Context, in invocation) error {
 	}
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	// Either would end the process if it came before we listen for it.
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, syscall.SIGHUP, syscall.SIGUSR1)
+	defer signal.Stop(signals)
 	log, flush, err := s.start(ctx, in.System)
 	if err != nil {
 		return err
@@ -74,7 +78,7 @@ func (s *settings) run(ctx context.Context, in invocation) error {
 	defer flush()
 
 	if err = s.tuneKernel(in.System, log); err == nil {
-		err = balance(ctx, s, in.System, log)
+		err = balance(ctx, s, in.System, log, signals)
 	}
 	if err != nil {
 		log.Log(logrus.FatalLevel, err) // unlike Fatal, Log does not exit

@@ -15,7 +15,7 @@ func (s *Section) Binds() []netip.AddrPort {
 			continue
 		}
 		for address := range strings.SplitSeq(args[0], ",") {
-			binds = append(binds, parseBind(address)...)
+			binds = append(binds, ParseBind(address)...)
 		}
 	}
 	return binds
@@ -32,7 +32,8 @@ func (d *Document) Binds() []netip.AddrPort {
 	return binds
 }
 
-func parseBind(address string) []netip.AddrPort {
+// ParseBind reads one address of a `bind` line, which can name a range of ports.
+func ParseBind(address string) []netip.AddrPort {
 	family, rest, ok := strings.Cut(address, "@")
 	if !ok {
 		family, rest = "ipv4", address

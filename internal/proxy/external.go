@@ -159,3 +159,9 @@ func configsOf(pid int) []string {
 	}
 	return files
 }
+
+// AllPIDs returns every process that is named like HAProxy, for when no socket can say which is ours.
+func AllPIDs() []int {
+	all, _ := processes() // without /proc there is none to tell
+	return all.alive(func(p process) bool { return strings.HasPrefix(p.Comm, "haproxy") })
+}

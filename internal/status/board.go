@@ -3,6 +3,7 @@
 package status
 
 import (
+	"regexp"
 	"slices"
 	"sync"
 	"time"
@@ -129,6 +130,12 @@ func (b *Board) SetReady(ready bool) {
 
 // SetBuild posts a build, and logs the problems that are new.
 func (b *Board) SetBuild(result *build.Result) {
+	b.mu.Lock()
+	known := b.now.Build == result
+	b.mu.Unlock()
+	if known {
+		return
+	}
 	problems := result.Problems()
 	b.update(func(s *Snapshot) {
 		b.logNew(b.buildProblems, problems)
@@ -183,11 +190,15 @@ func (b *Board) Applied(change Change) {
 	})
 }
 
+// localPort finds our end of a connection in an error, which differs on each attempt.
+var localPort = regexp.MustCompile(`\S+:\d+->`)
+
 // Trouble counts a failure, and shows it as a problem until Recovered. While it
 // lasts, each different text is logged once.
 func (b *Board) Trouble(topic Topic, text string) {
 	const mostTexts = 16 // failures that never repeat a text must not grow the list
 	b.metrics.failures.WithLabelValues(string(topic)).Inc()
+	text = localPort.ReplaceAllString(text, "")
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	texts := b.troubles[topic]

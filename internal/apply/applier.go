@@ -1,0 +1,184 @@
+// Package apply takes builds to HAProxy. Servers change at once over the Runtime
+// API, in a goroutine of their own; another checks, writes and reloads; a third
+// does the upkeep. So a dying task never waits for a reload.
+package apply
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/marathonlb/marathon-lb/internal/build"
+	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/proxy"
+	"github.com/marathonlb/marathon-lb/internal/proxy/live"
+	"github.com/marathonlb/marathon-lb/internal/status"
+)
+
+// HAProxy is an HAProxy that can be made to load the files in place.
+type HAProxy interface {
+	Reload(context.Context) error
+	PIDs(context.Context) ([]int, error)
+}
+
+// A child is an HAProxy that we run, and that Reload starts if need be.
+type child interface {
+	Running() bool
+	Exited() <-chan error
+}
+
+// Options say where builds go, and how.
+type Options struct {
+	HAProxy     HAProxy
+	Store       *proxy.Store
+	AdminSocket string
+	// Binary checks configs. Without one, neither they nor ports are checked.
+	Binary  *proxy.Binary
+	Version conf.Version
+
+	RuntimeAPI bool
+	// RefuseWhole refuses an invalid config instead of the apps at fault.
+	RefuseWhole bool
+	// MaxRetries bounds the retries of a failed reload; below 0 there is no bound.
+	MaxRetries    int
+	RetryInterval time.Duration
+
+	Board *status.Board
+	Log   logrus.FieldLogger
+}
+
+// A Want is a build to apply.
+type Want struct {
+	Build *build.Result
+	// Certs counts the changes to certificate files, which the config does not show.
+	Certs int
+	// HeardAt is when we first heard of what has changed, or zero.
+	HeardAt time.Time
+}
+
+func (w *Want) document() *conf.Document { return w.Build.Config.Document }
+
+// An Applier brings HAProxy to the latest Want. Its methods are safe for
+// concurrent use, and none but Run and Once waits.
+type Applier struct {
+	Options
+	servers *live.Servers
+	child   child // nil if someone else runs HAProxy
+
+	wanted atomic.Pointer[Want]
+	// following orders the calls to servers.Follow, so that an older want never undoes a newer.
+	following sync.Mutex
+	// overruled is the want that a config edited on disk has replaced.
+	overruled atomic.Pointer[Want]
+	// drift is why the running servers cannot be mended without a reload.
+	drift atomic.Pointer[string]
+
+	learning sync.Mutex
+	findings atomic.Pointer[build.Findings]
+
+	serversDue, filesDue, mendDue, sweepDue, retrialDue, fromDiskDue, retryDue, resynced, learned bell
+	delays                                                                                        delays
+	reloader
+}
+
+// A bell wakes one goroutine. Rings that it has not heard yet merge into one.
+type bell chan struct{}
+
+func (b bell) ring() {
+	select {
+	case b <- struct{}{}:
+	default:
+	}
+}
+
+// New returns an applier, and the config that an earlier run left in place, or nil.
+func New(options Options) (*Applier, *conf.Document) {
+	a := &Applier{Options: options, servers: live.New(options.AdminSocket, options.Version, options.Log)}
+	for _, b := range []*bell{&a.serversDue, &a.filesDue, &a.mendDue, &a.sweepDue, &a.retrialDue, &a.fromDiskDue, &a.retryDue, &a.resynced, &a.learned} {
+		*b = make(bell, 1)
+	}
+	a.findings.Store(&build.Findings{})
+	a.child, _ = options.HAProxy.(child)
+	onDisk, _ := a.load() // with none, the first build is reloaded
+	if a.child == nil {
+		a.servers.Adopt(onDisk)
+		a.unconfirmed = a.Store.Pending()
+	}
+	return a, onDisk
+}
+
+// Want replaces the build to apply.
+func (a *Applier) Want(w Want) {
+	a.delays.heard(w.HeardAt)
+	a.wanted.Store(&w)
+	a.serversDue.ring()
+}
+
+// Resynced says that the latest want follows a whole list from Marathon, which
+// is the time to compare the files and HAProxy's servers with it.
+func (a *Applier) Resynced() { a.resynced.ring() }
+
+// Retry tries again, now, whatever has been refused or given up on.
+func (a *Applier) Retry() { a.retryDue.ring() }
+
+// ReloadFromDisk checks the files in place and reloads them. If someone has edited
+// them, that stands until the next want.
+func (a *Applier) ReloadFromDisk() { a.fromDiskDue.ring() }
+
+// Findings returns what the next build has to know.
+func (a *Applier) Findings() *build.Findings { return a.findings.Load() }
+
+// Learned delivers a value when the findings have changed. Nothing is reloaded
+// until a build with them is wanted.
+func (a *Applier) Learned() <-chan struct{} { return a.learned }
+
+func (a *Applier) learn(change func(*build.Findings) *build.Findings) {
+	a.learning.Lock()
+	defer a.learning.Unlock()
+	if next := change(a.Findings()); a.findings.Swap(next) != next {
+		a.learned.ring()
+	}
+}
+
+// Run applies wants until ctx ends. An HAProxy of ours starts from the last good
+// config, if there is one, and is left running.
+func (a *Applier) Run(ctx context.Context) {
+	var lanes sync.WaitGroup
+	lanes.Go(func() { a.runServers(ctx) })
+	lanes.Go(func() { a.runUpkeep(ctx) })
+	lanes.Go(func() { a.runRetrials(ctx) })
+	a.runFiles(ctx)
+	lanes.Wait()
+	if running := a.servers.Running(); running != nil && !a.unconfirmed && a.settled != nil && a.overruled.Load() == nil {
+		_ = a.write(running) // write has logged it
+	}
+}
+
+// Once applies one state of the cluster, building it again as long as there is
+// more to learn, and returns once HAProxy has confirmed it or will not.
+func (a *Applier) Once(ctx context.Context, rebuild func(*build.Findings) *build.Result) error {
+	for {
+		a.wanted.Store(&Want{Build: rebuild(a.Findings())})
+		err := a.settle(ctx)
+		switch {
+		case err == nil && a.RuntimeAPI && !a.mendedOnce:
+			a.mendedOnce = true
+			a.mend(ctx)
+			a.servers.Sweep(ctx)
+		case errors.Is(err, errStaleBuild):
+		case errors.Is(err, errReloadFailed) && !a.failure.final:
+			select {
+			case <-ctx.Done():
+				return ctx.Err()
+			case <-time.After(time.Until(a.failure.retryAt)):
+			}
+		default:
+			return cmp.Or(ctx.Err(), err)
+		}
+	}
+}

@@ -1,0 +1,74 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/marathonlb/marathon-lb/internal/build"
+	"github.com/marathonlb/marathon-lb/internal/status"
+)
+
+// runUpkeep mends drift, deletes removed servers once they are idle, and watches busy ports.
+func (a *Applier) runUpkeep(ctx context.Context) {
+	tick := time.NewTicker(time.Second)
+	defer tick.Stop()
+	for sweeping := false; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-a.mendDue:
+			sweeping = a.mend(ctx) || sweeping
+		case <-a.sweepDue:
+			sweeping = true
+		case <-tick.C:
+			sweeping = sweeping && a.servers.Sweep(ctx) > 0
+			a.releasePorts(ctx)
+		}
+	}
+}
+
+// mend reports whether it changed any server.
+func (a *Applier) mend(ctx context.Context) bool {
+	if !a.RuntimeAPI || a.servers.Running() == nil {
+		return false
+	}
+	mended, reload, err := a.servers.Mend(ctx)
+	if err != nil {
+		// An HAProxy that someone else runs may be out of reach for good.
+		if ctx.Err() == nil && a.child != nil && a.child.Running() {
+			a.Board.Trouble(status.Drift, fmt.Sprintf("HAProxy's servers could not be compared with ours: %v", err))
+		}
+		return mended > 0
+	}
+	a.Board.Recovered(status.Drift, "HAProxy's servers can be compared with ours again")
+	if mended > 0 {
+		a.Log.Warnf("mended %d servers that had drifted from the config", mended)
+	}
+	if reload != "" {
+		a.drift.Store(&reload)
+		a.filesDue.ring()
+	}
+	return mended > 0
+}
+
+// runRetrials lets HAProxy judge refused apps again, beside the work on all others.
+func (a *Applier) runRetrials(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-a.retrialDue:
+		}
+		w := a.wanted.Load()
+		if w == nil || len(w.Build.Findings().Refused) == 0 {
+			continue
+		}
+		accepted, err := w.Build.Retry(ctx, a.validate)
+		if err != nil {
+			a.Log.Debugf("refused apps could not be tried again: %v", err)
+		} else if len(accepted) > 0 {
+			a.learn(func(f *build.Findings) *build.Findings { return f.Accepting(accepted) })
+		}
+	}
+}

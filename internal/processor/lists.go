@@ -1,0 +1,161 @@
+package processor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/marathonlb/marathon-lb/internal/state"
+	"github.com/marathonlb/marathon-lb/internal/status"
+	"github.com/marathonlb/marathon-lb/marathon"
+)
+
+const (
+	// quietResync catches whatever the stream has missed.
+	quietResync = 5 * time.Minute
+	// The gap between fetches doubles while events keep coming.
+	firstListGap, longestListGap = 100 * time.Millisecond, 2 * time.Second
+	firstRetry, longestRetry     = 250 * time.Millisecond, 5 * time.Second
+	// A fetch that has taken this long is joined by another. It is not cancelled,
+	// or a leader that is merely slow would never get to answer.
+	stalled     = 9 * time.Second
+	mostStalled = 8
+	// doubtEmpty is how long a list must stay empty, when no event has told of deletions.
+	doubtEmpty = 10 * time.Second
+)
+
+// A lister paces the fetches of one whole list.
+type lister struct {
+	kind  state.Kind
+	noun  string
+	topic status.Topic
+	fetch func(context.Context) ([]marathon.App, error)
+
+	// due is when a fetch is wanted, and notBefore when the last one allows it.
+	due, notBefore time.Time
+	heardAt        time.Time
+	gap            time.Duration
+	urgent         bool
+	// inFlight holds the stamps of the fetches whose answers are still of use.
+	inFlight  []state.Stamp
+	startedAt time.Time
+	failures  int
+
+	// trusted counts the reasons to believe an empty list, and spent those that a fetch has used up.
+	trusted, spent int
+	emptySince     time.Time
+}
+
+// A listing is one fetch of a list.
+type listing struct {
+	stamp              state.Stamp
+	startedAt, heardAt time.Time
+	trusted            int
+	apps               []marathon.App
+	err                error
+}
+
+func (l *lister) want(at, heardAt time.Time) {
+	l.due, l.heardAt = earliest(l.due, at), earliest(l.heardAt, heardAt)
+}
+
+// hurry asks for a fetch that waits for no gap, nor for one other fetch.
+func (l *lister) hurry(now time.Time) {
+	l.due, l.notBefore, l.urgent = now, time.Time{}, true
+}
+
+// startsAt returns when the next fetch may start, or zero if that depends on an answer.
+func (l *lister) startsAt() time.Time {
+	switch n := len(l.inFlight); {
+	case n == 0 && !l.due.IsZero(), n == 1 && l.urgent:
+		return latest(l.due, l.notBefore)
+	case n > 0 && n < mostStalled:
+		return l.startedAt.Add(stalled)
+	}
+	return time.Time{}
+}
+
+// startList starts a fetch if one is due, and returns when to call again.
+func (p *Processor) startList(ctx context.Context, l *lister, now time.Time) time.Time {
+	if at := l.startsAt(); at.IsZero() || now.Before(at) {
+		return at
+	}
+	if hadToWait := l.due.Before(l.notBefore); !hadToWait {
+		l.gap = 0
+	}
+	f := listing{stamp: p.Cluster.Stamp(), startedAt: now, heardAt: l.heardAt, trusted: l.trusted}
+	l.due, l.heardAt, l.urgent, l.startedAt = time.Time{}, time.Time{}, false, now
+	l.inFlight = append(l.inFlight, f.stamp)
+	p.workers.Go(func() {
+		if f.apps, f.err = l.fetch(ctx); ctx.Err() == nil {
+			p.post(ctx, func(now time.Time) { p.listed(l, f, now) })
+		}
+	})
+	return l.startsAt()
+}
+
+func (p *Processor) listed(l *lister, f listing, now time.Time) {
+	at := slices.Index(l.inFlight, f.stamp)
+	if at < 0 {
+		return
+	}
+	if l.inFlight = slices.Delete(l.inFlight, at, at+1); errors.Is(f.err, marathon.ErrNoPods) && !p.Cluster.Has(state.Pods) {
+		f.err = nil
+	}
+	if f.err != nil {
+		p.Board.Trouble(l.topic, fmt.Sprintf("the %s stay as they are; retrying: %v", l.noun, f.err))
+		wait := min(firstRetry<<min(l.failures, 8), longestRetry)
+		l.failures++
+		l.emptySince, l.notBefore = time.Time{}, now.Add(wait/2+rand.N(wait/2))
+		l.want(now, f.heardAt)
+		return
+	}
+	l.inFlight, l.failures = l.inFlight[at:], 0 // older fetches have nothing left to tell
+	l.pace(now, now.Sub(f.startedAt))
+	if p.doubts(l, f, now) {
+		p.Board.Trouble(l.topic, fmt.Sprintf("Marathon suddenly lists no %s; that is believed once it has lasted %s", l.noun, doubtEmpty))
+		l.want(now.Add(time.Second), time.Time{})
+		return
+	}
+	l.spent = f.trusted
+	p.Board.Recovered(l.topic, "Marathon's list of "+l.noun+" is in use again")
+	p.Cluster.SetList(l.kind, f.stamp, f.apps, now)
+	l.want(now.Add(cmp.Or(p.PollInterval, quietResync)), time.Time{})
+	p.poll(l, now)
+	p.changed(f.heardAt)
+	if l.kind == state.Apps {
+		p.resynced, p.listedAt = true, earliest(p.listedAt, now)
+		p.Board.Synced(p.Marathon.Host(), now)
+	}
+}
+
+// poll fetches again soon for results that no event announces.
+func (p *Processor) poll(l *lister, now time.Time) {
+	if wait := p.Cluster.Poll(l.kind); wait > 0 {
+		l.want(now.Add(wait), time.Time{})
+	}
+}
+
+// pace keeps a busy cluster from loading its leader: it gets three times as long a rest as it took to answer.
+func (l *lister) pace(now time.Time, took time.Duration) {
+	l.gap = min(max(2*l.gap, firstListGap), longestListGap)
+	l.notBefore = now.Add(max(l.gap, min(3*took, max(took, longestRetry))))
+	if l.urgent {
+		l.notBefore = time.Time{}
+	}
+}
+
+// doubts reports whether a list is empty for no reason that we know of.
+func (p *Processor) doubts(l *lister, f listing, now time.Time) bool {
+	had := p.Cluster.Has(l.kind) || p.Serving && l.kind == state.Apps && !p.Cluster.Listed(state.Apps) && !p.Cluster.Has(state.Pods)
+	if len(f.apps) > 0 || !had || f.trusted > l.spent {
+		l.emptySince = time.Time{}
+		return false
+	}
+	l.emptySince = earliest(l.emptySince, now)
+	return now.Sub(l.emptySince) < doubtEmpty
+}
