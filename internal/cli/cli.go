@@ -48,6 +48,9 @@ func Host(version string) System {
 func commands() []command {
 	return []command{
 		balancerCommand(),
+		checkCommand(),
+		explainCommand(),
+		zddCommand(),
 		completionCommand(),
 		manCommand(),
 	}
