@@ -164,15 +164,13 @@ func (s *Servers) add(ctx context.Context, c *client, g goal, rows map[string]ro
 	if err := c.add(ctx, g.key, g.line.Address, g.line.Options); err != nil {
 		return err
 	}
-	// A new server is in maintenance, with its check off.
-	born := row{key: g.key, admin: int(maint)}
-	if g.line.Checked {
-		if err := c.enableCheck(ctx, g.key); err != nil {
-			return err
-		}
-	}
+	// A new server is in maintenance with its check off, just as a drained one should be.
 	if g.line.Drained {
 		return nil
+	}
+	born := row{key: g.key, admin: int(maint)}
+	if g.line.Checked {
+		born.checkFlags = checkConfigured
 	}
 	_, err := s.release(ctx, c, born)
 	return err

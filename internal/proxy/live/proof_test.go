@@ -24,9 +24,9 @@ var optionSamples = map[string]string{
 	"disabled":         "", // every proof drains and undrains
 	"downinter":        "downinter 1s",
 	"fall":             "fall 7",
-	"fastinter":        "fastinter 30ms",
+	"fastinter":        "fastinter 1s",
 	"id":               "", // every server has one
-	"inter":            "inter 30ms",
+	"inter":            "", // every server has one
 	"maxconn":          "maxconn 5",
 	"maxqueue":         "maxqueue 6",
 	"minconn":          "minconn 2 maxconn 9",
@@ -100,7 +100,7 @@ func TestEveryAllowedServerOptionWorksOverTheSocket(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			sample, ok := optionSamples[name]
-			if !ok || !slices.Contains(strings.Fields(sample+" id disabled"), name) {
+			if !ok || !slices.Contains(strings.Fields(sample+" id inter disabled"), name) {
 				t.Fatal("add a use of this option to optionSamples")
 			}
 			if name == "cookie" {
@@ -148,13 +148,16 @@ func TestEveryAllowedBackendSettingWorksOverTheSocket(t *testing.T) {
 	}
 }
 
-// prove fills an empty backend over the socket, and replaces its server twice
+// prove fills an empty backend over the socket, and replaces its server
 // while a client keeps its connection. The last server must then look and behave
 // as it does in an HAProxy that read it from the config.
 func prove(t *testing.T, head, options string) {
+	// The interval is also the time that a check has to connect, TLS included. So
+	// checks are frequent only at the end, where the test can wait for one to pass.
+	interval := "1h"
 	withOptions := func(k *task, more string) string {
 		_, port, _ := strings.Cut(k.address, ":")
-		return k.line("check inter 20ms", strings.ReplaceAll(options, "{port}", port), more)
+		return k.line("check inter", interval, strings.ReplaceAll(options, "{port}", port), more)
 	}
 	r := start(t, head)
 	var k *task
@@ -165,8 +168,14 @@ func prove(t *testing.T, head, options string) {
 		r.wantAnswer("/x", name)
 		r.wantAnswer("/x", name)
 	}
+	k, interval = newTask(t, "task4"), "50ms"
+	if strings.Contains(options, "ssl") {
+		interval = "500ms"
+	}
+	r.follow(head, withOptions(k, ""))
+	r.sweep()
 	r.follow(head, withOptions(k, "disabled"))
-	r.want("x/task3 MAINT")
+	r.want("x/task4 MAINT")
 	r.follow(head, withOptions(k, ""))
 	got := behaviour(r, k)
 	r.stop()
@@ -176,21 +185,25 @@ func prove(t *testing.T, head, options string) {
 	}
 }
 
-func behaviour(r *rig, k *task) string {
+func behaviour(r *rig, k *task) (seen string) {
 	testbed.Eventually(r.t, func() error {
+		body, header, err := r.get("/x")
+		if err != nil {
+			return err
+		}
+		header.Del("Date")
 		server := r.stats()["x/"+k.name]
 		if checked, _ := k.checked.Load().(string); checked == "" || !strings.HasSuffix(server["check_status"], "L7OK") ||
 			server["status"] != "UP" || server["throttle"] != "" && server["throttle"] != "100" {
 			return fmt.Errorf("the check has not passed: %v", server)
 		}
+		seen = fmt.Sprint(body, header, k.checked.Load())
+		for _, column := range []string{"addr", "sid", "weight", "bck", "slim", "qlimit", "cookie", "check_rise", "check_fall"} {
+			seen += " " + column + "=" + server[column]
+		}
 		return nil
 	})
-	body, header, err := r.get("/x")
-	if err != nil {
-		r.t.Fatal(err)
-	}
-	header.Del("Date")
-	return fmt.Sprint(body, header, k.checked.Load(), r.states("addr", "sid", "weight", "bck", "slim", "qlimit", "cookie", "check_rise", "check_fall"))
+	return seen
 }
 
 func proveTCP(t *testing.T) {

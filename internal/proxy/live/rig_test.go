@@ -17,6 +17,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/sirupsen/logrus"
 
@@ -29,13 +30,13 @@ import (
 // a request for /name to the backend of that name.
 type rig struct {
 	*Servers
-	t      *testing.T
+	t      testing.TB
 	dir    string
 	master *exec.Cmd
 	client *http.Client
 }
 
-func haproxyVersion(t *testing.T) (v conf.Version) {
+func haproxyVersion(t testing.TB) (v conf.Version) {
 	t.Helper()
 	out, _ := exec.Command(testbed.HAProxy(t), "-v").Output()
 	if _, err := fmt.Sscanf(string(out), "HAProxy version %d.%d", &v.Major, &v.Minor); err != nil {
@@ -45,7 +46,7 @@ func haproxyVersion(t *testing.T) (v conf.Version) {
 }
 
 // start runs HAProxy with the given backends.
-func start(t *testing.T, backends ...string) *rig {
+func start(t testing.TB, backends ...string) *rig {
 	t.Helper()
 	log := logrus.New()
 	log.SetOutput(t.Output())
@@ -122,7 +123,13 @@ func (r *rig) pid() string { return pidLine.FindString(r.send("show info")) }
 // awaitWorker waits until the master serves a worker other than the old one.
 func (r *rig) awaitWorker(old string) {
 	testbed.Eventually(r.t, func() error {
-		reply, err := socket.Run(r.t.Context(), r.path("master"), "@1 show info")
+		// On 3.4 the master may never answer if it is asked while the worker starts.
+		ctx, cancel := context.WithTimeout(r.t.Context(), 2*time.Second)
+		defer cancel()
+		if _, err := socket.Run(ctx, r.path("admin"), "show info"); err != nil {
+			return err
+		}
+		reply, err := socket.Run(ctx, r.path("master"), "@1 show info")
 		if pid := pidLine.FindString(reply); pid == "" || pid == old {
 			return errors.Join(err, errors.New("no new worker"))
 		}

@@ -76,6 +76,12 @@ func (k *task) occupy(r *rig, backend string) (finish func()) {
 	}
 }
 
+var certificates = sync.OnceValue(func() []tls.Certificate {
+	donor := httptest.NewTLSServer(nil)
+	defer donor.Close()
+	return donor.TLS.Certificates
+})
+
 type sniffer struct{ net.Listener }
 
 func (s sniffer) Accept() (net.Conn, error) {
@@ -108,9 +114,7 @@ func (c *sniffed) unwrap() {
 		c.found += " proxy-v2"
 	}
 	if start, _ := in.Peek(1); string(start) == "\x16" {
-		donor := httptest.NewTLSServer(nil) // for its certificate
-		donor.Close()
-		secure := tls.Server(buffered{c.Conn, in}, &tls.Config{Certificates: donor.TLS.Certificates})
+		secure := tls.Server(buffered{c.Conn, in}, &tls.Config{Certificates: certificates()})
 		_ = secure.Handshake()
 		state := secure.ConnectionState()
 		c.inner, c.found = secure, fmt.Sprint(c.found, " ", tls.VersionName(state.Version), " ", state.ServerName)

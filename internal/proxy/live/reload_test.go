@@ -1,0 +1,204 @@
+package live
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
+)
+
+func (r *rig) savedState() string {
+	r.t.Helper()
+	text, err := os.ReadFile(r.path("state"))
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	return string(text)
+}
+
+func TestAReloadKeepsFailedChecksAndMaintenanceAndNothingElse(t *testing.T) {
+	t.Parallel()
+	up, sick, other := newTask(t, "up"), newTask(t, "sick"), newTask(t, "other")
+	sick.sick.Store(true)
+	const often, seldom, never = "check inter 20ms", "check inter 5s", "check inter 1h"
+	r := start(t, x, line("down", sick.address, often), line("freed", sick.address, often), line("moved", up.address, seldom),
+		line("maint", up.address, "weight 2"), line("drain", up.address, seldom), line("ours", up.address, "disabled "+seldom), line("back", up.address, seldom))
+	for _, command := range []string{"disable server x/maint", "disable server x/moved", "set server x/drain state drain", "set weight x/maint 50"} {
+		r.send(command)
+	}
+	r.await("x/back UP, x/down DOWN, x/drain DRAIN, x/freed DOWN, x/maint MAINT, x/moved MAINT, x/ours MAINT")
+	r.Follow(t.Context(), conf.Parse(strings.Replace(string(r.Running().Bytes()), line("back", up.address, seldom), "", 1)))
+
+	// First checks are spread over the interval, so the last server's is far off.
+	next := r.doc(x, line("freed", sick.address, ""), line("moved", other.address, never),
+		line("maint", up.address, "weight 2"), line("drain", up.address, never), line("ours", up.address, never), line("back", up.address, never),
+		line("down", sick.address, never))
+	r.reloadWith(next, func() {
+		if saved := r.savedState(); strings.Count(saved, "\n") != 4 {
+			t.Errorf("want three servers in\n%s", saved)
+		}
+	}, func() {})
+	r.want("x/back UP, x/down DOWN, x/drain DRAIN, x/freed unchecked, x/maint MAINT, x/moved UP, x/ours UP")
+	if stats := r.stats(); stats["x/moved"]["addr"] != other.address || stats["x/maint"]["weight"] != "2" {
+		t.Errorf("the state overrode the config: %s", r.states("addr", "weight"))
+	}
+	if saved := r.savedState(); saved != stateHeader {
+		t.Errorf("left in the state file: %s", saved)
+	}
+}
+
+func TestASavedServerRecoversWithItsNewCheck(t *testing.T) {
+	t.Parallel()
+	a, b := newTask(t, "a"), newTask(t, "b")
+	a.sick.Store(true)
+	checkAt := func(k *task) string { return a.line("check inter 20ms port", strings.Split(k.address, ":")[1]) }
+	r := start(t, x, checkAt(a))
+	r.await("x/a DOWN")
+	r.reload(x, checkAt(b))
+	r.await("x/a UP")
+
+	r.send("disable health x/a")
+	r.send("disable server x/a")
+	r.reload(x, a.line("check inter 500ms rise 1 ssl verify none"))
+	r.send("enable server x/a")
+	r.await("x/a DOWN")
+	a.sick.Store(false)
+	r.await("x/a UP")
+	if _, header, err := r.get("/x"); !strings.Contains(header.Get("Seen"), "TLS") {
+		t.Errorf("got %v, %v", header, err)
+	}
+}
+
+func TestMaintenanceThatTheOperatorEndedIsNotBroughtBack(t *testing.T) {
+	t.Parallel()
+	a := newTask(t, "a")
+	r := start(t, x, a.line())
+	r.send("disable server x/a")
+	r.wantMended(0)
+	r.send("enable server x/a")
+	r.reload(x, a.line("disabled"))
+	r.follow(x, a.line())
+	r.wantAnswer("/x", "a")
+}
+
+func TestChangesDuringAReloadReachTheNewWorker(t *testing.T) {
+	t.Parallel()
+	a, b, c, d := newTask(t, "a"), newTask(t, "b"), newTask(t, "c"), newTask(t, "d")
+	first := []string{x, a.line("check"), b.line("check disabled"), c.line("check")}
+	second := []string{x, b.line("check"), c.line("check disabled"), d.line("check")}
+	const asFirst, asSecond = "x/a UP, x/b MAINT, x/c UP", "x/b UP, x/c MAINT, x/d UP"
+	for name, c := range map[string]struct {
+		old, new, last []string
+		want           string
+	}{
+		"sent to the old worker": {second, second, second, asSecond},
+		"sent to the new worker": {first, second, second, asSecond},
+		"undone in between":      {second, first, first, asFirst},
+		"undone afterwards":      {first, second, first, asFirst},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := start(t, first...)
+			r.reloadWith(r.doc(first...), func() { r.follow(c.old...) }, func() { r.follow(c.new...) })
+			r.follow(c.last...)
+			r.sweep()
+			r.want(c.want)
+		})
+	}
+}
+
+func TestFailuresDuringAReloadCauseNoOther(t *testing.T) {
+	t.Parallel()
+	a, b := newTask(t, "a"), newTask(t, "b")
+	r := start(t, x, a.line(), "backend y", a.line())
+	during := func(backends ...string) {
+		if reason := r.Follow(t.Context(), r.doc(backends...)).Reload; reason != "" {
+			t.Errorf("asked for another reload: %s", reason)
+		}
+	}
+	r.reloadWith(r.doc(x, a.line()), func() {
+		r.rename("admin", "away")
+		during(x, b.line(), "backend y", a.line())
+		r.rename("away", "admin")
+	}, func() { during(x, b.line(), "backend y", b.line()) })
+	r.follow(x, b.line())
+	r.want("x/a MAINT, x/b unchecked")
+}
+
+func TestAFailedReloadAdoptsNothingAndLeavesNoState(t *testing.T) {
+	t.Parallel()
+	a, b := newTask(t, "a"), newTask(t, "b")
+	r := start(t, x, a.line(), b.line())
+	r.send("disable server x/b")
+	failure := errors.New("no")
+	err := r.Reload(t.Context(), r.doc(x, b.line(), "backend y"), func(context.Context) error { r.follow(x, b.line()); return failure })
+	if !errors.Is(err, failure) || r.savedState() != stateHeader {
+		t.Errorf("got %v and the state %q", err, r.savedState())
+	}
+	r.follow(x, b.line())
+	r.sweep()
+	r.want("x/b MAINT")
+}
+
+func TestAReloadThatReturnsEarlyStillFindsItsState(t *testing.T) {
+	t.Parallel()
+	a := newTask(t, "a")
+	r := start(t, x, a.line())
+	r.send("disable server x/a")
+	old := r.pid()
+	if err := r.Reload(t.Context(), r.Running(), func(context.Context) error { return r.master.Process.Signal(syscall.SIGUSR2) }); err != nil {
+		t.Fatal(err)
+	}
+	r.awaitWorker(old)
+	r.want("x/a MAINT")
+}
+
+func TestADrainFromBeforeOurStartEndsWithItsCause(t *testing.T) {
+	t.Parallel()
+	a := newTask(t, "a")
+	r := start(t, x, a.line())
+	r.follow(x, a.line("disabled"))
+	r.Adopt(r.Running())
+	r.reload(x, a.line())
+	r.wantAnswer("/x", "a")
+}
+
+func TestTheStateFileIsWhereHAProxyLooksForIt(t *testing.T) {
+	for global, want := range map[string]string{
+		"server-state-base /run":                                "",
+		"server-state-file s":                                   "s",
+		"server-state-file s\n server-state-base /run/":         "/run/s",
+		"server-state-base /run\n server-state-file /a/s":       "/a/s",
+		"server-state-file a\nglobal\n server-state-file 'b c'": "b c",
+	} {
+		if got := stateFile(conf.Parse(fmt.Sprintf("global\n %s\n", global))); got != want {
+			t.Errorf("%q: got %q, want %q", global, got, want)
+		}
+	}
+}
+
+func BenchmarkReadingTheStateOf15000Servers(b *testing.B) {
+	var backends []string
+	for i := range 5000 {
+		backends = append(backends, fmt.Sprint("backend b", i), line("a", "127.0.0.1:1", ""), line("b", "127.0.0.1:2", ""), line("c", "127.0.0.1:3", ""))
+	}
+	r := start(b, backends...)
+	r.send("disable server b77/a")
+	b.Run("for a reload", func(b *testing.B) {
+		for b.Loop() {
+			if saved := r.survivors(b.Context(), r.Running()); strings.Count(saved, "\n") != 1 {
+				b.Fatal(saved)
+			}
+		}
+	})
+	b.Run("to mend", func(b *testing.B) {
+		for b.Loop() {
+			r.wantMended(0)
+		}
+	})
+}
