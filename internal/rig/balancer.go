@@ -30,6 +30,8 @@ type Balancer struct {
 	HTTPPort, HTTPSPort, AppIDPort, StatsPort int
 	// Env holds more NAME=value pairs.
 	Env []string
+	// Program is the binary, if not the one built from this checkout.
+	Program string
 	// Wrapper is a command that runs the binary, such as prlimit with its flags.
 	Wrapper []string
 
@@ -67,7 +69,10 @@ func (b *Balancer) Serve(flags ...string) *Balancer {
 func (b *Balancer) Start(args ...string) *Balancer {
 	b.t.Helper()
 	at := func(port int) string { return b.Addr + ":" + strconv.Itoa(port) }
-	argv := slices.Concat(b.Wrapper, []string{Binary(b.t), "-m"}, b.Hosts, []string{
+	if b.Program == "" {
+		b.Program = Binary(b.t)
+	}
+	argv := slices.Concat(b.Wrapper, []string{b.Program, "-m"}, b.Hosts, []string{
 		"--state-dir", b.Dir, "--haproxy-config", b.ConfigPath(), "--haproxy-bin", testbed.HAProxy(b.t),
 		"--http-bind", at(b.HTTPPort), "--https-bind", at(b.HTTPSPort), "--appid-bind", at(b.AppIDPort),
 		"--stats-bind", at(b.StatsPort), "--service-addr", b.Addr, "--syslog-socket", "/dev/null",

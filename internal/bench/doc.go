@@ -1,0 +1,2 @@
+// Package bench measures the balancer and Traefik side by side on the simulator. `make bench` runs it.
+package bench
