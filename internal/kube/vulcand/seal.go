@@ -1,0 +1,56 @@
+package vulcand
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"crypto/tls"
+	"encoding/hex"
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/crypto/nacl/secretbox"
+	corev1 "k8s.io/api/core/v1"
+)
+
+// A keyPair is a certificate and its key, under the names that vulcand reads.
+type keyPair struct {
+	Key, Cert []byte
+	err       error // why they cannot be used
+}
+
+func keyPairOf(secret *corev1.Secret) keyPair {
+	pair := keyPair{Key: secret.Data[corev1.TLSPrivateKeyKey], Cert: secret.Data[corev1.TLSCertKey]}
+	_, pair.err = tls.X509KeyPair(pair.Cert, pair.Key)
+	return pair
+}
+
+// A sealKey is the value of vulcand's -sealKey.
+type sealKey [32]byte
+
+func readSealKey(path string) (*sealKey, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("--seal-key-file: %w", err)
+	}
+	key, err := hex.DecodeString(strings.TrimSpace(string(text)))
+	if err != nil || len(key) != len(sealKey{}) {
+		return nil, fmt.Errorf("--seal-key-file: want the 64 hex digits of vulcand's -sealKey in %s", path)
+	}
+	return (*sealKey)(key), nil
+}
+
+// close seals a key pair for vulcand. The nonce follows from the content, so that
+// a certificate that has not changed gives no difference to write.
+func (k *sealKey) close(pair keyPair) []byte {
+	plain := []byte(encode(pair))
+	mac := hmac.New(sha256.New, k[:])
+	mac.Write(plain)
+	nonce := [24]byte(mac.Sum(nil))
+
+	type box struct{ Val, Nonce []byte }
+	return []byte(encode(struct {
+		Encryption string
+		Value      box
+	}{"secretbox.v1", box{secretbox.Seal(nil, plain, &nonce, (*[32]byte)(k)), nonce[:]}}))
+}
