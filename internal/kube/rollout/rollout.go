@@ -1,0 +1,166 @@
+// Package rollout restarts Deployments when the data of a ConfigMap or Secret
+// that they use changes.
+//
+// What each Deployment's pods were started with is recorded in an annotation on
+// it, in the same write that restarts them. So a change restarts it once, however
+// often the controller stops and starts.
+package rollout
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/marathonlb/marathon-lb/internal/kube/cluster"
+	"github.com/marathonlb/marathon-lb/internal/kube/runner"
+)
+
+const (
+	stampAnnotation  = "configmaster/last.update"
+	recordAnnotation = "configmaster/sources"
+
+	patchTimeout = 30 * time.Second
+)
+
+// Options configure the controller.
+type Options struct {
+	Namespace string
+	Delay     time.Duration // the quiet time before a restart
+}
+
+// deployment is what is kept of a Deployment.
+type deployment struct {
+	name, version string
+	uses          uses
+	record        record
+	deleted       bool
+}
+
+func deploymentOf(d *appsv1.Deployment) deployment {
+	return deployment{
+		name: d.Name, version: d.ResourceVersion, deleted: d.DeletionTimestamp != nil,
+		uses: usesOf(&d.Spec.Template.Spec), record: parseRecord(d.Annotations[recordAnnotation]),
+	}
+}
+
+type controller struct {
+	namespace           string
+	env                 *runner.Env
+	queue               *runner.Queue
+	deployments         *cluster.Cache[deployment]
+	configMaps, secrets *cluster.Cache[digest]
+	debouncer           debouncer // the one worker owns it
+}
+
+// Run is a runner.Controller.
+func (o Options) Run(ctx context.Context, env *runner.Env) error {
+	c := &controller{namespace: o.Namespace, env: env, queue: env.NewQueue(), debouncer: debouncer{o.Delay, map[string]countdown{}}}
+	defer c.queue.Close()
+	api, here := env.Cluster, cluster.Query{Namespace: o.Namespace}
+	c.deployments = cluster.NewCache(cluster.Typed(api.Apps, "deployments", &appsv1.Deployment{}, here),
+		deploymentOf, func(key string, _, _ deployment) { c.queue.Add(key) })
+	c.configMaps = cluster.NewCache(cluster.Typed(api.Core, "configmaps", &corev1.ConfigMap{}, here), configMapDigest, c.wakeUsers(configMap))
+	c.secrets = cluster.NewCache(cluster.Typed(api.Core, "secrets", &corev1.Secret{}, here), secretDigest, c.wakeUsers(secret))
+
+	defer runner.Start(ctx, c.deployments, c.configMaps, c.secrets)()
+	if err := env.WaitForSync(ctx, c.deployments, c.configMaps, c.secrets); err != nil {
+		return err
+	}
+	env.SetReady(true)
+	return c.queue.Run(ctx, 1, c.reconcile)
+}
+
+func (c *controller) wakeUsers(kind func(name string) source) func(string, digest, digest) {
+	return func(key string, before, after digest) {
+		if before == after {
+			return
+		}
+		changed := kind(strings.TrimPrefix(key, c.namespace+"/"))
+		for _, d := range c.deployments.List(c.namespace) {
+			if _, used := d.uses[changed]; used {
+				c.queue.Add(c.namespace + "/" + d.name)
+			}
+		}
+	}
+}
+
+func (c *controller) lookup(s source) (digest, bool) {
+	_, name, _ := strings.Cut(string(s), "/")
+	if s == secret(name) {
+		return c.secrets.Get(c.namespace + "/" + name)
+	}
+	return c.configMaps.Get(c.namespace + "/" + name)
+}
+
+func (c *controller) reconcile(ctx context.Context, key string) error {
+	d, exists := c.deployments.Get(key)
+	now, changed := d.record.compare(d.uses, c.lookup)
+	if !exists || d.deleted || len(changed) == 0 {
+		c.debouncer.forget(key)
+	}
+	if !exists || d.deleted || maps.Equal(now, d.record) {
+		return nil
+	}
+	restart := len(changed) > 0
+	if restart && !c.env.Dry {
+		if wait := c.debouncer.remaining(key, now.String(), time.Now()); wait > 0 {
+			c.queue.AddAfter(key, wait)
+			return nil
+		}
+	}
+	switch err := c.patch(ctx, d, now, restart); {
+	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
+		c.env.Log.Debugf("deployment %s has changed; its event will bring it back", key)
+	case err != nil:
+		return fmt.Errorf("patch deployment %s: %w", key, err)
+	case restart:
+		c.debouncer.forget(key)
+		c.env.Changed("restart", fmt.Sprintf("deployment %s for %v", key, changed))
+	default:
+		c.env.Changed("record", "the sources of deployment "+key)
+	}
+	return nil
+}
+
+type (
+	patch struct {
+		Metadata metadata   `json:"metadata"`
+		Spec     *patchSpec `json:"spec,omitempty"`
+	}
+	patchSpec struct {
+		Template patch `json:"template"`
+	}
+	metadata struct {
+		ResourceVersion string            `json:"resourceVersion,omitempty"`
+		Annotations     map[string]string `json:"annotations"`
+	}
+)
+
+// patch names the version that it was decided on, so that a cache that has yet
+// to see one restart cannot cause a second.
+func (c *controller) patch(ctx context.Context, d deployment, r record, restart bool) error {
+	if c.env.Dry {
+		return nil
+	}
+	p := patch{Metadata: metadata{d.version, map[string]string{recordAnnotation: r.String()}}}
+	if restart {
+		stamp := time.Now().UTC().Format(time.RFC3339Nano)
+		p.Metadata.Annotations[stampAnnotation] = stamp
+		p.Spec = &patchSpec{patch{Metadata: metadata{Annotations: map[string]string{stampAnnotation: stamp}}}}
+	}
+	body, err := json.Marshal(p)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, patchTimeout)
+	defer cancel()
+	return c.env.Cluster.Apps.Patch(types.MergePatchType).Namespace(c.namespace).Resource("deployments").Name(d.name).Body(body).Do(ctx).Error()
+}

@@ -1,0 +1,152 @@
+package rollout
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// A source is a ConfigMap or Secret in the Deployment's namespace, as
+// "configmap/NAME" or "secret/NAME".
+type source string
+
+func configMap(name string) source { return source("configmap/" + name) }
+func secret(name string) source    { return source("secret/" + name) }
+
+// uses maps the sources of a pod to whether it can start without them.
+type uses map[source]bool
+
+func (u uses) add(s source, optional *bool) {
+	before, seen := u[s]
+	u[s] = optional != nil && *optional && (before || !seen)
+}
+
+func usesOf(pod *corev1.PodSpec) uses {
+	u := uses{}
+	for _, containers := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
+		for i := range containers {
+			u.addContainer(&containers[i])
+		}
+	}
+	for i := range pod.Volumes {
+		u.addVolume(&pod.Volumes[i])
+	}
+	return u
+}
+
+func (u uses) addContainer(container *corev1.Container) {
+	for _, from := range container.EnvFrom {
+		if ref := from.ConfigMapRef; ref != nil {
+			u.add(configMap(ref.Name), ref.Optional)
+		}
+		if ref := from.SecretRef; ref != nil {
+			u.add(secret(ref.Name), ref.Optional)
+		}
+	}
+	for _, variable := range container.Env {
+		if variable.ValueFrom == nil {
+			continue
+		}
+		if ref := variable.ValueFrom.ConfigMapKeyRef; ref != nil {
+			u.add(configMap(ref.Name), ref.Optional)
+		}
+		if ref := variable.ValueFrom.SecretKeyRef; ref != nil {
+			u.add(secret(ref.Name), ref.Optional)
+		}
+	}
+}
+
+func (u uses) addVolume(volume *corev1.Volume) {
+	if ref := volume.ConfigMap; ref != nil {
+		u.add(configMap(ref.Name), ref.Optional)
+	}
+	if ref := volume.Secret; ref != nil {
+		u.add(secret(ref.SecretName), ref.Optional)
+	}
+	if volume.Projected == nil {
+		return
+	}
+	for _, part := range volume.Projected.Sources {
+		if ref := part.ConfigMap; ref != nil {
+			u.add(configMap(ref.Name), ref.Optional)
+		}
+		if ref := part.Secret; ref != nil {
+			u.add(secret(ref.Name), ref.Optional)
+		}
+	}
+}
+
+// A digest stands for the data of a source. It is all that is kept of a Secret.
+type digest string
+
+// absent stands for a source that has not existed so far.
+const absent digest = "absent"
+
+func configMapDigest(c *corev1.ConfigMap) digest {
+	data := map[string][]byte{}
+	for key, value := range c.Data {
+		data[key] = []byte(value)
+	}
+	for key, value := range c.BinaryData {
+		data[key] = value
+	}
+	return digestOf(c.Namespace, configMap(c.Name), data)
+}
+
+func secretDigest(s *corev1.Secret) digest { return digestOf(s.Namespace, secret(s.Name), s.Data) }
+
+// digestOf takes in the name, so that digests do not tell which Secrets are equal.
+func digestOf(namespace string, s source, data map[string][]byte) digest {
+	hash := sha256.New()
+	fmt.Fprintln(hash, namespace, s)
+	for _, key := range slices.Sorted(maps.Keys(data)) {
+		fmt.Fprintf(hash, "%q %d %s", key, len(data[key]), data[key])
+	}
+	return digest(fmt.Sprintf("%x", hash.Sum(nil)[:12]))
+}
+
+// A record is the data that a Deployment's pods were started with.
+type record map[source]digest
+
+// parseRecord takes a missing or damaged annotation for an empty record, from
+// which no restart follows.
+func parseRecord(annotation string) record {
+	var r record
+	if json.Unmarshal([]byte(annotation), &r) != nil {
+		return nil
+	}
+	return r
+}
+
+func (r record) String() string {
+	text, _ := json.Marshal(r) // a map of strings always encodes
+	return string(text)
+}
+
+// compare returns the record for a Deployment as things are, and the sources whose
+// change calls for a restart.
+func (r record) compare(u uses, lookup func(source) (digest, bool)) (now record, changed []source) {
+	now = record{}
+	for _, s := range slices.Sorted(maps.Keys(u)) {
+		before, known := r[s]
+		current, exists := lookup(s)
+		now[s] = current
+		switch {
+		case !exists:
+			// New pods might not start. If the source comes back, its data decides.
+			now[s] = cmp.Or(before, absent)
+		case !known:
+			// The Deployment is new to us, or has rolled out to use this source.
+		case before == absent && !u[s]:
+			// The pods have been waiting for it, and start by themselves.
+		case before != current:
+			changed = append(changed, s)
+		}
+	}
+	return now, changed
+}
