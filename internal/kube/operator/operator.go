@@ -1,0 +1,143 @@
+// Package operator renders Jinja2 manifests for each object of a custom resource,
+// applies them, and removes those that are no longer rendered.
+package operator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/marathonlb/marathon-lb/internal/kube/cluster"
+	"github.com/marathonlb/marathon-lb/internal/kube/runner"
+	"github.com/marathonlb/marathon-lb/internal/logging"
+)
+
+const (
+	workers     = 4
+	passTimeout = 2 * time.Minute
+	// resync covers the objects that are not watched: those outside --namespace.
+	resync = 5 * time.Minute
+
+	firstLookup, lastLookup = 100 * time.Millisecond, 5 * time.Second
+)
+
+// Options configure the controller.
+type Options struct {
+	APIVersion, Kind string
+	Namespace        string // empty: all
+	Templates        string // empty: <kind in lower case>/manifests
+}
+
+// Load checks the options and reads the templates.
+func (o Options) Load() (runner.Controller, error) {
+	version, err := parseAPIVersion(o.APIVersion)
+	if err != nil {
+		return nil, fmt.Errorf("--api-version: %w", err)
+	}
+	templates, err := loadTemplates(cmp.Or(o.Templates, filepath.Join(strings.ToLower(o.Kind), "manifests")))
+	if err != nil {
+		return nil, err
+	}
+	return func(ctx context.Context, env *runner.Env) error {
+		c := &controller{env: env, kind: version.WithKind(o.Kind), namespace: o.Namespace, templates: templates}
+		c.kinds = kinds{api: env.Cluster, known: map[schema.GroupVersionKind]cluster.Resource{}}
+		return c.run(ctx)
+	}, nil
+}
+
+type controller struct {
+	env       *runner.Env
+	kind      schema.GroupVersionKind
+	namespace string
+	templates templates
+	kinds     kinds
+
+	queue    *runner.Queue
+	resource cluster.Resource
+	owners   *cluster.Cache[*object]
+	watcher  watcher
+	// remembered holds each owner's inventory by key, for when `kubectl replace`
+	// drops the annotation.
+	remembered sync.Map
+}
+
+func (c *controller) run(ctx context.Context) (err error) {
+	if c.resource, err = c.awaitKind(ctx); err != nil {
+		return err
+	}
+	if !c.resource.Namespaced && c.namespace != "" {
+		return fmt.Errorf("a %s has no namespace: leave out --namespace", c.kind.Kind)
+	}
+	c.queue = c.env.NewQueue()
+	defer c.queue.Close()
+	c.watcher.ctx, c.watcher.c = ctx, c
+
+	c.owners = cluster.NewCache(c.env.Cluster.Untyped(c.resource.GroupVersionResource, cluster.Query{Namespace: c.namespace}),
+		cluster.Whole, func(key string, _, _ *object) { c.queue.Add(key) })
+	defer runner.Start(ctx, c.owners)()
+	if err := c.env.WaitForSync(ctx, c.owners); err != nil {
+		return err
+	}
+	c.env.SetReady(true)
+	return c.queue.Run(ctx, workers, c.reconcile)
+}
+
+func (c *controller) awaitKind(ctx context.Context) (cluster.Resource, error) {
+	var missing logging.Condition
+	for wait := firstLookup; ; wait = min(2*wait, lastLookup) {
+		attempt, cancel := context.WithTimeout(ctx, passTimeout)
+		resource, err := c.kinds.find(attempt, c.kind)
+		cancel()
+		if err == nil || c.env.Dry {
+			return resource, err
+		}
+		missing.Warn(c.env.Log, fmt.Sprintf("waiting: %v", err))
+		if err := runner.Sleep(ctx, wait); err != nil {
+			return resource, err
+		}
+	}
+}
+
+func (c *controller) wakeAll() {
+	for _, key := range c.owners.Keys() {
+		c.queue.Add(key)
+	}
+}
+
+// A mistake is in an owner or the templates, so retrying cannot mend it.
+type mistake struct{ error }
+
+// errStale ends a pass that began with an old owner. The newer one's event follows.
+var errStale = errors.New("it has changed")
+
+func (c *controller) reconcile(ctx context.Context, key string) error {
+	owner, exists := c.owners.Get(key)
+	if !exists {
+		c.remembered.Delete(key)
+		c.env.Report(key)
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, passTimeout)
+	defer cancel()
+	err := (&pass{controller: c, key: key, owner: owner}).run(ctx)
+	if err != nil {
+		err = fmt.Errorf("%s %s: %w", c.kind.Kind, key, err)
+	}
+	if errors.As(err, &mistake{}) {
+		c.env.Report(key, err)
+		return nil
+	}
+	c.env.Report(key)
+	if err != nil && !errors.Is(err, errStale) {
+		return err
+	}
+	c.queue.AddAfter(key, resync)
+	return nil
+}
