@@ -1,0 +1,165 @@
+package haproxy
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/marathonlb/marathon-lb/internal/certs"
+	"github.com/marathonlb/marathon-lb/internal/conf"
+)
+
+const pemSuffix = ".pem"
+
+// certificates are a folder of PEM files, each a certificate and its key. The
+// folder is named after its content and never changes. So a config can be checked
+// with new certificates while the one in place keeps its own, and a renewal is a
+// change to the config like any other.
+type certificates struct {
+	dir      string
+	pems     map[string]string
+	problems []error
+}
+
+func (c certificates) names() []string { return slices.Sorted(maps.Keys(c.pems)) }
+
+// A certStore makes such folders below its root.
+type certStore struct {
+	root  string
+	check func(config string) error
+
+	offered map[string]string // what current was made from
+	current certificates
+}
+
+// join pairs certificates with their keys. Half a pair is normal while the other
+// is on its way.
+func join(certs, keys map[string]string) (pems map[string]string, problems []error) {
+	pems = map[string]string{}
+	for name, cert := range certs {
+		if key, ok := keys[name]; ok {
+			pems[name] = strings.TrimSpace(cert) + "\n" + strings.TrimSpace(key) + "\n"
+		} else {
+			problems = append(problems, fmt.Errorf(`left out certificate %s: the Secret "keys" has no key of that name`, name))
+		}
+	}
+	return pems, problems
+}
+
+// restore takes up the folder that a config from an earlier run names.
+func (s *certStore) restore(config []byte) {
+	folders, _ := os.ReadDir(s.root) // without it there is nothing to take up
+	for _, folder := range folders {
+		if !bytes.Contains(config, []byte(folder.Name())) {
+			continue
+		}
+		s.current.pems = map[string]string{}
+		files, _ := os.ReadDir(filepath.Join(s.root, folder.Name()))
+		for _, file := range files {
+			if text, err := os.ReadFile(filepath.Join(s.root, folder.Name(), file.Name())); err == nil {
+				s.current.pems[strings.TrimSuffix(file.Name(), pemSuffix)] = string(text)
+			}
+		}
+	}
+}
+
+// update returns the usable certificates. A certificate and its key are renewed
+// in two objects, so a pair that does not fit keeps its last good version.
+func (s *certStore) update(offered map[string]string) (certificates, error) {
+	if s.offered != nil && maps.Equal(offered, s.offered) {
+		return s.current, nil
+	}
+	next := certificates{pems: map[string]string{}}
+	err := s.vet(offered, next.pems, func(name string, err error) {
+		if last, ok := s.current.pems[name]; ok {
+			next.pems[name] = last
+			err = fmt.Errorf("keeping the last good certificate %s: %w", name, err)
+		} else {
+			err = fmt.Errorf("left out certificate %s: %w", name, err)
+		}
+		next.problems = append(next.problems, err)
+	})
+	if err == nil {
+		next.dir, err = s.write(next)
+	}
+	if err != nil {
+		return certificates{}, fmt.Errorf("prepare the certificates: %w", err)
+	}
+	s.offered, s.current = offered, next
+	return next, nil
+}
+
+// vet puts the pairs that HAProxy can load into good, mended where they are only
+// saved wrongly, and passes the others to refuse.
+func (s *certStore) vet(offered, good map[string]string, refuse func(name string, err error)) error {
+	dir := filepath.Join(s.root, "incoming")
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	paths := map[string]string{}
+	for name, pem := range offered {
+		if pem == s.current.pems[name] {
+			good[name] = pem
+			continue
+		}
+		path := filepath.Join(dir, name+pemSuffix)
+		if err := os.WriteFile(path, []byte(pem), 0o600); err != nil {
+			return err
+		}
+		if set := certs.Prepare([]string{path}, filepath.Join(dir, "mended")); len(set.Paths) == 1 {
+			paths[name] = set.Paths[0]
+		} else {
+			_, reason, _ := strings.Cut(set.Problems[0].Message, "is skipped: ")
+			refuse(name, errors.New(reason))
+		}
+	}
+	loadable, err := sift(nil, slices.Sorted(maps.Keys(paths)), func(names []string) error {
+		config := "frontend certificates\n  timeout client 1s\n"
+		for _, name := range names {
+			config += "  bind abns@" + conf.Quote(name[:min(len(name), 64)]) + " ssl crt " + conf.Quote(paths[name]) + "\n"
+		}
+		return s.check(config)
+	}, refuse)
+	for _, name := range loadable {
+		text, readErr := os.ReadFile(paths[name])
+		good[name], err = string(text), errors.Join(err, readErr)
+	}
+	return err
+}
+
+func (s *certStore) write(c certificates) (dir string, err error) {
+	hash := sha256.New()
+	for _, name := range c.names() {
+		fmt.Fprintf(hash, "%q %q\n", name, c.pems[name])
+	}
+	dir = filepath.Join(s.root, fmt.Sprintf("%x", hash.Sum(nil)[:12]))
+	err = os.MkdirAll(dir, 0o700)
+	for name, pem := range c.pems {
+		err = errors.Join(err, renameio.WriteFile(filepath.Join(dir, name+pemSuffix), []byte(pem), 0o600, renameio.WithTempDir(s.root)))
+	}
+	return dir, err
+}
+
+// sweep deletes the folders, and so the keys, that neither the config in place nor
+// the next one needs.
+func (s *certStore) sweep(config []byte) error {
+	folders, err := os.ReadDir(s.root)
+	for _, folder := range folders {
+		if path := filepath.Join(s.root, folder.Name()); path != s.current.dir && !bytes.Contains(config, []byte(folder.Name())) {
+			err = errors.Join(err, os.RemoveAll(path))
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("delete old certificates: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,204 @@
+// Package haproxy runs an HAProxy whose config is a user's Jinja2 template,
+// rendered with the ready pods of the services that a ConfigMap lists.
+//
+// Pods come and go over the Runtime API where the config allows it. Any other
+// change is checked, installed and reloaded.
+package haproxy
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/marathonlb/marathon-lb/internal/kube/cluster"
+	"github.com/marathonlb/marathon-lb/internal/kube/runner"
+	"github.com/marathonlb/marathon-lb/internal/proxy"
+)
+
+// The queue's keys. It has one worker, which owns the controller's state.
+const (
+	configKey = "config"
+	sweepKey  = "sweep"
+	mendKey   = "mend"
+)
+
+const (
+	settle        = 10 * time.Millisecond // merges a burst of events
+	sweepInterval = 500 * time.Millisecond
+	mendInterval  = 30 * time.Second
+)
+
+// Options configure the controller.
+type Options struct {
+	Namespace     string // of the ConfigMaps and the Secret
+	StateDir      string
+	Program       string // HAProxy's name or path
+	StatsPassword string
+	// Templates see those variables of Environ whose names match one of EnvPatterns.
+	Environ, EnvPatterns []string
+}
+
+type controller struct {
+	env      *runner.Env
+	queue    *runner.Queue
+	renderer renderer
+	haproxy  *instance
+	certs    certStore
+	pods     pods
+	verdicts verdicts
+
+	services, certificates, config, keys input
+}
+
+// An input is the data of one ConfigMap or Secret.
+type input struct {
+	*cluster.Cache[map[string]string]
+	key string
+}
+
+func (i input) data() (map[string]string, bool) { return i.Get(i.key) }
+
+// Run is a runner.Controller.
+func (o Options) Run(ctx context.Context, env *runner.Env) error {
+	variables, err := visible(o.Environ, o.EnvPatterns)
+	if err != nil {
+		return err
+	}
+	stateDir, err := filepath.Abs(o.StateDir)
+	if err != nil {
+		return fmt.Errorf("--state-dir: %w", err)
+	}
+	dir := stateDir
+	if env.Dry { // it must leave a running instance's files alone
+		if dir, err = os.MkdirTemp("", "kube-sync"); err != nil {
+			return err
+		}
+		defer os.RemoveAll(dir)
+	}
+	// Without a password of the user's, a stats page must not be open to a guess.
+	password := cmp.Or(o.StatsPassword, rand.Text())
+	c := &controller{env: env, queue: env.NewQueue(), renderer: renderer{password, variables, filepath.Join(dir, adminSocket)}}
+	defer c.queue.Close()
+	if c.haproxy, err = openInstance(ctx, env, o.Program, dir); err != nil {
+		return err
+	}
+	defer c.haproxy.close(ctx)
+	c.certs = certStore{root: filepath.Join(dir, sslFolder), check: func(config string) error { return c.haproxy.check(ctx, []byte(config)) }}
+	c.certs.restore(c.haproxy.installed.Config)
+	c.verdicts.last.template = c.haproxy.template()
+	c.pods = pods{env: env, changed: c.wake, namespaces: map[string]*namespace{}}
+	defer c.pods.close()
+	c.watch(o.Namespace)
+	defer runner.Start(ctx, c.inputs()...)()
+	if env.Dry {
+		return c.dryRun(ctx, strings.NewReplacer(dir, stateDir))
+	}
+	return c.run(ctx)
+}
+
+func (c *controller) wake() { c.queue.AddAfter(configKey, settle) }
+
+// watch asks for each object by name, which lets a role name them too.
+func (c *controller) watch(namespace string) {
+	changed := func(string, map[string]string, map[string]string) { c.wake() }
+	named := func(name string) cluster.Query {
+		return cluster.Query{Namespace: namespace, Fields: "metadata.name=" + name}
+	}
+	configMap := func(name string) input {
+		source := cluster.Typed(c.env.Cluster.Core, "configmaps", &corev1.ConfigMap{}, named(name))
+		return input{cluster.NewCache(source, func(m *corev1.ConfigMap) map[string]string { return m.Data }, changed), namespace + "/" + name}
+	}
+	c.services, c.certificates, c.config = configMap("services"), configMap("certificates"), configMap("config")
+	keys := cluster.Typed(c.env.Cluster.Core, "secrets", &corev1.Secret{}, named("keys"))
+	c.keys = input{cluster.NewCache(keys, secretData, changed), namespace + "/keys"}
+}
+
+func secretData(secret *corev1.Secret) map[string]string {
+	data := map[string]string{}
+	for key, value := range secret.Data {
+		data[key] = string(value)
+	}
+	return data
+}
+
+func (c *controller) inputs() []cluster.Informer {
+	return []cluster.Informer{c.services, c.certificates, c.config, c.keys}
+}
+
+func (c *controller) run(ctx context.Context) error {
+	proxy.ReapOrphans(ctx)
+	var waiting sync.WaitGroup
+	defer waiting.Wait()
+	waiting.Go(func() { c.awaitExits(ctx) })
+	waiting.Go(func() {
+		if c.env.WaitForSync(ctx, c.inputs()...) == nil {
+			c.queue.Add(configKey)
+		}
+	})
+	c.queue.Add(configKey)
+	c.queue.AddAfter(mendKey, mendInterval)
+	return c.queue.Run(ctx, 1, c.reconcile)
+}
+
+func (c *controller) awaitExits(ctx context.Context) {
+	for {
+		select {
+		case err := <-c.haproxy.supervisor.Exited():
+			c.env.SetReady(false)
+			c.env.Log.Errorf("%v; starting it again", err)
+			c.queue.Add(configKey)
+		case <-ctx.Done():
+			c.env.SetReady(false)
+			return
+		}
+	}
+}
+
+func (c *controller) reconcile(ctx context.Context, key string) error {
+	switch key {
+	case sweepKey:
+		if c.haproxy.servers.Sweep(ctx) > 0 {
+			c.queue.AddAfter(sweepKey, sweepInterval)
+		}
+		return nil
+	case mendKey:
+		return c.mend(ctx)
+	}
+	// A config on disk that no longer starts must not hold up a new one.
+	revived := c.haproxy.revive(ctx)
+	c.env.SetReady(c.haproxy.supervisor.Running())
+	err := errors.Join(revived, c.sync(ctx))
+	running := c.haproxy.supervisor.Running()
+	c.env.SetReady(running)
+	if !running && c.haproxy.installed.Config != nil {
+		c.queue.AddAfter(configKey, max(time.Until(c.haproxy.nextReload), reloadInterval))
+	}
+	return err
+}
+
+// mend undoes what was changed in HAProxy behind our back.
+func (c *controller) mend(ctx context.Context) error {
+	c.queue.AddAfter(mendKey, mendInterval)
+	mended, reload, err := c.haproxy.servers.Mend(ctx)
+	if err != nil {
+		return fmt.Errorf("compare HAProxy's servers with its config: %w", err)
+	}
+	if mended > 0 {
+		c.env.Changed("mend", fmt.Sprintf("%d servers that differed from the config", mended))
+		c.queue.Add(sweepKey)
+	}
+	if reload != "" {
+		c.haproxy.servers.Adopt(nil)
+		c.queue.Add(configKey)
+	}
+	return nil
+}

@@ -1,0 +1,92 @@
+package haproxy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/nikolalohinski/gonja/v2/exec"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/kube/jinja"
+)
+
+// A renderer holds the variables that never change.
+type renderer struct {
+	password    string
+	env         jinja.Dict
+	adminSocket string
+}
+
+// visible returns the variables of an environment whose names match a pattern.
+func visible(environ, patterns []string) (jinja.Dict, error) {
+	env := jinja.Dict{}
+	for _, pattern := range patterns {
+		if _, err := path.Match(pattern, ""); err != nil {
+			return nil, fmt.Errorf("--env %q: want a name, or a pattern such as LB_*", pattern)
+		}
+		for _, variable := range environ {
+			name, value, _ := strings.Cut(variable, "=")
+			if ok, _ := path.Match(pattern, name); ok {
+				env[name] = value
+			}
+		}
+	}
+	return env, nil
+}
+
+// render does no I/O. Each of its errors is a verdict on its input.
+func (r renderer) render(template string, services []service, certs certificates) (*conf.Document, error) {
+	if strings.TrimSpace(template) == "" {
+		return nil, errors.New(`the ConfigMap "config" has no "template"`)
+	}
+	list := make([]jinja.Dict, len(services))
+	for i, s := range slices.SortedFunc(slices.Values(services), func(a, b service) int { return cmp.Compare(a.name, b.name) }) {
+		list[i] = s.variable()
+	}
+	text, err := jinja.Files{"config": template}.Text("config", jinja.Dict{
+		"services":     list,
+		"certificates": certs.names(),
+		"ssldir":       certs.dir,
+		"stats":        jinja.Dict{"username": "stats", "password": r.password},
+		"env":          r.env,
+		"quote":        quote,
+	})
+	if err != nil {
+		return nil, err
+	}
+	// Our socket comes last, so that line numbers are those of the user's text.
+	doc := conf.Parse(text + "\n\nglobal\n  stats socket " + conf.Quote(r.adminSocket) + " mode 600 level admin\n")
+	return doc, checkListeners(doc, len(services) > 0)
+}
+
+func quote(value *exec.Value) (string, error) {
+	if strings.ContainsFunc(value.String(), unicode.IsControl) {
+		return "", errors.New("the value holds a line break or another control character")
+	}
+	return conf.Quote(value.String()), nil
+}
+
+// checkListeners finds what `haproxy -c` lets through: a config that serves nothing,
+// and two sections on one address, which would split its connections at random.
+func checkListeners(doc *conf.Document, needed bool) error {
+	taken := map[netip.AddrPort]*conf.Section{}
+	for _, section := range doc.Sections {
+		needed = needed && section.Kind != "frontend" && section.Kind != "listen"
+		for _, address := range section.Binds() {
+			if other := taken[address]; other != nil && other != section {
+				return fmt.Errorf("%s %s and %s %s both bind %s", other.Kind, other.Name, section.Kind, section.Name, address)
+			}
+			taken[address] = section
+		}
+	}
+	if needed {
+		return errors.New("the config has no frontend or listen section")
+	}
+	return nil
+}

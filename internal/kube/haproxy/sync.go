@@ -1,0 +1,168 @@
+package haproxy
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/kube/cluster"
+	"github.com/marathonlb/marathon-lb/internal/logging"
+)
+
+// What was refused is tried again with backoff: the cause may be a busy port, or a pod.
+const firstRetrial, lastRetrial = time.Second, time.Minute
+
+// verdicts spares each pod event the search for the same bad service.
+type verdicts struct {
+	last    verdict // the last that gave a config
+	current verdict
+	on      [sha256.Size]byte // the definitions that current is about
+	until   time.Time
+	delay   time.Duration
+}
+
+// sync brings HAProxy in line with the caches.
+func (c *controller) sync(ctx context.Context) error {
+	if slices.ContainsFunc(c.inputs(), func(i cluster.Informer) bool { return i.Synced() != nil }) {
+		return nil // run wakes us
+	}
+	doc, template, err := c.build(ctx)
+	if errors.Is(err, cluster.ErrNoAnswer) {
+		c.wake()
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if doc != nil {
+		var wait time.Duration
+		if wait, err = c.haproxy.apply(ctx, doc, template); wait > 0 {
+			c.queue.AddAfter(configKey, wait)
+		}
+		c.queue.AddAfter(sweepKey, sweepInterval)
+	}
+	return errors.Join(err, c.certs.sweep(c.haproxy.installed.Config))
+}
+
+// build returns a vetted config and the template that gave it, or nil if the
+// running one has to do. It reports all problems.
+func (c *controller) build(ctx context.Context) (*conf.Document, string, error) {
+	entries, exists := c.services.data()
+	services, malformed := parseServices(entries)
+	c.pods.follow(ctx, services)
+	services, forbidden, err := c.pods.fill(services)
+	if err != nil {
+		return nil, "", err
+	}
+	if len(forbidden) > 0 { // an empty namespace gives no event once it is allowed
+		c.queue.AddAfter(configKey, mendInterval)
+	}
+	certificates, _ := c.certificates.data()
+	keys, _ := c.keys.data()
+	pems, unpaired := join(certificates, keys)
+	certs, err := c.certs.update(pems)
+	if err != nil {
+		return nil, "", err
+	}
+	if !exists {
+		c.env.Report(configKey, fmt.Errorf("keeping the last good config: there is no ConfigMap %s", c.services.key))
+		return nil, "", nil
+	}
+	config, _ := c.config.data()
+	doc, err := c.decide(ctx, config["template"], services, certs)
+	if err != nil {
+		return nil, "", err
+	}
+	if len(c.verdicts.current.problems) > 0 {
+		c.queue.AddAfter(configKey, time.Until(c.verdicts.until))
+	}
+	c.env.Report(configKey, slices.Concat(malformed, forbidden, unpaired, certs.problems, c.verdicts.current.problems)...)
+	return doc, c.verdicts.current.template, nil
+}
+
+// decide renders by the current verdict while that holds, and else asks for a new one.
+func (c *controller) decide(ctx context.Context, template string, services []service, certs certificates) (*conf.Document, error) {
+	var doc *conf.Document
+	var suspect bool
+	try := func(template string, services []service) (err error) {
+		if doc, err = c.renderer.render(template, services, certs); err != nil {
+			return refusal{err}
+		}
+		return c.haproxy.vet(ctx, doc, suspect)
+	}
+	v := &c.verdicts
+	if v.holds(fingerprint(template, services, certs)) {
+		accepted, _ := partition(services, v.current.services)
+		if err := try(v.current.template, accepted); !isRefusal(err) {
+			return doc, err
+		}
+	}
+	suspect = len(v.current.problems) > 0
+	next, err := judge{try, v.last}.decide(template, services)
+	if err != nil {
+		return nil, err
+	}
+	v.keep(next)
+	switch {
+	case next.template == "":
+		return nil, nil
+	case len(next.problems) > 0: // doc is from the judge's last try, whatever that was
+		return c.renderer.render(next.template, next.services, certs)
+	}
+	return doc, nil
+}
+
+// holds reports whether what was left out is to stay out for now. Any change to
+// the definitions ends that.
+func (v *verdicts) holds(on [sha256.Size]byte) bool {
+	if on != v.on {
+		v.on, v.until, v.delay = on, time.Time{}, 0
+	}
+	return len(v.current.problems) > 0 && v.current.template != "" && time.Now().Before(v.until)
+}
+
+func (v *verdicts) keep(next verdict) {
+	v.current = next
+	if next.template != "" {
+		v.last = next
+	}
+	if len(next.problems) == 0 {
+		v.delay = 0
+		return
+	}
+	v.delay = min(max(2*v.delay, firstRetrial), lastRetrial)
+	v.until = time.Now().Add(v.delay)
+}
+
+func fingerprint(template string, services []service, certs certificates) [sha256.Size]byte {
+	hash := sha256.New()
+	fmt.Fprintf(hash, "%q %q", template, certs.dir)
+	for _, s := range services {
+		fmt.Fprintf(hash, "%q %q", s.name, s.entry)
+	}
+	return [sha256.Size]byte(hash.Sum(nil))
+}
+
+// dryRun prints the config without its passwords.
+func (c *controller) dryRun(ctx context.Context, realPaths *strings.Replacer) error {
+	if err := c.env.WaitForSync(ctx, c.inputs()...); err != nil {
+		return err
+	}
+	entries, _ := c.services.data()
+	services, _ := parseServices(entries)
+	c.pods.follow(ctx, services)
+	for _, n := range c.pods.namespaces {
+		_ = c.env.WaitForSync(ctx, n.cache) // build says what a failure costs
+	}
+	doc, _, err := c.build(ctx)
+	if err == nil && doc != nil {
+		hide := logging.Redactor([]string{c.renderer.password})
+		_, err = realPaths.WriteString(c.env.Out, hide(conf.Redact(string(doc.Bytes()))))
+	}
+	return err
+}
