@@ -25,6 +25,8 @@ type emitter struct {
 	fault    *TemplateError
 	// mentions are the words of overrides that look like a backend's name.
 	mentions []string
+	// serverLines are those that an override has given so far.
+	serverLines map[string]bool
 }
 
 // A TemplateError says that a global template is at fault, which no app can mend.
@@ -76,7 +78,13 @@ func (e *emitter) run(name string, template *templates.Template, label string) c
 	switch {
 	case err != nil:
 	case template.Overridden():
-		err = e.inspect(text, origin)
+		e.noteMentions(text)
+		if origin.App != "" {
+			err = checkReach(text)
+		}
+		if name == "BACKEND_SERVER_OPTIONS" {
+			text = conf.EditLines(text, e.serverOnce)
+		}
 	default:
 		text = e.options.localise(name, text)
 	}
@@ -101,24 +109,42 @@ func (e *emitter) fail(origin conf.Origin, err error) {
 
 var backendName = regexp.MustCompile(`[A-Za-z0-9_.-]+_[0-9]+\b`)
 
-// inspect refuses text in a service's template that would reach other apps' sections.
-func (e *emitter) inspect(text string, origin conf.Origin) error {
+func (e *emitter) noteMentions(text string) {
 	for _, name := range backendName.FindAllString(text, -1) {
 		if !slices.Contains(e.mentions, name) && (e.service == nil || name != e.service.Backend()) {
 			e.mentions = append(e.mentions, name)
 		}
 	}
-	if origin.App == "" {
-		return nil
+}
+
+// serverOnce drops a repeat of a fixed server. A template that ignores the task
+// gives one for each task, and HAProxy refuses two of one name.
+func (e *emitter) serverOnce(line string) string {
+	if conf.Keyword(line) != "server" {
+		return line
 	}
+	if e.serverLines[line] {
+		return ""
+	}
+	if e.serverLines == nil {
+		e.serverLines = map[string]bool{}
+	}
+	e.serverLines[line] = true
+	return line
+}
+
+// checkReach refuses text in a service's template that would reach other apps' sections.
+func checkReach(text string) error {
 	depth := 0
 	for line := range strings.Lines(text) {
-		switch keyword := firstWord(line); keyword {
-		case "global", "defaults":
+		switch keyword := firstWord(line); {
+		case keyword == "global", keyword == "defaults":
 			return fmt.Errorf("a %s section would change other apps; put its lines in this app's frontend or backend", keyword)
-		case ".if":
+		case depth > 0 && conf.OpensSection(line):
+			return fmt.Errorf("a %s line inside .if would leave the lines after it to another app; move it out", keyword)
+		case keyword == ".if":
 			depth++
-		case ".endif":
+		case keyword == ".endif":
 			depth--
 		}
 		if depth < 0 {
@@ -190,12 +216,12 @@ func (e *emitter) sections(fragments ...conf.Fragment) []*conf.Section {
 }
 
 func (e *emitter) report(t conf.Translation) {
-	removed := problem.Quote(t.Old) + " has been removed from HAProxy"
+	removed := problem.Quote(conf.Redact(t.Old)) + " has been removed from HAProxy"
 	if t.Advice != "" {
 		e.fail(t.Origin, fmt.Errorf("%s and has no exact translation; use %s", removed, t.Advice))
 		return
 	}
-	message := removed + " and is read as `" + t.New + "`; write that instead"
+	message := removed + " and is read as `" + conf.Redact(t.New) + "`; write that instead"
 	if t.New == "" {
 		message = removed + " and is left out; delete it"
 	}

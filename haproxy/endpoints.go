@@ -42,13 +42,19 @@ func (h *head) addEndpoints(socket string) {
 	h.places.ControlSocket = socket
 	if !slices.ContainsFunc(h.sections, func(s *conf.Section) bool { return s.Name == ControlBackend }) {
 		h.sections = append(h.sections, conf.Sections(own("\nbackend "+ControlBackend+"\n  mode http\n"+
-			"  http-request set-path %[var(txn.endpoint)] if { var(txn.endpoint) -m found }\n"+
+			"  http-request set-uri %[var(txn.endpoint)] if { var(txn.endpoint) -m found }\n"+
 			conf.Directive("server control", conf.Quote(address))))...)
 	}
 }
 
 // replaceLua keeps the conditions of an old head's Lua rules, which may use paths of their own.
 func replaceLua(s *conf.Section) *conf.Section {
+	const chosen = "{ var(txn.endpoint) -m found }"
+	// A Lua service ended the rules, and answered before a stats page at / could.
+	end := conf.Directive("http-request allow if", chosen)
+	if s.Has("stats", "uri", "/") {
+		end = conf.Directive("http-request set-uri * if", chosen) + end
+	}
 	configIsOpen := false
 	edited := s.Edit(func(line string, _ conf.Origin) string {
 		words := conf.RawWords(line)
@@ -56,12 +62,12 @@ func replaceLua(s *conf.Section) *conf.Section {
 			return line
 		}
 		configIsOpen = configIsOpen || words[2] == "lua.getconfig" && len(words) <= 5
-		return conf.Directive(append([]string{"http-request set-var(txn.endpoint) str(" + luaEndpoints[words[2]] + ")"}, words[3:]...)...)
+		return conf.Directive(append([]string{"http-request set-var(txn.endpoint) str(" + luaEndpoints[words[2]] + ")"}, words[3:]...)...) + end
 	})
 	if edited == s {
 		return s
 	}
-	condition := "{ var(txn.endpoint) -m found }"
+	condition := chosen
 	if configIsOpen { // our status tells no more than the config does
 		condition += " || { path /_mlb } || { path_beg /_mlb/ }"
 	}

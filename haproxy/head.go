@@ -32,7 +32,8 @@ type head struct {
 func (r *Renderer) newHead() (*head, error) {
 	o := r.options
 	e := r.newEmitter(nil, o.Templates)
-	h := &head{sections: e.sections(e.head("HEAD")...)}
+	written := e.head("HEAD")
+	h := &head{sections: e.sections(written...)}
 	if e.fault != nil {
 		return nil, e.fault.err
 	}
@@ -42,7 +43,10 @@ func (r *Renderer) newHead() (*head, error) {
 			h.sections = slices.Insert(h.sections, h.find("global")+1, conf.Sections(conf.Fragment{Text: kind + "\n", Origin: headOrigin})...)
 		}
 	}
-	h.edit("", func(s *conf.Section) *conf.Section { return s.Edit(o.modernLine) })
+	if slices.ContainsFunc(conf.Sections(written...), func(s *conf.Section) bool { return s.Has("nbproc") }) {
+		h.edit("global", without("cpu-map")) // it would pin all threads to the first process's CPU
+	}
+	h.edit("", func(s *conf.Section) *conf.Section { return o.Log.redirect(s.Edit(o.modernLine)) })
 	h.addAdminSocket(cmp.Or(o.AdminSocket, stockAdminSocket))
 	h.addReloadSettings(o)
 	h.addEndpoints(cmp.Or(o.ControlSocket, stockControlSocket))
@@ -84,20 +88,52 @@ func (o Options) modernLine(line string, _ conf.Origin) string {
 	case first == "daemon", first == "debug",
 		first == "hard-stop-after" && o.HardStopAfter > 0,
 		first == "lua-load" && isOriginalScript(conf.Words(line)),
-		o.NoPrometheus && second == "use-service" && words[2] == "prometheus-exporter",
-		first == "log" && second == "/dev/log" && o.Log == LogNowhere:
+		o.NoPrometheus && second == "use-service" && words[2] == "prometheus-exporter":
 		return ""
-	case first == "log" && second == "/dev/log" && o.Log == LogToStdout:
-		if len(words) > 5 { // a second target for the same lines, from some level up
-			return ""
-		}
-		return conf.Directive("log stdout format raw", words[2])
-	case first == "stats" && second == "socket":
-		if i := slices.Index(words, "process"); i > 2 { // went with nbproc
+	case first == "bind", first == "stats" && second == "socket":
+		if i := slices.Index(words, "process"); i > 1 { // went with nbproc
 			return conf.Directive(slices.Delete(words[:len(words)-2], i, min(i+2, len(words)-2))...)
 		}
 	}
 	return line
+}
+
+// redirect sends what a section logs to /dev/log to the target.
+func (target LogTarget) redirect(s *conf.Section) *conf.Section {
+	if target == LogToSyslog {
+		return s
+	}
+	drop := target == LogNowhere
+	return s.Edit(func(line string, _ conf.Origin) string {
+		words := conf.RawWords(line)
+		switch {
+		case len(words) < 2 || words[0] != "log" || words[1] != "/dev/log":
+			return line
+		case drop:
+			return ""
+		}
+		drop = true // a second facility would print each line twice
+		if words[1] = "stdout"; !slices.Contains(words, "format") {
+			at := 2
+			if slices.Index(words, "len") == at { // HAProxy 2.6 wants the length first
+				at = min(at+2, len(words))
+			}
+			words = slices.Insert(words, at, "format raw")
+		}
+		return conf.Directive(words...)
+	})
+}
+
+// without returns an edit that drops the lines with these keywords.
+func without(keywords ...string) func(*conf.Section) *conf.Section {
+	return func(s *conf.Section) *conf.Section {
+		return s.Edit(func(line string, _ conf.Origin) string {
+			if slices.Contains(keywords, conf.Keyword(line)) {
+				return ""
+			}
+			return line
+		})
+	}
 }
 
 func (h *head) find(kind string) int {
@@ -203,14 +239,7 @@ func (h *head) fitted(limit, services int) ([]*conf.Section, []problem.Problem) 
 		return h.sections, nil
 	}
 	fitted := head{sections: slices.Clone(h.sections)}
-	fitted.edit("global", func(s *conf.Section) *conf.Section {
-		return s.Edit(func(line string, _ conf.Origin) string {
-			if keyword := conf.Keyword(line); keyword == "maxconn" || keyword == "ulimit-n" {
-				return ""
-			}
-			return line
-		})
-	})
+	fitted.edit("global", without("maxconn", "ulimit-n"))
 	return fitted.sections, []problem.Problem{problem.Warn("", "", fmt.Sprintf(
 		"the descriptor limit of %d is too low for maxconn %d, so HAProxy takes a maxconn that fits, under %d; raise it with ulimit -n or LimitNOFILE",
 		limit, maxconn, limit/2))}

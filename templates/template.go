@@ -37,18 +37,25 @@ func Phrase(s string) Value { return Value{s, phrase} }
 func Code(s string) Value { return Value{s, code} }
 
 func (v Value) escaped(in conf.Quoting) string {
-	switch v.kind {
-	case text:
+	switch {
+	case v.kind == text:
 		return conf.Escape(v.text, in)
-	case phrase:
-		words := strings.Split(v.text, " ")
-		for i, word := range words {
-			words[i] = conf.Escape(word, in)
-		}
-		return strings.Join(words, " ")
+	case v.kind == phrase:
+		return escapeEach(strings.Split(v.text, " "), in)
+	case in != conf.Bare && strings.ContainsAny(v.text, `'"\$`):
+		// Code is escaped for a place outside quotes, and could end these or read a variable.
+		indent := len(v.text) - len(strings.TrimLeft(v.text, " "))
+		return v.text[:indent] + escapeEach(conf.Words(v.text), in)
 	default:
 		return v.text
 	}
+}
+
+func escapeEach(words []string, in conf.Quoting) string {
+	for i, word := range words {
+		words[i] = conf.Escape(word, in)
+	}
+	return strings.Join(words, " ")
 }
 
 // Values maps the names of placeholders to what they stand for.

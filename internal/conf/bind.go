@@ -66,7 +66,7 @@ func ParseBind(address string) []netip.AddrPort {
 	}
 	var binds []netip.AddrPort
 	for port := first; port <= last; port++ {
-		binds = append(binds, netip.AddrPortFrom(ip, uint16(port)))
+		binds = append(binds, netip.AddrPortFrom(ip.Unmap(), uint16(port)))
 	}
 	return binds
 }

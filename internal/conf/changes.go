@@ -2,6 +2,7 @@ package conf
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -49,21 +50,25 @@ func Changes(old, next *Document, most int) []string {
 	return lines
 }
 
-// pairUp calls differ with the sections of each name that are not shared. One of the two may be nil.
+// pairUp calls differ with the sections of each name that are not shared. One of
+// the two may be nil. Sections of one name, as `defaults` can be, pair in their order.
 func pairUp(old, next []*Section, differ func(a, b *Section)) {
-	before := make(map[[2]string]*Section, len(old))
+	unpaired := make(map[[2]string][]*Section, len(old))
 	for _, s := range old {
-		before[[2]string{s.Kind, s.Name}] = s
+		key := [2]string{s.Kind, s.Name}
+		unpaired[key] = append(unpaired[key], s)
 	}
 	for _, s := range next {
-		key := [2]string{s.Kind, s.Name}
-		if before[key] != s {
-			differ(before[key], s)
+		var before *Section
+		if key := [2]string{s.Kind, s.Name}; len(unpaired[key]) > 0 {
+			before, unpaired[key] = unpaired[key][0], unpaired[key][1:]
 		}
-		delete(before, key)
+		if before != s {
+			differ(before, s)
+		}
 	}
 	for _, s := range old {
-		if before[[2]string{s.Kind, s.Name}] == s {
+		if slices.Contains(unpaired[[2]string{s.Kind, s.Name}], s) {
 			differ(s, nil)
 		}
 	}

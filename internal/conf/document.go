@@ -41,7 +41,11 @@ func Parse(config string, maps ...Map) *Document {
 
 // OpensSection reports whether a line starts a new section.
 func OpensSection(line string) bool {
-	switch Keyword(line) {
+	keyword := Keyword(line)
+	if strings.ContainsAny(keyword, `'"\`) { // HAProxy unquotes it like any other word
+		keyword = Words(line)[0]
+	}
+	switch keyword {
 	case "global", "defaults", "frontend", "backend", "listen", "userlist", "resolvers", "peers",
 		"mailers", "cache", "program", "http-errors", "ring", "log-forward", "fcgi-app",
 		"crt-store", "traces", "log-profile", "acme", "healthcheck":

@@ -1,7 +1,7 @@
 package conf
 
 import (
-	"slices"
+	"cmp"
 	"strings"
 )
 
@@ -14,18 +14,6 @@ type Translation struct {
 	// Advice is set instead of New when no exact translation exists. It names the replacement.
 	Advice string
 }
-
-// phase is when HAProxy 2.0 ran a removed rule: after the section's own
-// http-request or http-response rules whatever the order of lines, adds last.
-type phase int
-
-const (
-	inPlace phase = iota
-	requestEdit
-	requestAdd
-	responseEdit
-	responseAdd
-)
 
 // A removed directive is translated by a function of its arguments, which
 // returns whole lines, or false when it knows no exact translation.
@@ -62,15 +50,15 @@ var removedDirectives = map[string]removed{
 	"reqpass":    {advice: "conditions on the http-request rules that follow it"},
 	"reqipass":   {advice: "conditions on the http-request rules that follow it"},
 
-	"block":             {translate: renamed("http-request deny")},
+	"block":             {phase: block, translate: renamed("http-request deny")},
 	"redispatch":        {translate: renamed("option redispatch")},
 	"redisp":            {translate: renamed("option redispatch")},
 	"contimeout":        {translate: renamed("timeout connect")},
 	"clitimeout":        {translate: renamed("timeout client")},
 	"srvtimeout":        {translate: renamed("timeout server")},
 	"option forceclose": {translate: renamed("option httpclose")},
-	"monitor-net":       {translate: monitorNet, advice: "http-request return, in http mode"},
-	"option httpchk":    {translate: httpCheck, advice: "http-check send"},
+	"monitor-net":       {monitor, monitorNet, "http-request return, in a frontend in http mode"},
+	"option httpchk":    {checkSend, httpCheck, "http-check send"},
 
 	"no option forceclose":   {translate: renamed("no option httpclose")},
 	"nbproc":                 {translate: dropped},
@@ -108,7 +96,7 @@ func findRemoved(line string, s *Section) (removed, []Word, bool) {
 	case "grace": // the global setting of that name is current
 		ok = s.Kind != "global"
 	case "monitor-net":
-		if s.Has("mode", "tcp") {
+		if s.Has("mode", "tcp") || s.Kind == "defaults" {
 			directive.translate = nil
 		}
 	}
@@ -123,35 +111,20 @@ func Translate(s *Section) (*Section, []Translation) {
 	}
 	var (
 		report []Translation
-		lines  []Fragment
-		moved  = map[phase][]Fragment{}
-		// A moved rule stays below its old place, since its ACLs are declared above that.
-		floor = map[phase]int{}
+		lines  []phased
 	)
 	for line, origin := range s.Lines() {
-		directive, args, ok := findRemoved(line, s)
-		if !ok {
-			lines = append(lines, Fragment{line, origin})
-			continue
+		next := phased{Fragment: Fragment{line, origin}}
+		if directive, args, ok := findRemoved(line, s); ok {
+			text, t := directive.apply(line, args, s)
+			if t.Origin = origin; t.Advice == "" {
+				next.Text, next.phase = text, directive.phase
+			}
+			report = append(report, t)
 		}
-		text, t := directive.apply(line, args, origin)
-		report = append(report, t)
-		if directive.phase == inPlace || t.Advice != "" {
-			lines = append(lines, Fragment{text, origin})
-			continue
-		}
-		moved[directive.phase] = append(moved[directive.phase], Fragment{text, origin})
-		floor[directive.phase] = len(lines)
+		lines = append(lines, next)
 	}
-	requests := slices.Concat(moved[requestEdit], moved[requestAdd])
-	responses := slices.Concat(moved[responseEdit], moved[responseAdd])
-	requestAt := afterRules(lines, "http-request", max(floor[requestEdit], floor[requestAdd]))
-	responseAt := afterRules(lines, "http-response", max(floor[responseEdit], floor[responseAdd]))
-	if responseAt >= requestAt {
-		responseAt += len(requests)
-	}
-	lines = slices.Insert(slices.Insert(lines, requestAt, requests...), responseAt, responses...)
-	return &Section{Kind: s.Kind, Name: s.Name, Fragments: lines}, report
+	return &Section{Kind: s.Kind, Name: s.Name, Fragments: inOldOrder(lines)}, report
 }
 
 func hasRemoved(s *Section) bool {
@@ -163,34 +136,20 @@ func hasRemoved(s *Section) bool {
 	return false
 }
 
-func (r removed) apply(line string, args []Word, origin Origin) (string, Translation) {
-	t := Translation{Origin: origin, Old: strings.TrimSpace(line)}
-	if _, open := Split(line); r.translate != nil && open == Bare {
-		if text, ok := r.translate(args); ok {
-			t.New = strings.ReplaceAll(strings.TrimSpace(text), "\n  ", "; ")
-			return text, t
-		}
+func (r removed) apply(line string, args []Word, s *Section) (string, Translation) {
+	t := Translation{Old: strings.TrimSpace(line), Advice: cmp.Or(r.advice, "a line with balanced quotes")}
+	if _, open := Split(line); r.translate == nil || open != Bare {
+		return "", t
 	}
-	if t.Advice = r.advice; t.Advice == "" {
-		t.Advice = "a line with balanced quotes"
+	text, ok := r.translate(args)
+	switch {
+	case !ok:
+	case r.phase >= requestEdit && swaysLaterRules(text, s):
+		t.Advice += ", and place it yourself among the rules that follow `allow`"
+	default:
+		t.New, t.Advice = strings.ReplaceAll(strings.TrimSpace(text), "\n  ", "; "), ""
 	}
-	return line, t
-}
-
-// afterRules returns the place after the last rule of a kind, but before an
-// `allow`, which ends the rules today and did not end the removed ones.
-func afterRules(lines []Fragment, keyword string, floor int) int {
-	at := floor
-	for i, line := range lines {
-		if Keyword(line.Text) != keyword {
-			continue
-		}
-		if words := Words(line.Text); len(words) > 1 && words[1] == "allow" {
-			return i
-		}
-		at = max(at, i+1)
-	}
-	return at
+	return text, t
 }
 
 func dropped([]Word) (string, bool) { return "", true }

@@ -31,6 +31,9 @@ func cutHeader(line string) (name, value string, ok bool) {
 	return name, strings.TrimLeft(value, " "), ok && headerName.MatchString(name)
 }
 
+// isOneLine is false for the old trick of adding a header by way of a line break.
+func isOneLine(text string) bool { return !strings.ContainsAny(text, "\r\n") }
+
 func isCondition(args []Word) bool {
 	return len(args) == 0 || args[0].Value == "if" || args[0].Value == "unless"
 }
@@ -56,7 +59,7 @@ func addHeader(side string) func([]Word) (string, bool) {
 			return "", false
 		}
 		name, value, ok := cutHeader(args[0].Value)
-		return rule(args[1:], side, "add-header", name, format(value, args[0])), ok && value != ""
+		return rule(args[1:], side, "add-header", name, format(value, args[0])), ok && value != "" && isOneLine(value)
 	}
 }
 
@@ -129,7 +132,7 @@ func hasBareAlternative(regex string) bool {
 
 func replace(side, flags string) func([]Word) (string, bool) {
 	return func(args []Word) (string, bool) {
-		if len(args) < 2 || !isCondition(args[2:]) || expands(args[0]) {
+		if len(args) < 2 || !isCondition(args[2:]) || expands(args[0]) || !isOneLine(args[1].Value) {
 			return "", false
 		}
 		if name, regex, with, ok := replaceInHeader(args[0].Value, args[1].Value); ok {

@@ -8,6 +8,9 @@ import (
 // MaxWords is the most words that HAProxy reads on one line.
 const MaxWords = 64
 
+// blanks part the words of a line.
+const blanks = " \t\v\f"
+
 // Quoting says which kind of quotes a place on a line stands in.
 type Quoting byte
 
@@ -52,15 +55,15 @@ func Words(line string) []string {
 
 // Keyword returns the first word of a line, as written, without allocating.
 func Keyword(line string) string {
-	line = strings.TrimLeft(line, " \t")
-	if end := strings.IndexAny(line, " \t\r\n#"); end >= 0 {
+	line = strings.TrimLeft(line, blanks)
+	if end := strings.IndexAny(line, blanks+"\r\n#"); end >= 0 {
 		return line[:end]
 	}
 	return line
 }
 
 func readWord(s string) (Word, Quoting) {
-	if end := strings.IndexAny(s, " \t\r\n#'\"\\"); end < 0 {
+	if end := strings.IndexAny(s, blanks+"\r\n#'\"\\"); end < 0 {
 		return Word{s, s}, Bare
 	} else if isSpace(s[end]) || s[end] == '#' {
 		return Word{s[:end], s[:end]}, Bare
@@ -105,7 +108,7 @@ func unescape(s string, in Quoting) (byte, int) {
 	return '\\', 0
 }
 
-func isSpace(c byte) bool { return c == ' ' || c == '\t' || c == '\r' || c == '\n' }
+func isSpace(c byte) bool { return c == ' ' || '\t' <= c && c <= '\r' }
 
 // Escape writes text so that HAProxy reads it back unchanged, as part of one
 // word, in the given quoting. Text that needs no escaping is returned as it is.
