@@ -15,7 +15,7 @@ func longHelp(c command) string {
 	if c.name != "" {
 		return commandReference(c)
 	}
-	return flagReference()
+	return flagReference() + "\n" + labelReference() + "\n" + templateReference()
 }
 
 // flagReference returns docs/reference/flags.md.
