@@ -59,6 +59,10 @@ bench: haproxy $(TRAEFIK) .bin/marathon-lb
 		go test -run '^$$' -bench . -benchtime 1x -timeout 1h ./internal/bench >&2
 	@cat .bin/bench.md
 
+bench-kube: haproxy
+	@.ci/install-kube-tools
+	go test -run '^$$' -bench PodToTraffic -benchtime 100x ./internal/kube/e2e
+
 $(TRAEFIK):
 	micromamba create -q -y -p $(CACHE)/traefik-$(TRAEFIK_VERSION) -c conda-forge traefik=$(TRAEFIK_VERSION)
 
