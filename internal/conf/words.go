@@ -119,12 +119,12 @@ func Escape(text string, in Quoting) string {
 	var out strings.Builder
 	for i := range len(text) {
 		c := text[i]
-		escaped := escapeByte(c, text[i+1:], in)
-		if escaped == "" {
+		switch escaped := escapeByte(c, text[i+1:], in); {
+		case escaped == "":
 			out.WriteByte(c)
-		} else if in == SingleQuoted {
+		case in == SingleQuoted:
 			out.WriteString("'" + escaped + "'")
-		} else {
+		default:
 			out.WriteString(escaped)
 		}
 	}
