@@ -63,6 +63,11 @@ type Want struct {
 
 func (w *Want) document() *conf.Document { return w.Build.Config.Document }
 
+// sameAs reports whether HAProxy could not tell two wants apart. The other may be nil.
+func (w *Want) sameAs(other *Want) bool {
+	return other != nil && w.document() == other.document() && w.Certs == other.Certs
+}
+
 // An Applier brings HAProxy to the latest Want. Its methods are safe for
 // concurrent use, and none but Run and Once waits.
 type Applier struct {
@@ -75,14 +80,16 @@ type Applier struct {
 	following sync.Mutex
 	// overruled is the want that a config edited on disk has replaced.
 	overruled atomic.Pointer[Want]
-	// drift is why the running servers cannot be mended without a reload.
-	drift atomic.Pointer[string]
 
 	learning sync.Mutex
 	findings atomic.Pointer[build.Findings]
 
-	serversDue, filesDue, mendDue, sweepDue, retrialDue, fromDiskDue, retryDue, resynced, learned bell
-	delays                                                                                        delays
+	due struct {
+		servers, files, mend, sweep, retrial bell // work that one lane leaves for another
+		fromDisk, retry, resync              bell // asked for from outside
+	}
+	learned bell
+	delays  delays
 	reloader
 }
 
@@ -99,7 +106,8 @@ func (b bell) ring() {
 // New returns an applier, and the config that an earlier run left in place, or nil.
 func New(options Options) (*Applier, *conf.Document) {
 	a := &Applier{Options: options, servers: live.New(options.AdminSocket, options.Version, options.Log)}
-	for _, b := range []*bell{&a.serversDue, &a.filesDue, &a.mendDue, &a.sweepDue, &a.retrialDue, &a.fromDiskDue, &a.retryDue, &a.resynced, &a.learned} {
+	d := &a.due
+	for _, b := range []*bell{&d.servers, &d.files, &d.mend, &d.sweep, &d.retrial, &d.fromDisk, &d.retry, &d.resync, &a.learned} {
 		*b = make(bell, 1)
 	}
 	a.findings.Store(&build.Findings{})
@@ -116,19 +124,19 @@ func New(options Options) (*Applier, *conf.Document) {
 func (a *Applier) Want(w Want) {
 	a.delays.heard(w.HeardAt)
 	a.wanted.Store(&w)
-	a.serversDue.ring()
+	a.due.servers.ring()
 }
 
 // Resynced says that the latest want follows a whole list from Marathon, which
 // is the time to compare the files and HAProxy's servers with it.
-func (a *Applier) Resynced() { a.resynced.ring() }
+func (a *Applier) Resynced() { a.due.resync.ring() }
 
 // Retry tries again, now, whatever has been refused or given up on.
-func (a *Applier) Retry() { a.retryDue.ring() }
+func (a *Applier) Retry() { a.due.retry.ring() }
 
 // ReloadFromDisk checks the files in place and reloads them. If someone has edited
-// them, that stands until the next want.
-func (a *Applier) ReloadFromDisk() { a.fromDiskDue.ring() }
+// them, that stands until the next change or resync.
+func (a *Applier) ReloadFromDisk() { a.due.fromDisk.ring() }
 
 // Findings returns what the next build has to know.
 func (a *Applier) Findings() *build.Findings { return a.findings.Load() }
@@ -154,20 +162,18 @@ func (a *Applier) Run(ctx context.Context) {
 	lanes.Go(func() { a.runRetrials(ctx) })
 	a.runFiles(ctx)
 	lanes.Wait()
-	if running := a.servers.Running(); running != nil && !a.unconfirmed && a.settled != nil && a.overruled.Load() == nil {
-		_ = a.write(running) // write has logged it
-	}
+	_ = a.writeRunning() // a failure is on the board
 }
 
 // Once applies one state of the cluster, building it again as long as there is
 // more to learn, and returns once HAProxy has confirmed it or will not.
 func (a *Applier) Once(ctx context.Context, rebuild func(*build.Findings) *build.Result) error {
-	for {
+	for mended := false; ; {
 		a.wanted.Store(&Want{Build: rebuild(a.Findings())})
 		err := a.settle(ctx)
 		switch {
-		case err == nil && a.RuntimeAPI && !a.mendedOnce:
-			a.mendedOnce = true
+		case err == nil && a.RuntimeAPI && !mended:
+			mended = true
 			a.mend(ctx)
 			a.servers.Sweep(ctx)
 		case errors.Is(err, errStaleBuild):

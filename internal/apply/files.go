@@ -22,9 +22,9 @@ type reloader struct {
 	// unconfirmed is set while the files in place may not be what HAProxy runs.
 	unconfirmed bool
 	loadedCerts int
-	mendedOnce  bool
 
-	invalid invalid
+	// invalid is a want that HAProxy refuses with no app to blame.
+	invalid *Want
 	failure failure
 	restart restart
 }
@@ -34,7 +34,8 @@ var (
 	errStaleBuild   = errors.New("the build does not know the latest findings")
 	errInvalid      = errors.New("the config is not valid, and nothing was changed")
 	errReloadFailed = errors.New("HAProxy has not loaded the config")
-	errTransient    = errors.New("the config could not be checked or written")
+	errUnchecked    = errors.New("nothing was changed, for want of a check")
+	errUnwritten    = errors.New("the config has not been written")
 )
 
 const (
@@ -56,22 +57,23 @@ func (a *Applier) runFiles(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-a.filesDue:
+		case <-a.due.files:
 		case <-retry.C:
 		case err := <-exited:
 			a.died(err)
-		case <-a.fromDiskDue:
+		case <-a.due.fromDisk:
 			a.reloadFromDisk(ctx)
-		case <-a.resynced:
+		case <-a.due.resync:
 			a.written = nil
-			a.mendDue.ring()
+			a.overruled.Store(nil)
+			a.due.mend.ring()
 		case <-minute.C:
-			a.invalid = invalid{}
-			a.retrialDue.ring()
-		case <-a.retryDue:
-			a.invalid, a.failure = invalid{}, failure{}
+			a.invalid = nil
+			a.due.retrial.ring()
+		case <-a.due.retry:
+			a.invalid, a.failure = nil, failure{}
 			a.forgetUnbindable()
-			a.retrialDue.ring()
+			a.due.retrial.ring()
 		}
 		if at := a.pass(ctx); !at.IsZero() {
 			retry.Reset(time.Until(at))
@@ -87,21 +89,24 @@ func (a *Applier) pass(ctx context.Context) time.Time {
 		}
 		a.startFromDisk(ctx)
 	}
+	gaveUp := a.failure.final
 	err := a.settle(ctx)
 	switch {
 	case errors.Is(err, errStaleBuild):
 	case a.isDown() && (err != nil || a.restart.failed):
 		return a.restart.postpone()
-	case errors.Is(err, errTransient):
+	case errors.Is(err, errUnchecked), errors.Is(err, errUnwritten):
 		return time.Now().Add(transientRetry)
 	case errors.Is(err, errReloadFailed) && !a.failure.final:
 		return a.failure.retryAt
+	case a.failure.final && !gaveUp:
+		a.Log.Errorf("giving up on this reload after %d attempts, until the next change or SIGHUP", a.failure.attempts)
 	}
 	return time.Time{}
 }
 
 // settle brings HAProxy and the files to the latest want.
-func (a *Applier) settle(ctx context.Context) error {
+func (a *Applier) settle(ctx context.Context) (err error) {
 	w, reason := a.follow(ctx)
 	if w == nil {
 		return nil
@@ -110,25 +115,23 @@ func (a *Applier) settle(ctx context.Context) error {
 	if reason = cmp.Or(reason, a.otherReason(w)); reason == "" && w.Build.Config.Fault == nil {
 		a.Board.Recovered(status.Validate, "the config is valid again")
 		a.applied(w)
-		return a.write(w.document())
+		err = a.write(w.document())
+	} else if err = a.reload(ctx, w, reason); err != nil {
+		err = errors.Join(err, a.writeRunning())
 	}
-	err := a.reload(ctx, w, reason)
-	if running := a.servers.Running(); err != nil && running != nil && a.RuntimeAPI && !a.unconfirmed && a.settled != nil {
-		// The files follow the server changes that did not wait for the reload.
-		return errors.Join(err, a.write(running))
+	if !errors.Is(err, errUnwritten) && !errors.Is(err, errStaleBuild) {
+		a.Board.Recovered(status.Write, "the config is written again")
 	}
 	return err
 }
 
 // otherReason says why to reload although the config may be the same.
 func (a *Applier) otherReason(w *Want) string {
-	switch drift := a.drift.Load(); {
+	switch {
 	case a.unconfirmed:
 		return "the last reload was not confirmed"
 	case w.Certs != a.loadedCerts:
 		return "a certificate changed"
-	case drift != nil:
-		return *drift
 	}
 	return ""
 }
@@ -152,13 +155,22 @@ func (a *Applier) write(doc *conf.Document) error {
 		return a.cannotWrite(err)
 	}
 	a.written = doc
-	a.Board.Recovered(status.Write, "the config is written again")
 	return nil
+}
+
+// writeRunning keeps the files fit to restart from while a want cannot be loaded.
+// Someone else's HAProxy may still load an unconfirmed config, so that stays in place.
+func (a *Applier) writeRunning() error {
+	running := a.servers.Running()
+	if running == nil || a.overruled.Load() != nil || a.child == nil && (a.unconfirmed || a.settled == nil) {
+		return nil
+	}
+	return a.write(running)
 }
 
 func (a *Applier) cannotWrite(err error) error {
 	a.Board.Trouble(status.Write, fmt.Sprintf("the files in place are unchanged: %v", err))
-	return errTransient
+	return errUnwritten
 }
 
 func (a *Applier) load() (*conf.Document, error) {
@@ -184,9 +196,11 @@ func (a *Applier) reloadFromDisk(ctx context.Context) {
 	}
 	const reason = "asked to reload the config on disk"
 	a.Log.Info("reloading: " + reason)
-	a.overruled.Store(a.settled)
-	a.written = nil
-	if err := a.servers.Reload(ctx, doc, a.HAProxy.Reload); err != nil {
+	// Files that merely lag behind HAProxy, as on a full disk, overrule nothing.
+	if a.settled != nil && a.written == a.settled.document() {
+		a.overruled.Store(a.settled)
+	}
+	if err := a.loadInPlace(ctx, doc); err != nil {
 		a.Log.Error(err.Error())
 		return
 	}

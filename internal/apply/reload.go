@@ -13,17 +13,12 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/status"
 )
 
-// invalid is a config that no app is to blame for. Task changes do not mend it,
-// so they are not worth another check.
-type invalid struct {
-	doc   *conf.Document
-	certs int
-}
+// minRetryInterval keeps --reload-interval 0 from spinning.
+const minRetryInterval = 100 * time.Millisecond
 
 // failure is a reload that did not work.
 type failure struct {
-	doc      *conf.Document
-	certs    int
+	want     *Want
 	attempts int
 	retryAt  time.Time
 	final    bool
@@ -34,35 +29,44 @@ func (a *Applier) reload(ctx context.Context, w *Want, reason string) error {
 	switch {
 	case w.Build.Findings() != a.Findings():
 		return errStaleBuild
-	case w.Build.Config.Fault != nil:
+	case w.Build.Config.Fault != nil, a.alike(a.invalid, w):
 		return errInvalid
-	case a.invalid.doc != nil && a.invalid.certs == w.Certs && a.differInServers(a.invalid.doc, w.document()):
-		return errInvalid
-	case a.failure.doc != w.document() || a.failure.certs != w.Certs || a.isDown():
-		a.failure = failure{}
-	case a.failure.final || time.Now().Before(a.failure.retryAt):
+	case a.mustWait(w):
 		return errReloadFailed
 	}
 	if w.Certs != a.loadedCerts {
-		a.retrialDue.ring()
+		a.due.retrial.ring()
 	}
 	if err := a.check(ctx, w); err != nil {
 		return err
 	}
 	// A task may have died during the check; the new worker need not learn that the hard way.
-	if latest := a.wanted.Load(); latest != w && latest.Certs == w.Certs && latest.Build.Config.Fault == nil &&
-		a.differInServers(w.document(), latest.document()) {
-		w = latest
+	doc := w.document()
+	if latest := a.wanted.Load(); latest != w && latest.Build.Config.Fault == nil {
+		doc = conf.Diff(doc, latest.document(), a.Version).After
 	}
-	if err := a.install(w.document()); err != nil {
+	if err := a.install(doc); err != nil {
 		return err
 	}
-	return a.confirm(ctx, w, reason)
+	return a.confirm(ctx, w, doc, reason)
 }
 
-// differInServers reports whether two documents differ in no more than the Runtime API could change.
-func (a *Applier) differInServers(x, y *conf.Document) bool {
-	return conf.Diff(x, y, a.Version).Reload == ""
+// alike reports whether a want differs from an earlier one, which may be nil, in
+// no more than the Runtime API could change. That mends no refusal and no failure.
+func (a *Applier) alike(earlier, w *Want) bool {
+	return earlier != nil && earlier.Certs == w.Certs && conf.Diff(earlier.document(), w.document(), a.Version).Reload == ""
+}
+
+// mustWait paces a reload that has failed, since each attempt may pause every port.
+func (a *Applier) mustWait(w *Want) bool {
+	switch f := a.failure; {
+	case a.isDown():
+		return false
+	case f.final:
+		return w.sameAs(f.want)
+	default:
+		return time.Now().Before(f.retryAt) && (w.sameAs(f.want) || a.RuntimeAPI && a.alike(f.want, w))
+	}
 }
 
 // check returns errStaleBuild if it has learned something that the next build must know.
@@ -84,9 +88,9 @@ func (a *Applier) check(ctx context.Context, w *Want) error {
 	case errors.Is(err, errStaleBuild), errors.Is(err, errInvalid):
 		return err
 	case ctx.Err() == nil:
-		a.Board.Trouble(status.Validate, fmt.Sprintf("the config could not be checked, so no app is blamed and we will try again: %v", err))
+		a.Board.Trouble(status.Validate, fmt.Sprintf("the config could not be checked, so no app is blamed: %v", err))
 	}
-	return errTransient
+	return errUnchecked
 }
 
 func (a *Applier) validate(ctx context.Context, doc *conf.Document) ([]haproxy.Alert, error) {
@@ -127,15 +131,17 @@ func (a *Applier) isolate(ctx context.Context, w *Want, alerts []haproxy.Alert) 
 		}
 		cause = err.Error()
 	}
-	a.invalid = invalid{w.document(), w.Certs}
+	a.invalid = w
 	a.Board.Trouble(status.Validate, cause+"; the running config stays"+kept)
 	return errInvalid
 }
 
 // install marks the files as unconfirmed first, so that a crash before the reload is noticed too.
 func (a *Applier) install(doc *conf.Document) error {
-	if err := a.Store.Archive(); err != nil {
-		a.Log.Debugf("going on without an archive: %v", err)
+	if !a.unconfirmed { // what never ran must not push out what did
+		if err := a.Store.Archive(); err != nil {
+			a.Log.Debugf("going on without an archive: %v", err)
+		}
 	}
 	if err := a.Store.SetPending(true); err != nil {
 		return a.cannotWrite(err)
@@ -149,14 +155,14 @@ func (a *Applier) install(doc *conf.Document) error {
 }
 
 // confirm reloads the files that install has put in place.
-func (a *Applier) confirm(ctx context.Context, w *Want, reason string) error {
-	if a.failure.attempts == 0 && !a.restart.failed {
+func (a *Applier) confirm(ctx context.Context, w *Want, doc *conf.Document, reason string) error {
+	if !a.alike(a.failure.want, w) {
 		a.Log.Info("reloading: " + reason)
-		a.logChanges(a.servers.Running(), w.document())
+		a.logChanges(a.servers.Running(), doc)
 	}
 	a.unconfirmed = true
-	heardAt, wasDown := a.delays.takeReload(), a.isDown()
-	err := a.servers.Reload(ctx, w.document(), a.HAProxy.Reload)
+	heardAt := a.delays.takeReload()
+	err := a.loadInPlace(ctx, doc)
 	if a.RuntimeAPI {
 		a.follow(ctx)
 	}
@@ -164,18 +170,27 @@ func (a *Applier) confirm(ctx context.Context, w *Want, reason string) error {
 		a.delays.awaitReload(heardAt)
 		return a.failed(ctx, w, err)
 	}
+	a.loadedCerts, a.failure, a.invalid = w.Certs, failure{}, nil
+	a.Board.Recovered(status.Reloading, "the reload has worked")
+	a.Board.Applied(status.Change{At: time.Now(), Kind: status.Reload, Reason: reason, Delay: since(heardAt)})
+	a.applied(w)
+	a.due.mend.ring()
+	a.due.files.ring()
+	return nil
+}
+
+// loadInPlace has HAProxy load the files in place, which hold doc. It starts one of ours if need be.
+func (a *Applier) loadInPlace(ctx context.Context, doc *conf.Document) error {
+	wasDown := a.isDown()
+	if err := a.servers.Reload(ctx, doc, a.HAProxy.Reload); err != nil {
+		a.restart.failed = a.isDown()
+		return err
+	}
+	a.unconfirmed, a.written = false, doc
+	_ = a.Store.SetPending(false) // at worst, one reload too many after a restart
 	if wasDown {
 		a.started()
 	}
-	a.unconfirmed, a.loadedCerts, a.failure = false, w.Certs, failure{}
-	a.drift.Store(nil)
-	_ = a.Store.SetPending(false) // at worst, one reload too many after a restart
-	a.Board.Recovered(status.Reloading, "the reload has worked")
-	a.Board.Applied(status.Change{At: time.Now(), Kind: status.Reload, Reason: reason, Delay: since(heardAt)})
-	a.Board.SetBuild(w.Build)
-	a.applied(w)
-	a.mendDue.ring()
-	a.filesDue.ring()
 	return nil
 }
 
@@ -186,16 +201,12 @@ func (a *Applier) failed(ctx context.Context, w *Want, err error) error {
 	if a.Binary != nil && a.learnUnbindable(w.Build, err) {
 		return errStaleBuild
 	}
-	f := failure{doc: w.document(), certs: w.Certs, attempts: a.failure.attempts + 1, retryAt: time.Now().Add(max(a.RetryInterval, minRetryInterval))}
-	a.Board.Trouble(status.Reloading, err.Error())
-	if a.isDown() {
-		a.restart.failed = true
-	} else if f.final = a.MaxRetries >= 0 && f.attempts > a.MaxRetries; f.final {
-		a.Log.Errorf("giving up on this reload after %d attempts, until the next change or SIGHUP", f.attempts)
+	f := failure{want: w, attempts: 1, retryAt: time.Now().Add(max(a.RetryInterval, minRetryInterval))}
+	if w.sameAs(a.failure.want) {
+		f.attempts += a.failure.attempts
 	}
+	f.final = a.MaxRetries >= 0 && f.attempts > a.MaxRetries && !a.isDown()
 	a.failure = f
+	a.Board.Trouble(status.Reloading, err.Error())
 	return errReloadFailed
 }
-
-// minRetryInterval keeps --reload-interval 0 from spinning.
-const minRetryInterval = 100 * time.Millisecond

@@ -36,15 +36,19 @@ func (a *Applier) died(err error) {
 	}
 	a.restart.postpone()
 	a.Board.Trouble(status.Process, fmt.Sprintf("HAProxy has died, and is being restarted: %v", err))
-	if a.isDown() {
-		a.servers.Adopt(nil)
-		a.Board.SetReady(false)
+	if !a.isDown() { // a reload has started it before the news came
+		a.started()
+		return
 	}
+	a.servers.Adopt(nil)
+	a.Board.SetReady(false)
 }
 
 func (a *Applier) started() {
 	a.restart.startedAt, a.restart.failed = time.Now(), false
 	a.Board.Recovered(status.Process, "HAProxy is running again")
+	a.Board.SetReady(a.settled != nil)
+	a.Board.Serving()
 }
 
 // isOurs tells a config that we wrote from one that came with HAProxy's package or image.
@@ -59,13 +63,10 @@ func (a *Applier) startFromDisk(ctx context.Context) {
 	if err != nil || !isOurs(doc) {
 		return
 	}
-	if err := a.servers.Reload(ctx, doc, a.HAProxy.Reload); err != nil {
-		if a.restart.failed = true; ctx.Err() == nil {
-			a.Board.Trouble(status.Process, fmt.Sprintf("the last good config cannot be served: %v", err))
-		}
-		return
+	if err := a.loadInPlace(ctx, doc); err == nil {
+		a.Log.Info("HAProxy has started from the last good config")
+	} else if ctx.Err() == nil {
+		a.overruled.Store(nil) // an edit that does not load must not keep our own config out
+		a.Board.Trouble(status.Process, fmt.Sprintf("the last good config cannot be served: %v", err))
 	}
-	a.Log.Info("HAProxy has started from the last good config")
-	a.unconfirmed, a.written = false, nil
-	a.started()
 }

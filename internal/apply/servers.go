@@ -17,11 +17,11 @@ func (a *Applier) runServers(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-a.serversDue:
+		case <-a.due.servers:
 			if a.RuntimeAPI {
 				a.follow(ctx)
 			}
-			a.filesDue.ring()
+			a.due.files.ring()
 		}
 	}
 }
@@ -32,7 +32,7 @@ func (a *Applier) follow(ctx context.Context) (w *Want, reload string) {
 	a.following.Lock()
 	defer a.following.Unlock()
 	heardAt := a.delays.take()
-	if w = a.wanted.Load(); w == nil || w == a.overruled.Load() {
+	if w = a.wanted.Load(); w == nil || w.sameAs(a.overruled.Load()) {
 		return nil, ""
 	}
 	a.overruled.Store(nil)
@@ -46,7 +46,7 @@ func (a *Applier) follow(ctx context.Context) (w *Want, reload string) {
 			a.Board.Applied(status.Change{At: time.Now(), Kind: status.Runtime, Reason: summary, Delay: since(heardAt)})
 		}
 		if outcome.Leaving > 0 {
-			a.sweepDue.ring()
+			a.due.sweep.ring()
 		}
 	}
 	if reload != "" {

@@ -17,9 +17,9 @@ func (a *Applier) runUpkeep(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-a.mendDue:
+		case <-a.due.mend:
 			sweeping = a.mend(ctx) || sweeping
-		case <-a.sweepDue:
+		case <-a.due.sweep:
 			sweeping = true
 		case <-tick.C:
 			sweeping = sweeping && a.servers.Sweep(ctx) > 0
@@ -42,12 +42,8 @@ func (a *Applier) mend(ctx context.Context) bool {
 		return mended > 0
 	}
 	a.Board.Recovered(status.Drift, "HAProxy's servers can be compared with ours again")
-	if mended > 0 {
-		a.Log.Warnf("mended %d servers that had drifted from the config", mended)
-	}
-	if reload != "" {
-		a.drift.Store(&reload)
-		a.filesDue.ring()
+	if reload != "" { // Follow gives that reason from now on
+		a.due.files.ring()
 	}
 	return mended > 0
 }
@@ -58,7 +54,7 @@ func (a *Applier) runRetrials(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-a.retrialDue:
+		case <-a.due.retrial:
 		}
 		w := a.wanted.Load()
 		if w == nil || len(w.Build.Findings().Refused) == 0 {

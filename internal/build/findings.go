@@ -27,7 +27,8 @@ type good struct {
 
 // Refusing returns the findings with more refusals.
 func (f Findings) Refusing(refusals map[Key]problem.Problem) *Findings {
-	refused := maps.Clone(refusals)
+	refused := make(map[Key]problem.Problem, len(refusals)+len(f.Refused))
+	maps.Copy(refused, refusals)
 	maps.Copy(refused, f.Refused)
 	f.Refused = refused
 	return &f

@@ -1,6 +1,7 @@
 package build
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -64,29 +65,20 @@ func (r *Result) Isolate(ctx context.Context, validate haproxy.Validator, alerts
 // Retry returns the refused definitions that HAProxy accepts by now, as it may
 // once a missing file or name is back.
 func (r *Result) Retry(ctx context.Context, validate haproxy.Validator) ([]Key, error) {
-	hopeful := map[*haproxy.App]Key{}
+	hopeful, tried := map[*haproxy.App]Key{}, map[*App]*haproxy.App{}
 	for _, app := range r.Apps {
-		if _, refused := r.findings.Refused[app.own.key]; !refused || !app.own.rendered.Served() {
-			continue
-		}
-		// Most fail again, and a check of one app costs little however large the cluster is.
-		alerts, err := validate(ctx, r.alone(app).Document)
+		v, err := r.passesAlone(ctx, validate, app)
 		if err != nil {
 			return nil, err
 		}
-		if len(alerts) == 0 {
-			hopeful[app.own.rendered] = app.own.key
+		if v != nil {
+			hopeful[v.rendered], tried[app] = v.key, v.rendered
 		}
 	}
 	if len(hopeful) == 0 {
 		return nil, nil
 	}
-	together := r.render(nil, func(app *App) *haproxy.App {
-		if _, ok := hopeful[app.own.rendered]; ok {
-			return app.own.rendered
-		}
-		return app.rendered
-	})
+	together := r.render(nil, func(app *App) *haproxy.App { return cmp.Or(tried[app], app.rendered) })
 	alerts, err := validate(ctx, together.Document)
 	if err != nil || len(alerts) == 0 {
 		return slices.Collect(maps.Values(hopeful)), err
@@ -98,11 +90,28 @@ func (r *Result) Retry(ctx context.Context, validate haproxy.Validator) ([]Key, 
 	return slices.Collect(maps.Values(hopeful)), err
 }
 
-func (r *Result) alone(only *App) *haproxy.Config {
+// passesAlone returns the first of an app's refused variants that is valid with no
+// other app served, or nil. Such a check costs little however large the cluster is.
+func (r *Result) passesAlone(ctx context.Context, validate haproxy.Validator, app *App) (*variant, error) {
+	for _, v := range []*variant{app.own, app.fallback} {
+		if v == nil || v.rendered == nil || !v.rendered.Served() {
+			continue
+		}
+		if _, refused := r.findings.Refused[v.key]; !refused {
+			continue
+		}
+		if alerts, err := validate(ctx, r.alone(app, v).Document); err != nil || len(alerts) == 0 {
+			return v, err
+		}
+	}
+	return nil, nil
+}
+
+func (r *Result) alone(only *App, v *variant) *haproxy.Config {
 	return r.render(nil, func(app *App) *haproxy.App {
 		switch {
 		case app == only:
-			return app.own.rendered
+			return v.rendered
 		case app.rendered == nil:
 			return nil
 		}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/signal"
 	"slices"
@@ -79,6 +80,12 @@ func (s *settings) run(ctx context.Context, in invocation) error {
 
 	if err = s.tuneKernel(in.System, log); err == nil {
 		err = balance(ctx, s, in.System, log, signals)
+	}
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		if s.Mode != modeOnce && !s.Dry {
+			return nil
+		}
+		err = errors.New("stopped by a signal before the sync was done")
 	}
 	if err != nil {
 		log.Log(logrus.FatalLevel, err) // unlike Fatal, Log does not exit

@@ -84,7 +84,7 @@ type Board struct {
 	troubles                    map[Topic][]string
 }
 
-// NewBoard returns an empty board. It calls onReady, if that is not nil, when the balancer is first ready.
+// NewBoard returns an empty board. It calls onReady, if that is not nil, when HAProxy first serves.
 func NewBoard(log logrus.FieldLogger, onReady func()) *Board {
 	if onReady == nil {
 		onReady = func() {}
@@ -127,6 +127,10 @@ func (b *Board) SetReady(ready bool) {
 		b.onReady()
 	}
 }
+
+// Serving notes that HAProxy serves, if only the last good config. A service
+// manager that waited for Marathon instead would end us during its outage.
+func (b *Board) Serving() { b.onReady() }
 
 // SetBuild posts a build, and logs the problems that are new.
 func (b *Board) SetBuild(result *build.Result) {
