@@ -46,10 +46,6 @@ const (
 
 // runFiles does all that takes time: checking, writing, reloading and restarting.
 func (a *Applier) runFiles(ctx context.Context) {
-	var exited <-chan error
-	if a.child != nil {
-		exited = a.child.Exited()
-	}
 	retry, minute := time.NewTimer(0), time.NewTicker(retrialInterval)
 	defer retry.Stop()
 	defer minute.Stop()
@@ -59,7 +55,7 @@ func (a *Applier) runFiles(ctx context.Context) {
 			return
 		case <-a.due.files:
 		case <-retry.C:
-		case err := <-exited:
+		case err := <-a.exited():
 			a.died(err)
 		case <-a.due.fromDisk:
 			a.reloadFromDisk(ctx)

@@ -37,7 +37,7 @@ func (a *Applier) reload(ctx context.Context, w *Want, reason string) error {
 	if w.Certs != a.loadedCerts {
 		a.due.retrial.ring()
 	}
-	if err := a.check(ctx, w); err != nil {
+	if err := a.checkUnlessItDies(ctx, w); err != nil {
 		return err
 	}
 	// A task may have died during the check; the new worker need not learn that the hard way.

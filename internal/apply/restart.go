@@ -29,6 +29,31 @@ func (r *restart) postpone() time.Time {
 
 func (a *Applier) isDown() bool { return a.child != nil && !a.child.Running() }
 
+// exited delivers the deaths of an HAProxy of ours, and nothing for another's.
+func (a *Applier) exited() <-chan error {
+	if a.child == nil {
+		return nil
+	}
+	return a.child.Exited()
+}
+
+// checkUnlessItDies drops a check, which may take minutes, if HAProxy needs a restart meanwhile.
+func (a *Applier) checkUnlessItDies(ctx context.Context, w *Want) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	checked := make(chan error)
+	go func() { checked <- a.check(ctx, w) }()
+	select {
+	case err := <-checked:
+		return err
+	case death := <-a.exited():
+		cancel()
+		<-checked
+		a.died(death)
+		return errUnchecked
+	}
+}
+
 func (a *Applier) died(err error) {
 	const steady = 30 * time.Second
 	if time.Since(a.restart.startedAt) > steady {
