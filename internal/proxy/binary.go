@@ -53,9 +53,6 @@ func Find(ctx context.Context, nameOrPath string) (Binary, error) {
 	}
 	b.Version.Major, _ = strconv.Atoi(string(match[1]))
 	b.Version.Minor, _ = strconv.Atoi(string(match[2]))
-	if !b.Version.AtLeast(conf.Oldest.Major, conf.Oldest.Minor) {
-		return Binary{}, fmt.Errorf("%s is HAProxy %s; "+mend, path, b.Version, conf.Oldest)
-	}
 	b.Prometheus = bytes.Contains(out, []byte("prometheus-exporter"))
 	return b, nil
 }

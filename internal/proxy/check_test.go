@@ -31,10 +31,9 @@ func TestFindReadsVersionAndFeatures(t *testing.T) {
 func TestFindSaysHowToMend(t *testing.T) {
 	t.Parallel()
 	for path, want := range map[string]string{
-		"no-such-haproxy":                        "not found",
-		script(t, "echo hello"):                  "is not HAProxy",
-		script(t, "echo HA-Proxy version 2.0.1"): "is HAProxy 2.0",
-		script(t, "echo no libssl; exit 127"):    "no libssl",
+		"no-such-haproxy":                     "not found",
+		script(t, "echo hello"):               "is not HAProxy",
+		script(t, "echo no libssl; exit 127"): "no libssl",
 	} {
 		_, err := Find(t.Context(), path)
 		wantError(t, err, want, "--haproxy-bin")

@@ -17,6 +17,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/logging"
 )
 
 // Servers are the servers of one HAProxy. The methods are safe for concurrent
@@ -26,6 +27,8 @@ type Servers struct {
 	version conf.Version
 	log     logrus.FieldLogger
 	running atomic.Pointer[conf.Document] // written under mu
+
+	unread, unsaved logging.Condition // why reloads lose the servers' state
 
 	// mu is held for short exchanges only, never for a reload or a full read.
 	mu        sync.Mutex

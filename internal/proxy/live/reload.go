@@ -2,6 +2,8 @@ package live
 
 import (
 	"context"
+	"errors"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -104,11 +106,15 @@ func (s *Servers) survivors(ctx context.Context, next *conf.Document) string {
 		}
 	})
 	if err != nil {
-		if s.Running() != nil {
-			s.log.WithError(err).Warn("reloading without the servers' state: failed checks and maintenance are forgotten")
+		// A socket that takes no connection is that of an HAProxy that is down, or out of our reach for good.
+		if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" || ctx.Err() != nil {
+			s.log.WithError(err).Debug("reloading without the servers' state")
+		} else {
+			s.unread.Warn(s.log.WithError(err), "reloading without the servers' state: failed checks and maintenance are forgotten")
 		}
 		return ""
 	}
+	s.unread.End(s.log, "reloads keep the servers' state again")
 	backends := s.backendsOf(next, keys)
 
 	s.mu.Lock()
@@ -149,11 +155,17 @@ func (s *Servers) noteOperator(r row) mode {
 // a failure is only logged.
 func (s *Servers) writeState(path, lines string) {
 	text := stateHeader + lines
-	if old, err := os.ReadFile(path); err == nil && string(old) == text {
+	old, _ := os.ReadFile(path)
+	if string(old) == text {
 		return
 	}
-	if err := renameio.WriteFile(path, []byte(text), 0o644); err != nil {
-		s.log.WithError(err).Warnf("cannot write the server state file %s: make its folder writable, or reloads forget failed checks and maintenance", path)
+	switch err := renameio.WriteFile(path, []byte(text), 0o644); {
+	case err == nil:
+		s.unsaved.End(s.log, "the server state file is written again")
+	case lines == "" && len(old) == 0: // nothing is lost, and nothing stale is left
+		s.log.WithError(err).Debug("going on without a server state file")
+	default:
+		s.unsaved.Warn(s.log.WithError(err), "cannot write the server state file "+path+": make its folder writable, or reloads forget failed checks and maintenance")
 	}
 }
 
