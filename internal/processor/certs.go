@@ -1,6 +1,7 @@
 package processor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -20,9 +21,12 @@ func (p *Processor) watchCerts(ctx context.Context, set certs.Set) {
 		select {
 		case <-ctx.Done():
 			return
+		case <-p.built: // a file may be renewed between HAProxy's reading it and the next tick
+			own = p.labelCerts(own)
+			continue
 		case <-tick.C:
 		}
-		nextSet, nextOwn := p.Certs(), p.labelCerts()
+		nextSet, nextOwn := p.Certs(), p.labelCerts(nil)
 		changed := nextSet.Stamp != set.Stamp
 		for path, stamp := range nextOwn {
 			if before, known := own[path]; known && before != stamp {
@@ -42,7 +46,8 @@ func (p *Processor) watchCerts(ctx context.Context, set certs.Set) {
 }
 
 // labelCerts returns a stamp for each certificate file or folder that a served app names.
-func (p *Processor) labelCerts() map[string]string {
+// It looks at the disk only for those that are not known.
+func (p *Processor) labelCerts(known map[string]string) map[string]string {
 	stamps := map[string]string{}
 	result := p.latest.Load()
 	if result == nil || p.SkipCertFiles {
@@ -51,7 +56,7 @@ func (p *Processor) labelCerts() map[string]string {
 	for _, app := range result.Apps {
 		for i := range app.Services {
 			for _, path := range app.Services[i].SSLCerts {
-				if stamps[path] == "" {
+				if stamps[path] = cmp.Or(stamps[path], known[path]); stamps[path] == "" {
 					stamps[path] = stampOf(path)
 				}
 			}

@@ -15,20 +15,23 @@ const followUp = time.Second
 func (p *Processor) handle(e marathon.Event, now time.Time) {
 	switch e.Kind {
 	case marathon.Connected:
+		p.deaf = false
 		p.Board.SetStreaming(true)
 		p.Board.Recovered(status.Stream, "the event stream is open again")
 		for _, l := range p.lists {
 			l.hurry(now)
 		}
 	case marathon.Disconnected:
+		p.deaf = true
+		p.resync(now.Add(deafResync), time.Time{})
 		p.Board.SetStreaming(false)
 		p.Board.Trouble(status.Stream, fmt.Sprintf("no event stream; reconnecting: %v", e.Err))
 	case marathon.TaskDying:
-		if p.Cluster.Kill(e.AppID, e.TaskID) {
-			p.changed(now)
-		}
-		p.resync(now.Add(followUp), now)
-	case marathon.TaskChanged, marathon.AppChanged:
+		p.dying(e, now)
+	case marathon.TaskChanged:
+		p.Cluster.Stir(e.AppID)
+		p.refresh(e, now)
+	case marathon.AppChanged:
 		p.refresh(e, now)
 	case marathon.AppDeleted:
 		p.Cluster.Delete(e.AppID)

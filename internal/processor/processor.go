@@ -69,10 +69,15 @@ type Processor struct {
 	syncDue chan struct{}
 	workers sync.WaitGroup
 	latest  atomic.Pointer[build.Result]
+	// built tells the watcher of certificates that latest has changed.
+	built chan struct{}
 
 	lists   [2]*lister
 	singles singles
 	dns     dns
+	spared  map[taskName]reprieve
+	// deaf is set while the event stream is down.
+	deaf bool
 
 	certPaths   []string
 	certChanges int
@@ -84,7 +89,10 @@ type Processor struct {
 
 // New returns a processor that has not fetched anything yet.
 func New(options Options) *Processor {
-	p := &Processor{Options: options, inbox: make(chan func(time.Time), 256), syncDue: make(chan struct{}, 1)}
+	p := &Processor{
+		Options: options, inbox: make(chan func(time.Time), 256), syncDue: make(chan struct{}, 1), built: make(chan struct{}, 1),
+		spared: map[taskName]reprieve{},
+	}
 	p.lists = [2]*lister{
 		state.Apps: {kind: state.Apps, noun: "apps", topic: status.FetchApps, fetch: options.Marathon.Apps},
 		state.Pods: {kind: state.Pods, noun: "pods", topic: status.FetchPods, fetch: options.Marathon.Pods},
@@ -96,9 +104,11 @@ func New(options Options) *Processor {
 
 // Sync does what SIGHUP asks for: it fetches now, believes what it gets, and
 // tries refused apps again. It does not wait.
-func (p *Processor) Sync() {
+func (p *Processor) Sync() { ring(p.syncDue) }
+
+func ring(bell chan<- struct{}) {
 	select {
-	case p.syncDue <- struct{}{}:
+	case bell <- struct{}{}:
 	default:
 	}
 }
@@ -137,7 +147,7 @@ func (p *Processor) Run(ctx context.Context) {
 			p.dirty = true
 		}
 		now := time.Now()
-		next := earliest(p.startSingles(ctx, now), p.startLookups(ctx, now), p.publish(now),
+		next := earliest(p.endReprieves(now), p.startSingles(ctx, now), p.startLookups(ctx, now), p.publish(now),
 			p.startList(ctx, p.lists[state.Apps], now), p.startList(ctx, p.lists[state.Pods], now))
 		if timer.Stop(); !next.IsZero() {
 			timer.Reset(time.Until(next))
@@ -168,6 +178,7 @@ func (p *Processor) publish(now time.Time) time.Time {
 	}
 	result := p.Builder.Build(build.Input{Apps: p.Cluster.Apps(), Certs: p.certPaths, Findings: p.Applier.Findings()})
 	p.latest.Store(result)
+	ring(p.built)
 	p.Applier.Want(apply.Want{Build: result, Certs: p.certChanges, HeardAt: p.heardAt})
 	if p.resynced {
 		p.Applier.Resynced()
@@ -179,10 +190,12 @@ func (p *Processor) publish(now time.Time) time.Time {
 // firstBuildAt gives pods and lookups a moment, so that the first config is not a partial one.
 func (p *Processor) firstBuildAt() time.Time {
 	const moment, whileServing = time.Second, 10 * time.Second
+	pods := p.lists[state.Pods]
+	unlisted := !p.Cluster.Listed(state.Pods) || pods.refused && (pods.urgent || len(pods.inFlight) > 0)
 	switch {
-	case !p.Cluster.Listed(state.Pods) && p.Serving:
+	case unlisted && p.Serving:
 		return p.listedAt.Add(whileServing)
-	case !p.Cluster.Listed(state.Pods) && p.lists[state.Pods].failures == 0, p.dns.pending > 0:
+	case unlisted && pods.failures == 0, p.dns.pending > 0:
 		return p.listedAt.Add(moment)
 	}
 	return time.Time{}

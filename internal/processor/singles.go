@@ -10,10 +10,12 @@ import (
 )
 
 const (
-	// The gap between two fetches of one app triples while they bring no news, or events pour in.
+	// The gap between two fetches of one app triples while they bring no news.
 	firstSingleGap, longestSingleGap = 4 * time.Millisecond, time.Second
-	manyEvents                       = 32
-	mostSinglesInFlight              = 4
+	// While events about one app pour in, even news does not bring the gap below crowdedGap.
+	manyEvents          = 32
+	crowdedGap          = 25 * time.Millisecond
+	mostSinglesInFlight = 4
 	// With more apps than this waiting, one whole list is the cheaper way.
 	mostSinglesWaiting = 12
 	floodLasts         = time.Second
@@ -71,13 +73,13 @@ func (p *Processor) startSingles(ctx context.Context, now time.Time) (next time.
 		case app.heardAt.IsZero():
 			delete(s.apps, id)
 		case s.inFlight < mostSinglesInFlight:
-			p.startSingle(ctx, id, app)
+			p.startSingle(ctx, id, app, now)
 		}
 	}
 	return next
 }
 
-func (p *Processor) startSingle(ctx context.Context, id string, app *single) {
+func (p *Processor) startSingle(ctx context.Context, id string, app *single, startedAt time.Time) {
 	stamp, heardAt, crowded := p.Cluster.Stamp(), app.heardAt, app.events > manyEvents
 	app.heardAt, app.events, app.inFlight = time.Time{}, 0, true
 	p.singles.inFlight++
@@ -88,15 +90,24 @@ func (p *Processor) startSingle(ctx context.Context, id string, app *single) {
 			if news {
 				p.changed(heardAt)
 			}
-			if news && !crowded {
-				app.gap = 0
-			}
-			app.gap = min(max(3*app.gap, firstSingleGap), longestSingleGap)
-			app.inFlight, app.notBefore = false, now.Add(app.gap)
+			app.inFlight = false
+			app.pace(now, now.Sub(startedAt), news, crowded)
 			p.singles.inFlight--
 			p.afterSingle(id, err, heardAt, now)
 		})
 	})
+}
+
+func (s *single) pace(now time.Time, took time.Duration, news, crowded bool) {
+	if news {
+		s.gap = 0
+	}
+	s.gap = max(3*s.gap, firstSingleGap)
+	if crowded {
+		s.gap = max(s.gap, crowdedGap, took)
+	}
+	s.gap = min(s.gap, longestSingleGap)
+	s.notBefore = now.Add(s.gap)
 }
 
 // afterSingle leaves an app that could not be fetched to the whole lists. Only

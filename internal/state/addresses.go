@@ -59,6 +59,22 @@ func (a *addresses) locate(task *labels.Task, ownIP, wanted bool, now time.Time)
 	}
 }
 
+// retain notes that the names of a record's agents are still in use.
+func (a *addresses) retain(r *record, now time.Time) {
+	if r.app != nil {
+		for _, task := range r.app.Tasks {
+			if hasUseForAddress(task.State) {
+				a.locate(&task, r.app.Definition.IPPerTask, r.wanted, now)
+			}
+		}
+	}
+}
+
+// hasUseForAddress includes a task that is starting, so that it need not wait for a lookup once it runs.
+func hasUseForAddress(state string) bool {
+	return stateOut(state) == "" || state == "TASK_STAGING" || state == "TASK_STARTING"
+}
+
 // parseAddr refuses a zone, which can be any text.
 func parseAddr(text string) netip.Addr {
 	if addr, err := netip.ParseAddr(text); err == nil && addr.Zone() == "" {

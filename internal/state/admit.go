@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -29,6 +30,8 @@ type mark struct {
 	presumed bool
 	// ready is set once readiness can no longer hold the task back.
 	ready bool
+	// failed is set once the task has failed a readiness probe.
+	failed bool
 }
 
 // stateOut keeps lost and unreachable tasks in: the agent may only be cut off from Mesos.
@@ -42,40 +45,40 @@ func stateOut(state string) string {
 
 // admit decides for each task whether it is served, and updates the record's marks.
 func (c *Cluster) admit(r *record, def *marathon.App, tasks []labels.Task, firstList bool, now time.Time) {
-	marks, silent := c.recall(r, def, tasks)
+	silent := slices.ContainsFunc(tasks, func(t labels.Task) bool { return t.Healthy == marathon.Unknown && stateOut(t.State) == "" })
+	marks := c.recall(r, tasks)
 	r.cold = r.cold && !slices.ContainsFunc(tasks, func(t labels.Task) bool { return t.Healthy != marathon.Unknown })
 	r.marks, r.poll = marks, 0
 	for i := range tasks {
 		task, m := &tasks[i], &marks[i]
 		m.presumed = task.Healthy == marathon.Unknown && (m.presumed || r.cold && pastGrace(def, task, now))
-		m.ready = m.ready || c.options.IgnoreReadiness || !def.AwaitsReadiness || task.Ready == marathon.Yes
-		if task.Out = stateOut(task.State); task.Out == "" {
+		// Rolling back a deployment makes its tasks old, but no readier than they were.
+		m.ready = m.ready || c.options.IgnoreReadiness || !def.AwaitsReadiness || task.Ready == marathon.Yes || isOld(def, task) && !m.failed
+		m.failed = m.failed || task.Ready == marathon.No
+		if hasUseForAddress(task.State) {
 			c.addresses.locate(task, def.IPPerTask, r.wanted, now)
 		}
-		if task.Out == "" {
-			task.Out = c.checksOut(def, task, *m)
-		}
+		task.Out = cmp.Or(stateOut(task.State), task.Out, c.checksOut(def, task, *m))
 	}
-	if firstList {
-		keepServing(tasks, marks)
-	}
+	keepServing(tasks, marks, func(task *labels.Task) bool { return firstList || isOld(def, task) })
 	switch {
 	case !r.wanted:
-	case slices.ContainsFunc(tasks, func(t labels.Task) bool { return t.Out == outUnready }):
+	case slices.ContainsFunc(tasks, isUnready):
 		r.poll = readinessPoll
-	case c.options.HealthCheck && len(def.HealthChecks) > 0 && (silent || r.cold && len(tasks) > 0):
+	case c.options.HealthCheck && len(def.HealthChecks) > 0 && silent:
 		r.poll = healthPoll
 	}
 }
 
-// recall fills in the last verdict of each task that has none, and returns the
-// tasks' marks. silent says that results which we once had are missing.
-func (c *Cluster) recall(r *record, def *marathon.App, tasks []labels.Task) (marks []mark, silent bool) {
+func isUnready(task labels.Task) bool { return task.Out == outUnready }
+
+// recall fills in the last verdict of each task that has none, and returns the tasks' marks.
+func (c *Cluster) recall(r *record, tasks []labels.Task) []mark {
 	var known []labels.Task
 	if r.app != nil {
 		known = r.app.Tasks
 	}
-	marks = make([]mark, len(tasks))
+	marks := make([]mark, len(tasks))
 	gone := make(map[string]int, len(known))
 	for i, task := range known {
 		gone[task.ID] = i
@@ -88,16 +91,15 @@ func (c *Cluster) recall(r *record, def *marathon.App, tasks []labels.Task) (mar
 			delete(gone, task.ID)
 		} else {
 			last, _ = c.verdicts.Peek(task.ID)
-			marks[i].ready = isOld(def, task)
 		}
-		if task.Healthy == marathon.Unknown && (last != marathon.Unknown || marks[i].presumed) {
-			task.Healthy, silent = last, silent || stateOut(task.State) == ""
+		if task.Healthy == marathon.Unknown {
+			task.Healthy = last
 		}
 	}
 	for _, at := range gone {
 		c.remember(known[at])
 	}
-	return marks, silent
+	return marks
 }
 
 func (c *Cluster) remember(task labels.Task) {
@@ -141,16 +143,15 @@ func (c *Cluster) checksOut(def *marathon.App, task *labels.Task, m mark) string
 	return ""
 }
 
-// keepServing admits the tasks that readiness holds back if none would serve
-// otherwise. On a cold start we cannot know that they were not serving before:
-// results vanish at each step of a deployment.
-func keepServing(tasks []labels.Task, marks []mark) {
+// keepServing admits tasks that readiness holds back if none would serve otherwise
+// and we may have missed their passing: results vanish at each step of a deployment.
+func keepServing(tasks []labels.Task, marks []mark, mayHavePassed func(*labels.Task) bool) {
 	for _, verdict := range []marathon.Verdict{marathon.Unknown, marathon.No} {
 		if slices.ContainsFunc(tasks, func(t labels.Task) bool { return t.Out == "" }) {
 			return
 		}
 		for i := range tasks {
-			if tasks[i].Out == outUnready && tasks[i].Ready == verdict {
+			if isUnready(tasks[i]) && tasks[i].Ready == verdict && mayHavePassed(&tasks[i]) {
 				tasks[i].Out, marks[i].ready = "", true
 			}
 		}

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
-	"strings"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -49,7 +48,7 @@ type Cluster struct {
 	records map[string]*record
 	lists   [2]list
 	// kills holds, by app, the deaths that no later fetch has confirmed or denied.
-	kills map[string][]kill
+	kills map[string]kills
 	// verdicts holds the health of tasks that left the list. Those of listed tasks are in their records.
 	verdicts  *lru.Cache[string, marathon.Verdict]
 	addresses *addresses
@@ -64,6 +63,8 @@ type record struct {
 	id    string
 	kind  Kind
 	stamp Stamp
+	// stirred is when an event last told of a task. The record is behind while that is later than stamp.
+	stirred Stamp
 	// app is nil for an app that an event has deleted.
 	app *labels.App
 	// marks belong to app.Tasks, by index.
@@ -74,17 +75,12 @@ type record struct {
 	poll time.Duration
 }
 
-type kill struct {
-	id    string
-	stamp Stamp
-}
-
 // New returns a cluster of which nothing is known yet.
 func New(options Options) *Cluster {
 	capacity := max(options.CacheCapacity, 1)
 	verdicts, _ := lru.New[string, marathon.Verdict](capacity) // fails only for a size below 1
 	return &Cluster{
-		options: options, records: map[string]*record{}, kills: map[string][]kill{},
+		options: options, records: map[string]*record{}, kills: map[string]kills{},
 		verdicts: verdicts, addresses: newAddresses(capacity, options.LastAddress),
 	}
 }
@@ -125,10 +121,22 @@ func (c *Cluster) SetList(kind Kind, stamp Stamp, apps []marathon.App, now time.
 	}
 	c.lists[kind] = next
 	if kind == Apps {
-		c.addresses.listedAt = now
-		maps.DeleteFunc(c.kills, func(id string, kills []kill) bool {
-			return c.records[id] == nil && kills[len(kills)-1].stamp < stamp
-		})
+		c.tidy(stamp, now)
+	}
+}
+
+// tidy lets go of the kills and agents that a whole list of apps has left without a task.
+func (c *Cluster) tidy(stamp Stamp, now time.Time) {
+	for id := range c.kills {
+		if c.records[id] == nil {
+			c.settleKills(id, stamp)
+		}
+	}
+	c.addresses.listedAt = now
+	for _, r := range c.records {
+		if r.stamp != stamp { // a pod, or an app of which we know something newer
+			c.addresses.retain(r, now)
+		}
 	}
 }
 
@@ -168,42 +176,12 @@ func (c *Cluster) Delete(id string) {
 	r.app, r.marks, r.poll, r.stamp = nil, nil, 0, c.Stamp()
 }
 
-// Kill takes a task out, until a fetch that starts later says otherwise. It
-// reports whether that changed anything.
-func (c *Cluster) Kill(appID, taskID string) bool {
-	c.kills[appID] = append(c.kills[appID], kill{taskID, c.Stamp()})
-	r := c.records[appID]
-	if r == nil || r.app == nil {
-		return false
-	}
-	tasks := slices.Clone(r.app.Tasks)
-	for i := range tasks {
-		if isTask(tasks[i].ID, taskID) {
-			tasks[i].State = killing
-			tasks[i].Out = stateOut(killing)
-		}
-	}
-	return r.setApp(r.app.Definition, tasks)
-}
-
-// isTask also matches a task with its instance, whose id is the start of its own.
-func isTask(id, named string) bool {
-	if len(id) < len(named) {
-		id, named = named, id
-	}
-	rest, ok := strings.CutPrefix(id, named)
-	return ok && named != "" && (rest == "" || rest[0] == '.')
-}
-
 func (c *Cluster) update(r *record, stamp Stamp, app *marathon.App, firstList bool, now time.Time) {
-	kills := slices.DeleteFunc(c.kills[r.id], func(k kill) bool { return k.stamp < stamp })
-	if c.kills[r.id] = kills; len(kills) == 0 {
-		delete(c.kills, r.id)
-	}
+	c.settleKills(r.id, stamp)
 	r.stamp, r.wanted = stamp, c.options.Wanted(app.Labels)
 	tasks := make([]labels.Task, len(app.Tasks))
 	for i, task := range app.Tasks {
-		if slices.ContainsFunc(kills, func(k kill) bool { return isTask(task.ID, k.id) }) {
+		if c.kills[r.id].names(task.ID) {
 			task.State = killing
 		}
 		tasks[i].Task = task
@@ -262,7 +240,7 @@ func (c *Cluster) Listed(kind Kind) bool { return c.lists[kind].stamp != 0 }
 
 // Has reports whether any app or pod of that kind is known.
 func (c *Cluster) Has(kind Kind) bool {
-	return slices.ContainsFunc(c.lists[kind].order, func(r *record) bool { return r.app != nil })
+	return slices.ContainsFunc(c.lists[kind].order, func(r *record) bool { return r.app != nil && r.kind == kind })
 }
 
 // About returns an id's kind and whether we may serve it. An unknown id counts as an app that we may.
@@ -278,7 +256,7 @@ func (c *Cluster) About(id string) (kind Kind, wanted bool) {
 func (c *Cluster) Poll(kind Kind) time.Duration {
 	var soonest time.Duration
 	for _, r := range c.lists[kind].order {
-		if r.poll != 0 && (soonest == 0 || r.poll < soonest) {
+		if r.kind == kind && r.poll != 0 && (soonest == 0 || r.poll < soonest) {
 			soonest = r.poll
 		}
 	}
