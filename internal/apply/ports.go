@@ -19,7 +19,8 @@ const inUse = "is in use by another program"
 // holds. A reload would pause every port for two seconds, and then fail.
 func (a *Applier) probePorts(ctx context.Context, result *build.Result) bool {
 	held := map[uint16][]netip.AddrPort{}
-	if running := a.servers.Running(); running != nil {
+	// An unconfirmed config may have failed on one of its own ports.
+	if running := a.servers.Running(); running != nil && !a.unconfirmed {
 		for _, addr := range running.Binds() {
 			held[addr.Port()] = append(held[addr.Port()], addr)
 		}

@@ -28,6 +28,13 @@ func TestFindReadsVersionAndFeatures(t *testing.T) {
 	}
 }
 
+func TestFindLeavesAnOldReleaseToTheCaller(t *testing.T) {
+	t.Parallel()
+	if b, err := Find(t.Context(), script(t, "echo HA-Proxy version 2.0.1")); err != nil || b.Version != (conf.Version{Major: 2}) {
+		t.Errorf("got %+v, %v", b, err)
+	}
+}
+
 func TestFindSaysHowToMend(t *testing.T) {
 	t.Parallel()
 	for path, want := range map[string]string{
