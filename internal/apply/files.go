@@ -136,7 +136,8 @@ func (a *Applier) applied(w *Want) {
 	if a.settled == nil || a.settled.Build != w.Build {
 		a.learn(w.Build.Applied)
 	}
-	a.settled = w
+	a.settled, a.failure, a.invalid = w, failure{}, nil
+	a.Board.Recovered(status.Reloading, "HAProxy has loaded the config")
 	a.Board.SetReady(true)
 }
 

@@ -170,8 +170,7 @@ func (a *Applier) confirm(ctx context.Context, w *Want, doc *conf.Document, reas
 		a.delays.awaitReload(heardAt)
 		return a.failed(ctx, w, err)
 	}
-	a.loadedCerts, a.failure, a.invalid = w.Certs, failure{}, nil
-	a.Board.Recovered(status.Reloading, "the reload has worked")
+	a.loadedCerts = w.Certs
 	a.Board.Applied(status.Change{At: time.Now(), Kind: status.Reload, Reason: reason, Delay: since(heardAt)})
 	a.applied(w)
 	a.due.mend.ring()

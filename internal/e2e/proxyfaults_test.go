@@ -105,7 +105,7 @@ func TestFailedReloadIsRetriedAndLeavesFilesThatStart(t *testing.T) {
 	load.Stop()
 	wantLogLines(t, b, 1, "reload HAProxy: ", "late.pem")
 	wantLogLines(t, b, 2, "reloading: ")
-	wantLogLines(t, b, 1, "the reload has worked")
+	wantLogLines(t, b, 1, "HAProxy has loaded the config")
 	if checks.runs() > 0 {
 		t.Errorf("%d checks under --skip-validation", checks.runs())
 	}
