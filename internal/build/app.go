@@ -83,6 +83,7 @@ func (b *Builder) read(app App, assigned []int, previous *App) *App {
 func (b *Builder) variant(app labels.App, previous *variant) *variant {
 	v := &variant{app: app}
 	if v.services, v.problems = labels.Services(app, b.options.Labels); len(v.services) == 0 {
+		v.rendered = b.standIn(app.Definition, v.problems)
 		return v
 	}
 	var reusable *haproxy.App
@@ -97,6 +98,29 @@ func (b *Builder) variant(app labels.App, previous *variant) *variant {
 		}
 	}
 	return v
+}
+
+// standIn keeps the backends of an app whose labels do not parse known by name,
+// or a template that names one would be refused. It returns nil if there is none.
+func (b *Builder) standIn(broken *marathon.App, problems []problem.Problem) *haproxy.App {
+	if !problem.Fatal(problems) {
+		return nil
+	}
+	def := *broken
+	def.Labels = maps.Clone(def.Labels)
+	for _, p := range problems {
+		if p.Severity == problem.Error {
+			delete(def.Labels, p.Label)
+		}
+	}
+	services, _ := labels.Services(labels.App{Definition: &def}, b.options.Labels)
+	if len(services) == 0 {
+		return nil
+	}
+	for i := range services {
+		services[i].Mode = labels.HTTP // which a frontend of either mode may use
+	}
+	return b.options.Renderer.App(services, nil).Withheld()
 }
 
 // verdict returns the variant's problems, HAProxy's refusal among them.

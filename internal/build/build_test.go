@@ -10,6 +10,7 @@ import (
 
 	"github.com/marathonlb/marathon-lb/haproxy"
 	"github.com/marathonlb/marathon-lb/labels"
+	"github.com/marathonlb/marathon-lb/templates"
 )
 
 func TestIncrementalBuildEqualsAFreshOne(t *testing.T) {
@@ -83,6 +84,21 @@ func TestFrameworkItselfIsNotServed(t *testing.T) {
 	o.FrameworkName = "lb"
 	if result := newRun(t, o).apply(newApp("/lb", 10001, 1), newApp("/shop", 10002, 1)); len(result.Apps) != 1 || strings.Contains(text(result), "lb_10001") {
 		t.Errorf("the config is\n%s", text(result))
+	}
+}
+
+func TestTemplateMayNameTheBackendOfAnAppThatDoesNotParse(t *testing.T) {
+	set, err := templates.Load(func(name string) string {
+		return map[string]string{"HAPROXY_HTTP_FRONTEND_HEAD": "frontend in\n  mode http\n  default_backend shop_10001\n"}[name]
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, mistake := range [][]string{{"0_MODE", "x"}, {"0_PORT", "80a"}, {"0_AUTH", "open"}} {
+		result := newRun(t, options(t, haproxy.Options{Templates: set})).apply(newApp("/shop", 10001, 1, mistake...))
+		if config := text(result); !result.Apps[0].Excluded || !strings.Contains(config, "\nbackend shop_10001\n  mode http\n") || strings.Contains(config, "127.0.0.1:") {
+			t.Errorf("with %q, want an empty backend and no more:\n%s", mistake, config)
+		}
 	}
 }
 
