@@ -71,7 +71,9 @@ func (w *Watcher) Prepare() Set {
 			}
 			usable, set.Certs = append(usable, f.use), append(set.Certs, f.cert)
 		}
-		if len(usable) > 0 && slices.Equal(usable, members) {
+		// Many paths overflow the bind line into a crt-list, which cannot hold a folder.
+		const mostPathsWithFolders = 20
+		if len(usable) > 0 && slices.Equal(usable, members) && len(w.paths) <= mostPathsWithFolders {
 			usable = []string{path}
 		}
 		set.Paths = append(set.Paths, usable...)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/marathonlb/marathon-lb/internal/marathonsim"
@@ -71,6 +72,17 @@ func TestReloadKeepsFailedChecksAndMaintenanceButNotOurDrains(t *testing.T) {
 func sortedByTaskID(tasks []marathonsim.Task) []marathonsim.Task {
 	slices.SortFunc(tasks, func(a, b marathonsim.Task) int { return strings.Compare(a.ID, b.ID) })
 	return tasks
+}
+
+func TestOurOwnLinesDrawNoWarningFromHAProxy(t *testing.T) {
+	t.Parallel()
+	sim := rig.Marathon(t, hostedApp("/a", 1), hostedApp("/b", 1, "0_REDIRECT_TO_HTTPS", "true"),
+		hostedApp("/c", 1, "0_AUTH", "realm:alice:$6$salt$hash"), rig.App("/tcp", 1))
+	b := rig.Serve(t, sim)
+	b.Signal(syscall.SIGTERM)
+	wantExitStatus(t, b, 0)
+	wantLogLines(t, b, 0, "haproxy: ", "rule placed after")
+	wantLogLines(t, b, 0, "haproxy: ", "ignored")
 }
 
 func TestHardStopAfterEndsAnOldWorker(t *testing.T) {

@@ -8,9 +8,11 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -63,6 +65,20 @@ func TestBadCertificatesAreSkippedAndNamed(t *testing.T) {
 	for name, why := range map[string]string{"absent.pem": "cannot be read", "keyless.pem": "no private key", "mismatched.pem": "does not belong"} {
 		wantLogLines(t, b, 1, name, "is skipped", why)
 	}
+}
+
+func TestManyCertificateFoldersAreServed(t *testing.T) {
+	t.Parallel()
+	var (
+		folders []string
+		last    []byte
+	)
+	for i := range 40 {
+		folders = append(folders, testbed.Dir(t))
+		last = issueCertFile(t, filepath.Join(folders[i], "site.pem"), fmt.Sprint("site", i, ".test"))
+	}
+	b := rig.Serve(t, rig.Marathon(t), "--ssl-certs", strings.Join(folders, ","))
+	awaitCertServed(t, b.HTTPS("site39.test", "/"), last)
 }
 
 func TestRenewedCertificatesAreServed(t *testing.T) {

@@ -26,6 +26,7 @@ var (
 	routine = regexp.MustCompile(`^(Proxy \S+ stopped|Former worker .* code 0 |Exiting Master|All workers exited|` +
 		`Loading failure|Failed to load worker|Reexecuting Master|Reloading HAProxy|Stopping |Pausing |Paused |Resum|Enabling )|` +
 		`^Server \S+ .*(maintenance|drain)|^\S*( ?: )?(New server registered|Server deleted)|` +
+		`idle-close-on-response' ignored|rule placed after a '(use_backend|redirect)' rule|` + // our own lines draw these
 		`^socketpair: Cannot transfer the fd`) // we asked an old worker a question just as it ended
 	health = regexp.MustCompile(`^((Backup )?Server \S+ is (UP|DOWN)|Health check for |\S+ \S+ has no server available)`)
 )
