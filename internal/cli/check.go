@@ -3,12 +3,152 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/marathonlb/marathon-lb/internal/build"
+	"github.com/marathonlb/marathon-lb/internal/inspect"
+	"github.com/marathonlb/marathon-lb/internal/state"
+	"github.com/marathonlb/marathon-lb/marathon"
 )
 
+type checkSettings struct {
+	settings
+	strict, json bool
+}
+
 func checkCommand() command {
+	s := new(checkSettings)
 	return command{
 		name:    "check",
 		summary: "Check the labels of app definitions before they are deployed.",
-		run:     func(context.Context, invocation) error { return errors.ErrUnsupported },
+		forms: []entry{
+			{"FILE... [FLAGS]", "Check apps, pods and groups in JSON. The exit status is 1 if an app would be excluded, and 2 if a file cannot be read."},
+			{"- [FLAGS]", "Read them from standard input."},
+			{"-m URL [FLAGS]", "Check all that a Marathon runs."},
+		},
+		examples: []entry{
+			{"marathon-lb check shop.json", "Print the app's routes and problems."},
+			{"marathon-lb check --strict --json apps/*.json", "Fail a CI job on any problem, also between the apps."},
+			{"marathon-lb check -m http://marathon.example:8080 --group external", "Check what one balancer serves."},
+		},
+		env:     inspectionEnv(),
+		flags:   s.flags(),
+		maxArgs: noLimit,
+		run:     s.run,
 	}
+}
+
+func (s *checkSettings) flags() []flag {
+	flags := s.inspectionFlags()
+	for i := range flags {
+		switch f := &flags[i]; f.name {
+		case "marathon":
+			f.def, f.doc = "", "Check this Marathon's apps and pods instead of files. When one address fails, the next is tried."
+		case "group":
+			f.required, f.doc = false, "Check as a balancer of this group would. By default every group counts."
+		case "ssl-certs":
+			f.doc = "Not read: a temporary certificate stands in."
+		}
+	}
+	return slices.Concat(inGroup("Verdict",
+		flag{name: "strict", ours: true, noEnv: true, set: setBool(&s.strict), doc: "Exit with 1 on any problem, even a warning."},
+		flag{name: "json", ours: true, noEnv: true, set: setBool(&s.json), doc: "Print the report as JSON."},
+	), flags)
+}
+
+func (s *checkSettings) run(ctx context.Context, in invocation) error {
+	if (len(in.args) == 0) == (len(s.Marathon) == 0) {
+		return usageError("want either files, with - for standard input, or -m URL")
+	}
+	// Read first, so that Ctrl-C simply ends a wait for standard input.
+	definitions, files, err := readDefinitions(in)
+	if err != nil {
+		return exitError{status: 2, err: errors.New(inspect.Printable(err.Error()))}
+	}
+	var report *inspect.Report
+	err = s.inspect(ctx, in, func(ctx context.Context, i inspection) (err error) {
+		var subject inspect.Subject
+		if len(in.args) > 0 {
+			cluster := i.cluster(i.Pipeline, build.Earlier{})
+			cluster.SetList(state.Apps, cluster.Stamp(), definitions, time.Now())
+			subject = inspect.Subject{Apps: cluster.Apps(), Files: files}
+		} else if subject.Apps, err = i.survey(ctx); err != nil {
+			return err
+		}
+		report, err = i.Check(ctx, subject)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return s.print(in.Stdout, report)
+}
+
+func (s *checkSettings) print(w io.Writer, report *inspect.Report) error {
+	write := report.WriteText
+	if s.json {
+		write = report.WriteJSON
+	}
+	if err := write(w); err != nil {
+		return exitError{status: 2, err: fmt.Errorf("print the report: %w", err)}
+	}
+	if !report.Passes(s.strict) {
+		return exitError{status: 1}
+	}
+	return nil
+}
+
+// readDefinitions returns the apps of all files without any saved tasks, and the file of each.
+func readDefinitions(in invocation) (all []marathon.App, files map[string]string, err error) {
+	files = map[string]string{}
+	for i, name := range in.args {
+		if slices.Contains(in.args[:i], name) {
+			continue
+		}
+		data, err := readInput(name, in.Stdin)
+		if err != nil {
+			return nil, nil, err
+		}
+		if name == "-" {
+			name = "standard input"
+		}
+		apps, err := marathon.ParseDefinitions(data)
+		if err != nil {
+			return nil, nil, fmt.Errorf("%s: %w", name, err)
+		}
+		for _, app := range apps {
+			if first, twice := files[app.ID]; twice {
+				return nil, nil, fmt.Errorf("%s: %s is already defined in %s; change one id, or check them apart", name, app.ID, first)
+			}
+			app.Tasks = nil
+			all, files[app.ID] = append(all, app), name
+		}
+	}
+	return all, files, nil
+}
+
+func readInput(name string, stdin io.Reader) ([]byte, error) {
+	const most = 512 << 20
+	if name != "-" {
+		file, err := os.Open(name)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		stdin = file
+	}
+	data, err := io.ReadAll(io.LimitReader(stdin, most+1))
+	switch {
+	case errors.Is(err, syscall.EISDIR):
+		return nil, fmt.Errorf("%s is a folder; name its files, as in %s", name, filepath.Join(name, "*.json"))
+	case len(data) > most:
+		return nil, fmt.Errorf("%s is larger than %d MiB; split it", name, most>>20)
+	}
+	return data, err
 }

@@ -2,13 +2,47 @@ package cli
 
 import (
 	"context"
-	"errors"
+
+	"github.com/marathonlb/marathon-lb/internal/inspect"
 )
 
 func explainCommand() command {
+	s := new(settings)
 	return command{
 		name:    "explain",
-		summary: "Say where a request goes, and why.",
-		run:     func(context.Context, invocation) error { return errors.ErrUnsupported },
+		summary: "Say where a URL, a port or an app id leads, and why.",
+		forms: []entry{
+			{"-m URL --group NAME [FLAGS] TARGET", "Explain a URL, a port or an app id. Give the routing flags that the balancer has."},
+		},
+		examples: []entry{
+			{"marathon-lb explain -m http://marathon.example:8080 --group external https://shop.example/cart",
+				"Show the rule that wins, its tasks, and the apps that lose."},
+			{"marathon-lb explain -m http://marathon.example:8080 --group external --health-check /shop",
+				"Show why an app, or one of its tasks, gets no traffic."},
+		},
+		env:     inspectionEnv(),
+		flags:   s.inspectionFlags(),
+		minArgs: 1,
+		maxArgs: 1,
+		run:     s.explain,
 	}
+}
+
+func (s *settings) explain(ctx context.Context, in invocation) error {
+	target, err := inspect.ParseTarget(in.args[0])
+	if err != nil {
+		return usagef("the target cannot be read: %v", err)
+	}
+	var explanation *inspect.Explanation
+	err = s.inspect(ctx, in, func(ctx context.Context, i inspection) error {
+		apps, err := i.survey(ctx)
+		if err == nil {
+			explanation, err = i.Explain(ctx, apps, target)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return explanation.WriteText(in.Stdout)
 }

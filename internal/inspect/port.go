@@ -1,0 +1,103 @@
+package inspect
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
+)
+
+func (e *Explanation) listeners(port int) (sections []*conf.Section) {
+	for _, section := range e.Config.Document.Sections {
+		if slices.ContainsFunc(section.Binds(), func(addr netip.AddrPort) bool { return int(addr.Port()) == port }) {
+			sections = append(sections, section)
+		}
+	}
+	return sections
+}
+
+// The names of the sections that all apps share.
+const (
+	httpFrontend  = "marathon_http_in"
+	httpsFrontend = "marathon_https_in"
+	appIDFrontend = "marathon_http_appid_in"
+	statsListener = "stats"
+)
+
+// port says what each frontend on a port does; they can differ by address.
+func (e *Explanation) port(port int) {
+	var uses []string
+	for _, frontend := range e.listeners(port) {
+		use, shared := e.shared(frontend)
+		if !shared {
+			t := e.enter(frontend, request{host: unknown, path: unknown, tls: endsTLS(frontend)})
+			t.doubts = slices.DeleteFunc(t.doubts, e.isStock) // such a rule turns on the path, which a port lacks
+			use = e.tell(t)
+		}
+		uses = append(uses, use)
+	}
+	if e.sentence = fmt.Sprintf("Port %d %s", port, strings.Join(uses, "; on another address it ")); uses == nil {
+		e.sentence = fmt.Sprint("Nothing listens on port ", port)
+	}
+	e.others(e.portRivals(port))
+}
+
+// shared describes a frontend that belongs to no one app.
+func (e *Explanation) shared(frontend *conf.Section) (use string, shared bool) {
+	use, shared = map[string]string{
+		httpFrontend:  "is the HTTP frontend, which routes by vhost and path",
+		httpsFrontend: "is the HTTPS frontend, which routes by vhost and path",
+		appIDFrontend: "routes by the X-Marathon-App-Id header",
+		statsListener: "is the stats port, with the health check and the status page",
+	}[frontend.Name]
+	if !shared {
+		return "", false
+	}
+	e.frontend(frontend)
+	for _, route := range e.Config.Routes {
+		if byID := frontend.Name == appIDFrontend; byID && route.ByAppID {
+			e.facts.row("route", route.AppID, route.Backend)
+		} else if !byID && route.ByVHost && frontend.Name != statsListener {
+			_, service := e.serviceOf(route.Backend)
+			service.ByAppID = false
+			e.facts.row("route", route.AppID, service.ways())
+		}
+	}
+	return use, true
+}
+
+func (e *Explanation) frontend(section *conf.Section) {
+	var binds []string
+	for _, addr := range section.Binds() {
+		binds = append(binds, addr.String())
+	}
+	e.facts.row("frontend", section.Name+" on "+strings.Join(binds, " "))
+}
+
+// portRivals finds the apps that name a service port and do not listen on it.
+func (e *Explanation) portRivals(port int) (rivals []rival) {
+	for _, app := range e.Apps {
+		for index, defined := range app.Definition.Ports {
+			key := fmt.Sprintf("HAPROXY_%d_PORT", index)
+			labelled, _ := strconv.Atoi(strings.TrimSpace(app.Definition.Labels[key])) // 0 is no port
+			if defined.Service != port && labelled != port {
+				continue
+			}
+			service, why := e.whyOut(app, index)
+			switch {
+			case why != "":
+			case service.Port != port:
+				why = fmt.Sprintf("%s moves it to port %d", key, service.Port)
+			case len(service.Binds) == 0:
+				why = "it has no frontend of its own"
+			default:
+				continue
+			}
+			rivals = append(rivals, rival{app, why})
+		}
+	}
+	return rivals
+}

@@ -1,0 +1,115 @@
+package inspect
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/marathonlb/marathon-lb/internal/problem"
+)
+
+// A Verdict is what becomes of an app.
+type Verdict string
+
+// The verdicts on an app.
+const (
+	Served   Verdict = "served"
+	Hidden   Verdict = "hidden"   // it exposes no port to this balancer
+	Excluded Verdict = "excluded" // an error keeps all of it out
+)
+
+// A Report is the answer of `check`. Its JSON is a promise to CI scripts.
+type Report struct {
+	// HAProxy is the version that checked the config, or empty if none did.
+	HAProxy string      `json:"haproxy"`
+	Apps    []AppReport `json:"apps"`
+	// Problems holds those of all apps, and those of the global templates.
+	Problems []problem.Problem `json:"problems"`
+	Notes    []string          `json:"notes"`
+}
+
+// An AppReport is about one definition.
+type AppReport struct {
+	ID   string `json:"id"`
+	File string `json:"file"`
+	// ServedAs differs from the id for a colour of a deployment group.
+	ServedAs string            `json:"servedAs"`
+	Verdict  Verdict           `json:"verdict"`
+	Routes   []Route           `json:"routes"`
+	Problems []problem.Problem `json:"problems"`
+	Notes    []string          `json:"notes"`
+
+	idle bool // it is deployed, and has no task in service
+}
+
+// Passes reports whether no app is excluded, and if strict, whether nothing at all is wrong.
+func (r *Report) Passes(strict bool) bool {
+	if strict {
+		return len(r.Problems) == 0
+	}
+	return !slices.ContainsFunc(r.Apps, func(app AppReport) bool { return app.Verdict == Excluded }) &&
+		!problem.Fatal(r.setUpProblems())
+}
+
+func (r *Report) setUpProblems() []problem.Problem {
+	return slices.DeleteFunc(slices.Clone(r.Problems), func(p problem.Problem) bool { return p.App != "" })
+}
+
+// WriteJSON writes the report for programs. No list in it is ever null.
+func (r *Report) WriteJSON(w io.Writer) error {
+	return json.MarshalEncode(jsontext.NewEncoder(w, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true)), r)
+}
+
+// WriteText writes the report for people.
+func (r *Report) WriteText(w io.Writer) error {
+	var s sheet
+	for _, app := range r.Apps {
+		s.heading(app.title())
+		for _, route := range app.Routes {
+			s.route(route)
+		}
+		s.problems(app.Problems)
+		s.notes(app.Notes)
+	}
+	s.heading(r.summary())
+	s.problems(r.setUpProblems())
+	s.notes(r.Notes)
+	return s.writeTo(w)
+}
+
+func (a AppReport) title() string {
+	title := a.ID + ": " + string(a.Verdict)
+	if a.ServedAs != a.ID && a.Verdict == Served {
+		title += " as " + a.ServedAs
+	}
+	if a.File != "" {
+		title += " (" + a.File + ")"
+	}
+	return title
+}
+
+func (r *Report) summary() string {
+	verdicts, severities := map[Verdict]int{}, map[problem.Severity]int{}
+	for _, app := range r.Apps {
+		verdicts[app.Verdict]++
+	}
+	for _, p := range r.Problems {
+		severities[p.Severity]++
+	}
+	parts := []string{count(len(r.Apps), "app")}
+	for _, verdict := range []Verdict{Served, Hidden, Excluded} {
+		if verdicts[verdict] > 0 {
+			parts = append(parts, fmt.Sprint(verdicts[verdict], " ", verdict))
+		}
+	}
+	summary := fmt.Sprintf("%s; %s, %s.", strings.Join(parts, ", "),
+		count(severities[problem.Error], "error"), count(severities[problem.Warning], "warning"))
+	if r.HAProxy != "" {
+		summary += " Checked with HAProxy " + r.HAProxy + "."
+	}
+	return summary
+}

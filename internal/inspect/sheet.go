@@ -1,0 +1,114 @@
+package inspect
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+
+	"github.com/marathonlb/marathon-lb/internal/problem"
+)
+
+// A sheet is text for people: headings, each with aligned rows below it. All
+// text passes through it, so that no label can steer the terminal.
+type sheet struct{ lines []string }
+
+func (s *sheet) heading(text string) {
+	if len(s.lines) > 0 {
+		s.lines = append(s.lines, "")
+	}
+	s.lines = append(s.lines, Printable(text))
+}
+
+// row adds a line that starts with what kind of thing it is about.
+func (s *sheet) row(kind string, cells ...string) {
+	for i := range cells {
+		cells[i] = Printable(cells[i])
+	}
+	s.lines = append(s.lines, strings.TrimRight("  "+kind+"\t"+strings.Join(cells, "\t"), "\t"))
+}
+
+func (s *sheet) problems(problems []problem.Problem) {
+	for _, p := range problems {
+		p.App = ""
+		s.row(string(p.Severity), p.String())
+	}
+}
+
+func (s *sheet) notes(notes []string) {
+	for _, note := range notes {
+		s.row("note", note)
+	}
+}
+
+func (s *sheet) route(r Route) {
+	binds := strings.ReplaceAll(strings.Join(r.Binds, " ")+" ", ":0 ", ":auto ")
+	s.row("route", fmt.Sprint("index ", r.PortIndex), string(r.Mode), cmp.Or(strings.TrimSpace(binds), "no port"), r.ways())
+}
+
+// ways lists how the shared frontends lead to the service.
+func (r Route) ways() string {
+	var ways []string
+	add := func(holds bool, text string) {
+		if holds {
+			ways = append(ways, text)
+		}
+	}
+	routed := len(r.VHosts) > 0
+	add(routed, strings.Join(r.VHosts, " "))
+	add(routed && len(r.Path) > 0, "path "+strings.Join(r.Path, " "))
+	add(routed && r.Weight != min(len(r.Path), 1), fmt.Sprint("weight ", r.Weight))
+	add(routed && r.RedirectToHTTPS, "redirects to HTTPS")
+	add(r.Auth, "password")
+	add(r.Custom, "custom rules")
+	add(r.ByAppID, "by app id")
+	return strings.Join(ways, ", ")
+}
+
+func (s *sheet) tasks(tasks []Task) {
+	for _, task := range tasks {
+		s.row("task", string(task.State), cmp.Or(task.Address, "-"), colonJoin(task.ID, task.Reason))
+	}
+}
+
+func (s *sheet) writeTo(w io.Writer) error {
+	var text bytes.Buffer
+	aligned := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	// Neither can fail on a buffer.
+	_, _ = io.WriteString(aligned, strings.Join(s.lines, "\n")+"\n")
+	_ = aligned.Flush()
+	_, err := text.WriteTo(w)
+	return err
+}
+
+// Printable writes control and invisible characters as escapes.
+func Printable(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if unicode.IsPrint(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
+}
+
+func colonJoin(parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+func hostPort(host string, port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }

@@ -1,0 +1,60 @@
+package inspect
+
+import (
+	"errors"
+	"net/url"
+	"strconv"
+	"strings"
+)
+
+// A Target is what `explain` is asked about: a URL, a port or an app id.
+type Target struct {
+	url  *url.URL
+	port int // a URL's is 0 unless it names one
+	// id is set beside url for a word such as shop.example, which can be either.
+	id string
+}
+
+var (
+	errTarget = errors.New("want a URL such as http://shop.example/cart, a port, or an app id such as /shop")
+	errPort   = errors.New("want a port from 1 to 65535")
+)
+
+// ParseTarget reads a target. Its errors leave the text out, which may hold a password.
+func ParseTarget(text string) (t Target, err error) {
+	switch text = strings.TrimSpace(text); {
+	case text == "":
+		return t, errTarget
+	case strings.Trim(strings.TrimPrefix(text, ":"), "0123456789") == "":
+		t.port, err = parsePort(strings.TrimPrefix(text, ":"))
+		return t, err
+	case strings.Contains(text, "://"):
+		return parseURL(text)
+	}
+	if first, _, _ := strings.Cut(text, "/"); strings.ContainsAny(first, ".:") {
+		t, err = parseURL("http://" + text)
+	}
+	t.id = "/" + strings.Trim(text, "/")
+	return t, err
+}
+
+func parseURL(text string) (t Target, err error) {
+	if t.url, err = url.Parse(text); err != nil || t.url.Hostname() == "" || t.url.Scheme != "http" && t.url.Scheme != "https" {
+		return t, errTarget
+	}
+	if t.url.User, t.url.Fragment = nil, ""; t.url.Path == "" {
+		t.url.Path = "/"
+	}
+	if t.url.Port() != "" {
+		t.port, err = parsePort(t.url.Port())
+	}
+	return t, err
+}
+
+func parsePort(text string) (int, error) {
+	port, err := strconv.ParseUint(text, 10, 16)
+	if err != nil || port == 0 {
+		return 0, errPort
+	}
+	return int(port), nil
+}

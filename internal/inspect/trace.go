@@ -1,0 +1,243 @@
+package inspect
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
+)
+
+// A rule is one line of the config.
+type rule struct {
+	conf.Origin
+	text string
+	// action is the words after the keyword, up to the condition.
+	action, condition []string
+}
+
+// A trace follows a request through the text of a config, in HAProxy's order.
+// It knows nothing of how that text came about, so it holds for custom templates
+// too. A rule that it cannot decide is passed over and kept as a doubt.
+type trace struct {
+	request
+	doc *conf.Document
+
+	// decisive are the rules that chose the way, and doubts those that might have.
+	decisive, doubts []rule
+	// challenge is the rule that asks for a password, and reply the one by which HAProxy answers itself.
+	challenge, reply *rule
+	networks         []string
+	// frontend is the last one passed. backend is nil unless one was chosen.
+	frontend, backend *conf.Section
+}
+
+// follow enters at a frontend, and goes on through any that a backend leads to.
+func (t *trace) follow(frontend *conf.Section) {
+	const mostHops = 4 // custom templates could make a circle
+	for hop := 0; frontend != nil && hop < mostHops; hop++ {
+		t.frontend, t.backend, t.vars = frontend, nil, map[string]sample{}
+		t.decrypted = endsTLS(frontend)
+		s, rules := t.read(frontend)
+		if t.filter(frontend, s, rules); t.reply != nil {
+			return
+		}
+		if t.backend = t.choose(frontend, s, rules); t.backend == nil {
+			return
+		}
+		if t.backend != frontend {
+			s, rules = t.read(t.backend)
+			t.filter(t.backend, s, rules)
+		}
+		if frontend = t.behind(t.backend); t.reply != nil {
+			return
+		}
+	}
+}
+
+func endsTLS(frontend *conf.Section) bool {
+	for args := range frontend.Directives("bind") {
+		if slices.Contains(args, "ssl") {
+			return true
+		}
+	}
+	return false
+}
+
+// read returns a section's ACLs, and its other lines by keyword.
+func (t *trace) read(section *conf.Section) (scope, map[string][]rule) {
+	s, rules := scope{&t.request, map[string][][]string{}}, map[string][]rule{}
+	for line, origin := range section.Lines() {
+		words, raw := conf.Words(line), conf.RawWords(line)
+		if len(words) < 2 {
+			continue
+		}
+		end := slices.IndexFunc(raw, func(word string) bool { return word == "if" || word == "unless" })
+		if end < 2 {
+			end = len(words)
+		}
+		r := rule{origin, strings.Join(raw, " "), words[1:end], words[end:]}
+		if rules[words[0]] = append(rules[words[0]], r); words[0] == "acl" && len(words) > 2 {
+			s.acls[words[1]] = append(s.acls[words[1]], words[2:])
+		}
+	}
+	for _, test := range s.acls[networkACL] {
+		t.networks = append(t.networks, test[1:]...)
+	}
+	t.doubts = append(t.doubts, rules[".if"]...)
+	return s, rules
+}
+
+// applies reports whether a rule surely applies.
+func (t *trace) applies(s scope, r rule) bool {
+	holds := s.holds(r.condition)
+	if holds == maybe {
+		t.doubts = append(t.doubts, r)
+	}
+	return holds == yes
+}
+
+// filter runs the rules that can end a request or change it. HAProxy runs each
+// kind to its end before the next, wherever the lines stand.
+func (t *trace) filter(section *conf.Section, s scope, rules map[string][]rule) {
+	for _, r := range rules["tcp-request"] {
+		if len(r.action) > 1 && !t.act(s, r, r.action[1:]) {
+			break
+		}
+	}
+	if section.Has("mode", "tcp") {
+		return
+	}
+	for _, r := range rules["http-request"] {
+		if t.reply != nil || !t.act(s, r, r.action) {
+			break
+		}
+	}
+	for _, r := range rules["redirect"] {
+		if t.reply == nil && t.applies(s, r) {
+			t.reply = &r
+		}
+	}
+}
+
+// act runs one action, and reports whether the next of its kind runs too.
+func (t *trace) act(s scope, r rule, action []string) (goOn bool) {
+	switch action[0] {
+	case "allow", "accept":
+		return !t.applies(s, r)
+	case "deny", "reject", "tarpit", "silent-drop", "redirect", "return", "use-service":
+		if t.applies(s, r) {
+			t.reply = &r
+		}
+		return t.reply == nil
+	case "auth": // the answer goes on for a client that knows the password
+		if t.challenge == nil && t.applies(s, r) {
+			t.challenge = &r
+		}
+	default:
+		if holds := s.holds(r.condition); holds != no && strings.HasPrefix(action[0], "lua.") {
+			t.doubts = append(t.doubts, r)
+		} else if holds != no {
+			t.rewrite(action, holds)
+		}
+	}
+	return true
+}
+
+// rewrite runs an action that changes what later rules see. What it may or may
+// not have changed is unknown from then on.
+func (r *request) rewrite(action []string, holds truth) {
+	name, variable, _ := strings.Cut(strings.TrimSuffix(action[0], ")"), "(")
+	args := append(slices.Clone(action[1:]), "", "")
+	surely := func(value sample) sample {
+		if holds != yes {
+			return unknown
+		}
+		return value
+	}
+	switch onHost := strings.EqualFold(args[0], "host"); {
+	case name == "set-var":
+		r.vars[variable] = surely(r.sample(args[0]))
+	case name == "set-var-fmt":
+		r.vars[variable] = surely(r.format(args[0]))
+	case name == "unset-var":
+		r.vars[variable] = surely(sample{})
+	case name == "set-header" && onHost:
+		r.host = surely(r.format(args[1]))
+	case onHost && (strings.HasSuffix(name, "-header") || name == "replace-value"):
+		r.host = unknown
+	case name == "set-path":
+		r.path = surely(r.format(args[0]))
+	case name == "replace-path":
+		r.path = surely(replaceWhole(r.path, args[0], args[1]))
+	case strings.HasSuffix(name, "-uri") || strings.HasSuffix(name, "-pathq"):
+		r.path = unknown
+	}
+}
+
+var backReference = regexp.MustCompile(`\\([0-9])`)
+
+// replaceWhole replaces all of a value if the pattern matches any of it.
+func replaceWhole(value sample, pattern, replacement string) sample {
+	re, err := regexp.Compile(pattern)
+	if err != nil || value.found != yes || strings.ContainsAny(replacement, "%$") {
+		return unknown
+	}
+	match := re.FindStringSubmatchIndex(value.text)
+	if match == nil {
+		return value
+	}
+	return known(string(re.ExpandString(nil, backReference.ReplaceAllString(replacement, "$${$1}"), value.text, match)))
+}
+
+// choose returns the backend of the first rule that applies, or else the default one.
+func (t *trace) choose(frontend *conf.Section, s scope, rules map[string][]rule) *conf.Section {
+	for _, r := range rules["use_backend"] {
+		if !t.applies(s, r) {
+			continue
+		}
+		name := t.format(r.action[0])
+		if name.found == maybe {
+			t.doubts = append(t.doubts, r)
+		}
+		if backend := sectionNamed(t.doc, name.text, "backend"); backend != nil {
+			t.decisive = append(t.decisive, r)
+			return backend
+		}
+		break // a name that leads nowhere still ends the search
+	}
+	if defaults := rules["default_backend"]; len(defaults) > 0 {
+		last := defaults[len(defaults)-1]
+		t.decisive = append(t.decisive, last)
+		return sectionNamed(t.doc, last.action[0], "backend")
+	}
+	if frontend.Kind == "listen" {
+		return frontend
+	}
+	return nil
+}
+
+// sectionNamed finds a frontend or a backend; a listen section is both.
+func sectionNamed(doc *conf.Document, name, kind string) *conf.Section {
+	for _, section := range doc.Sections {
+		if section.Name == name && (section.Kind == kind || section.Kind == "listen") {
+			return section
+		}
+	}
+	return nil
+}
+
+// behind returns the frontend that a backend hands its connections to, as in grouped mode.
+func (t *trace) behind(backend *conf.Section) *conf.Section {
+	for args := range backend.Directives("server") {
+		if len(args) < 2 || !strings.HasPrefix(args[1], "abns@") {
+			continue
+		}
+		for _, section := range t.doc.Sections {
+			if section.Has("bind", args[1]) {
+				return section
+			}
+		}
+	}
+	return nil
+}
