@@ -36,13 +36,14 @@ type Options struct {
 func Handler(o Options) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/_haproxy_getconfig", plain(o.config))
-	mux.Handle("/_haproxy_getvhostmap", plain(o.mapFile(haproxy.VHostMap)))
-	mux.Handle("/_haproxy_getappmap", plain(o.mapFile(haproxy.AppMap)))
+	mux.Handle("/_haproxy_getvhostmap", o.mapFile(haproxy.VHostMap))
+	mux.Handle("/_haproxy_getappmap", o.mapFile(haproxy.AppMap))
 	mux.Handle("/_haproxy_getpids", plain(o.pids))
-	mux.Handle("/_mlb_signal/hup", plain(signal("SIGHUP", o.Sync)))
-	mux.Handle("/_mlb_signal/usr1", plain(signal("SIGUSR1", o.Reload)))
+	mux.Handle("/_mlb_signal/hup", signal("SIGHUP", o.Sync))
+	mux.Handle("/_mlb_signal/usr1", signal("SIGUSR1", o.Reload))
 	mux.HandleFunc("GET /_mlb/ready", o.ready)
 	mux.Handle("GET /_mlb/metrics", promhttp.HandlerFor(o.Board.Metrics(), promhttp.HandlerOpts{}))
+	o.addStatusPage(mux)
 	return mux
 }
 
