@@ -134,13 +134,19 @@ func (w *wireEvent) event(eventType string) (Event, bool) {
 		return Event{Kind: kind}, true
 	}
 	event := Event{Kind: kind, AppID: cmp.Or(w.AppID, w.RunSpecID, w.Definition.ID), TaskID: cmp.Or(w.TaskID, w.InstanceID)}
-	if kind == TaskChanged && isDying(cmp.Or(w.TaskStatus, w.Condition)) {
+	if kind == TaskChanged && isDying(cmp.Or(w.TaskStatus, w.Condition)) && !w.finishesContainer() {
 		event.Kind = TaskDying
 	}
 	if event.AppID == "" || event.Kind == TaskDying && event.TaskID == "" {
 		return Event{Kind: Changed}, true
 	}
 	return event, true
+}
+
+// finishesContainer spots the end of one container of a pod, whose others may
+// serve on. Only its id tells it from an app's task; a wrong guess costs a fetch.
+func (w *wireEvent) finishesContainer() bool {
+	return w.TaskStatus == "TASK_FINISHED" && strings.Contains(w.TaskID, ".instance-") && !strings.Contains(w.TaskID, "._app")
 }
 
 // isDying takes a task's state (TASK_KILLED) or an instance's condition (Killed).

@@ -79,3 +79,14 @@ func FuzzEventFrames(f *testing.F) {
 		wantEqual(t, last, Event{Kind: AppDeleted, AppID: "/last"}) // no frame spoils the next
 	})
 }
+
+func TestFinishedContainerDoesNotKillItsPod(t *testing.T) {
+	for taskID, want := range map[string]EventKind{
+		"a.instance-1.setup.1": TaskChanged, "a.instance-1._app.1": TaskDying, "a.1": TaskDying,
+	} {
+		frame := `data: {"eventType":"status_update_event","appId":"/a","taskStatus":"TASK_FINISHED","taskId":"` + taskID + `"}`
+		if got := parseFrame([]byte(frame)); len(got) != 1 || got[0].Kind != want {
+			t.Errorf("%s: got %v, want %v", taskID, got, want)
+		}
+	}
+}
