@@ -131,3 +131,18 @@ func TestPasswordsAndHashesReachNoLogOrStatsRoute(t *testing.T) {
 		}
 	}
 }
+
+func TestOldHAProxyGetsAWarning(t *testing.T) {
+	t.Parallel()
+	// The app has no frontend: the real HAProxy behind the script may refuse the name that an old one would get.
+	sim := rig.Marathon(t, rig.App("/shop", 1, "0_FRONTEND_HEAD", ""))
+	b := rig.New(t, sim)
+	// The shell writes the script: a file that this process has open for writing may be busy in a child.
+	script := fmt.Sprintf("#!/bin/sh\n[ \"$1\" = -vv ] && exec echo 'HA-Proxy version 2.2.9'\nexec '%s' \"$@\"\n", testbed.HAProxy(t))
+	saveUnder(t, b.Dir, "script", script)
+	b.Wrapper = []string{"sh", "-c", `install script old-haproxy && exec "$@"`, "sh"}
+	b.Start("--haproxy-bin", "./old-haproxy", "--dont-bind-http-https", "--command", "true")
+	if status := b.Wait(); status != 0 || b.Logged("HAProxy 2.2 is older than 2.6") != 1 || !strings.Contains(b.Config(), "\nbackend shop_") {
+		t.Errorf("status %d, want 0 with one warning and a config", status)
+	}
+}
