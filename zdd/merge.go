@@ -79,7 +79,7 @@ func countHealthy(app labels.App) int {
 	checked, count := len(app.Definition.HealthChecks) > 0, 0
 	for _, task := range app.Tasks {
 		running := task.State == "TASK_RUNNING" || task.State == ""
-		if running && task.Why() == "" && (!checked || task.Healthy == marathon.Yes) {
+		if task.Why() == "" && (checked && task.Healthy == marathon.Yes || !checked && running) {
 			count++
 		}
 	}
