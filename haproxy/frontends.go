@@ -3,7 +3,6 @@ package haproxy
 import (
 	"cmp"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -18,7 +17,7 @@ func (l *layout) sharedFrontends() []*conf.Section {
 		return l.appIDFrontend()
 	}
 	v, stripPort := l.global.values, l.claimed.stripPort()
-	v["stripPort"], v["sslCerts"] = templates.Code(stripPort), l.sharedCerts()
+	v["stripPort"], v["sslCerts"] = templates.Code(stripPort), certWords(l.machine.Certs)
 	if v["httpsHost"] = templates.Code("ssl_fc_sni,lower"); l.options.RouteHTTPSByHost {
 		v["httpsHost"] = templates.Code("req.hdr(host),lower," + stripPort)
 	}
@@ -27,29 +26,6 @@ func (l *layout) sharedFrontends() []*conf.Section {
 		https = l.groupedFrontends
 	}
 	return slices.Concat(l.httpFrontend(), l.appIDFrontend(), https())
-}
-
-// sharedCerts moves the certificates to a file when they would crowd the bind line.
-func (l *layout) sharedCerts() templates.Value {
-	const mostOnALine = 24
-	if len(l.machine.Certs) <= mostOnALine {
-		return certWords(l.machine.Certs)
-	}
-	// A crt-list splits its lines at spaces and, before HAProxy 2.8, takes no folder.
-	var listed, onTheLine []string
-	for _, cert := range l.machine.Certs {
-		if filepath.Ext(cert) == "" || strings.ContainsAny(cert, " \t#[") {
-			onTheLine = append(onTheLine, cert)
-		} else {
-			listed = append(listed, cert)
-		}
-	}
-	l.certList = strings.Join(listed, "\n") + "\n"
-	return templates.Code("crt-list " + conf.Quote(filepath.Join(l.options.Dir, CertList)) + joined(" crt ", onTheLine))
-}
-
-func certWords(certs []string) templates.Value {
-	return templates.Code(strings.TrimPrefix(joined(" crt ", certs), " "))
 }
 
 // frontend renders a shared frontend, or nothing if its head is empty.
@@ -124,28 +100,9 @@ func (l *layout) httpsMapRule(routed []*placement) conf.Fragment {
 }
 
 func (l *layout) httpsFrontend() []*conf.Section {
-	return l.frontend(l.withALPN(l.global.head("HTTPS_FRONTEND_HEAD")),
+	return l.frontend(l.tlsHead("HTTPS_FRONTEND_HEAD", nil),
 		append(l.options.httpsSource().wildcardRules(entriesOf(l.routed), l.claimed),
-			inOrder(l.routed, func(p *placement) []conf.Fragment { return p.rules.https }, l.httpsMapRule(l.routed))...))
-}
-
-// withALPN keeps HTTP/2 off while we route by SNI: browsers reuse one such
-// connection for all names on a certificate, and would reach the first name's app.
-func (l *layout) withALPN(head []conf.Fragment) []conf.Fragment {
-	protocols := "http/1.1"
-	if l.options.RouteHTTPSByHost {
-		protocols = "h2,http/1.1"
-	}
-	for i := range head {
-		head[i].Text = conf.EditLines(head[i].Text, func(line string) string {
-			words := conf.RawWords(line)
-			if conf.Keyword(line) != "bind" || !slices.Contains(words, "ssl") || slices.Contains(words, "alpn") || slices.Contains(words, "no-alpn") {
-				return line
-			}
-			return conf.Directive(append(words, "alpn", protocols)...)
-		})
-	}
-	return head
+			inOrder(l.routed, func(p *placement) []conf.Fragment { return p.rules.https }, l.httpsMapRule(l.placed))...))
 }
 
 // groupedFrontends renders a frontend that reads SNI without ending TLS, and a
@@ -209,13 +166,8 @@ func (l *layout) vhostFrontend(host string, routed []*placement) []*conf.Section
 			certs, options, owner = append(certs, s.SSLCerts...), append(options, joined(" ", s.BindOptions)), s.AppID
 		}
 	}
-	v := l.global.values
-	v["bindOpts"] = templates.Code(strings.Join(slices.Compact(slices.Sorted(slices.Values(options))), ""))
-	if len(certs) > 0 {
-		defer func(shared templates.Value) { v["sslCerts"] = shared }(v["sslCerts"])
-		v["sslCerts"] = certWords(slices.Compact(slices.Sorted(slices.Values(certs))))
-	}
-	head := l.withALPN(l.global.head("HTTPS_GROUPED_VHOST_FRONTEND_HEAD"))
+	l.global.values["bindOpts"] = templates.Code(strings.Join(slices.Compact(slices.Sorted(slices.Values(options))), ""))
+	head := l.tlsHead("HTTPS_GROUPED_VHOST_FRONTEND_HEAD", slices.Compact(slices.Sorted(slices.Values(certs))))
 	for i := range head {
 		head[i].App = owner
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/problem"
+	"github.com/marathonlb/marathon-lb/labels"
 )
 
 // An Alert is one of HAProxy's reasons to refuse a config.
@@ -126,11 +127,11 @@ func (s *search) blameByLine(t trial, apps []*App) error {
 // byTrust orders apps so that, of two that clash, the one that supplies config
 // text or has changed last is added back later, and gets the blame.
 func byTrust(apps []*App) []*App {
-	texts := func(app *App) (n int) {
-		for _, s := range app.services {
-			n += len(s.Templates)
+	texts := func(app *App) int {
+		if app.suppliesText() {
+			return 1
 		}
-		return min(n, 1)
+		return 0
 	}
 	return slices.SortedStableFunc(slices.Values(apps), func(a, b *App) int {
 		return cmp.Or(cmp.Compare(texts(a), texts(b)), a.configuredAt().Compare(b.configuredAt()))
@@ -154,20 +155,42 @@ func (s *search) addBack(good, candidates []*App) ([]*App, error) {
 	return s.addBack(good, candidates[half:])
 }
 
-// blame refuses an app that fails beside good ones, unless it passes once our
-// default templates stand in for the global overrides.
+// blame refuses an app that fails beside good ones, unless a global template is the cause.
 func (s *search) blame(app *App, good []*App, t trial) error {
-	if app.usesGlobalOverride() {
-		stock, err := s.tryWith(good, app, s.renderer.renderApp(app.services, nil, s.renderer.stock))
-		if err != nil {
-			return err
-		}
-		if !stock.failed() {
-			return t.templateError()
-		}
+	switch global, err := s.globalAtFault(app, good); {
+	case err != nil:
+		return err
+	case global:
+		return t.templateError()
 	}
 	s.refusals = append(s.refusals, Refusal{app, t.problemOf(app)})
 	return nil
+}
+
+// globalAtFault reports whether an app passes with our default templates, and
+// fails with the global ones even without templates of its own. Where only the
+// mix of both fails, the app is to blame, or its labels could stop all updates.
+func (s *search) globalAtFault(app *App, good []*App) (bool, error) {
+	if !app.usesGlobalOverride() {
+		return false, nil
+	}
+	stock, err := s.tryWith(good, app, s.renderer.renderApp(app.services, nil, s.renderer.stock))
+	if err != nil || stock.failed() {
+		return false, err
+	}
+	if !app.suppliesText() {
+		return true, nil
+	}
+	services := slices.Clone(app.services)
+	for i := range services {
+		services[i].Templates = nil
+	}
+	plain, err := s.tryWith(good, app, s.renderer.App(services, nil))
+	return plain.failed(), err
+}
+
+func (a *App) suppliesText() bool {
+	return slices.ContainsFunc(a.services, func(s labels.MarathonService) bool { return len(s.Templates) > 0 })
 }
 
 func (a *App) usesGlobalOverride() bool {
