@@ -2,6 +2,7 @@ package haproxy
 
 import (
 	"cmp"
+	"maps"
 	"strings"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
@@ -70,12 +71,21 @@ func (e *emitter) httpOptions() []conf.Fragment {
 	if s.RevProxyPath != "" { // once for all vhosts, or a relative Location would get the prefix from each
 		fragments = append(fragments, e.with("hostname", hostPattern, "HTTP_BACKEND_REVPROXY_GLUE"))
 	}
-	if s.RedirPath != "" && len(s.VHosts) > 0 {
-		for _, host := range s.VHosts {
-			e.setHost(host, nil)
-			fragments = append(fragments, e.with("hostMatch", templates.Code(byHost.test(host, nil)), "HTTP_BACKEND_REDIR"))
-		}
-		e.setHost(s.VHosts[0], nil)
+	if s.RedirPath != "" {
+		fragments = append(fragments, e.rootRedirects()...)
+	}
+	return fragments
+}
+
+func (e *emitter) rootRedirects() (fragments []conf.Fragment) {
+	hosts := e.service.VHosts
+	if len(hosts) == 0 {
+		hosts = []string{noVHost}
+	}
+	defer func(before templates.Values) { e.values = before }(maps.Clone(e.values))
+	for _, host := range hosts {
+		e.setHost(host, nil)
+		fragments = append(fragments, e.with("hostMatch", templates.Code(byHost.test(host, nil)), "HTTP_BACKEND_REDIR"))
 	}
 	return fragments
 }

@@ -112,6 +112,30 @@ func (l *layout) reportShadow(p, holder *placement, route, by string) {
 		problem.Quote(route), holder.service.AppID, problem.Quote(by), mend))
 }
 
+// reportSharedACLs warns of two ports of an app with the same first vhost. Their
+// ACLs have one name, which overrides rely on, and ACLs of one name add up.
+func (l *layout) reportSharedACLs() {
+	for i, p := range l.placed {
+		for _, q := range slices.Backward(l.placed[:i]) {
+			a, b := q.service, p.service
+			if a.AppID != b.AppID {
+				break
+			}
+			if p.rules.http == nil || q.rules.http == nil || hostACLName(a) != hostACLName(b) {
+				continue
+			}
+			if a.Auth != nil && b.Auth != nil && (a.Auth.User != b.Auth.User || a.Auth.Hash != b.Auth.Hash) {
+				l.warn(b, "AUTH", fmt.Sprintf("%s starts with the same host, so each port also lets in the other's user; "+
+					"start one list with a host of its own", a.Label("VHOST")))
+			}
+			if !slices.Equal(slices.Sorted(slices.Values(a.VHosts)), slices.Sorted(slices.Values(b.VHosts))) {
+				l.warn(b, "VHOST", fmt.Sprintf("%s starts with the same host, so over HTTP each port also matches the other's hosts; "+
+					"start one list with a host of its own", a.Label("VHOST")))
+			}
+		}
+	}
+}
+
 // Prefixes reads the words of a PATH label. No words give the empty prefix, which
 // every path has. plain is false if they use a flag of HAProxy's other than -i.
 func Prefixes(words []string) (paths []string, anyCase, plain bool) {

@@ -148,10 +148,13 @@ func covers(wildcard, host string) bool {
 	return strings.HasSuffix(host, wildcard[1:])
 }
 
+// noVHost is what the original writes for the vhost of a service that has none.
+const noVHost = "None"
+
 // hostRegex returns a regex without groups for any of the vhosts.
 func hostRegex(vhosts []string) string {
 	if len(vhosts) == 0 {
-		return "(?!)" // matches nothing
+		return noVHost
 	}
 	patterns := make([]string, len(vhosts))
 	for i, host := range vhosts {

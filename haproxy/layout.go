@@ -43,6 +43,7 @@ func (r *Renderer) layOut(apps []*App, machine Machine) *Config {
 	shared := l.sharedFrontends()
 	l.settleBinds(slices.Concat(head, shared))
 	l.reportShadows()
+	l.reportSharedACLs()
 
 	sections := append(make([]*conf.Section, 0, len(head)+len(shared)+2*len(l.placed)), head...)
 	for _, p := range l.placed {

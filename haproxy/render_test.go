@@ -200,6 +200,35 @@ func TestCertificatesStayOnTheLineWhileTheyFit(t *testing.T) {
 	}
 }
 
+func TestServiceWithoutAVHostHasTheOriginalsLines(t *testing.T) {
+	got := printed(configOf(rendererWith(t, Options{}), sampleApp("/a", 10000, 1, "MODE", "http", "HTTP_BACKEND_REDIR", "/home",
+		"HTTP_BACKEND_REVPROXY_PATH", "/a", "HTTP_BACKEND_REVPROXY_GLUE", "  # {hostname}")))
+	if want := "  # None\n  acl is_root path -i /\n  acl is_domain hdr(host),field(1,:) -i None\n"; !strings.Contains(got, want) {
+		t.Errorf("want %q in\n%s", want, got)
+	}
+}
+
+func TestPortsThatShareTheirACLsGetAProblem(t *testing.T) {
+	for _, c := range []struct{ vhost, auth, want string }{
+		{"a.test,b.test", sampleAuth, ""},
+		{"c.test,a.test", "staff:dev:$6$salt$other", ""},
+		{"a.test,c.test", sampleAuth, "HAPROXY_1_VHOST"},
+		{"a.test,b.test", "staff:dev:$6$salt$other", "HAPROXY_1_AUTH"},
+	} {
+		app := sampleApp("/a", 10000, 1, "VHOST", "a.test,b.test", "AUTH", sampleAuth)
+		def := app.Definition
+		def.Ports, app.Tasks[0].Ports = append(def.Ports, marathon.Port{Service: 10001}), []int{30000, 30001}
+		def.Labels["HAPROXY_1_VHOST"], def.Labels["HAPROXY_1_AUTH"], def.Labels["HAPROXY_1_PATH"] = c.vhost, c.auth, "/admin"
+		got := ""
+		for _, p := range configOf(rendererWith(t, Options{}), app).Problems {
+			got += p.Label
+		}
+		if got != c.want {
+			t.Errorf("%v: problems with %q", c, got)
+		}
+	}
+}
+
 func randomApp(random *rand.Rand, id string, port int) labels.App {
 	choices := [][]string{
 		{"VHOST", "a.test"}, {"VHOST", "a.test:8080,b.test"}, {"VHOST", "*.test"}, {"PATH", "/p"}, {"AUTH", sampleAuth},

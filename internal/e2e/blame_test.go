@@ -26,6 +26,19 @@ func TestBlameSparesAnAppThatAGlobalTemplateNames(t *testing.T) {
 	})
 }
 
+func TestBlameSparesAGlobalTemplateThatNamesAnAppWithABadLabel(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.add("/good", "0_VHOST", "good~")
+	s.add("/fallback", "0_VHOST", "fallback~", "0_BACKEND_WEIGHT", "heavy")
+	s.Env = []string{fmt.Sprintf(`HAPROXY_HTTP_FRONTEND_HEAD=frontend marathon_http_in\n  bind %s:%d\n  mode http\n  default_backend fallback_%d`,
+		s.Addr, s.HTTPPort, rig.ServicePort(t, s.sim, "/fallback", 0))}
+	s.Serve()
+	s.routes("good~", "/", "/good")
+	s.unrouted("fallback~", "/")
+	s.AwaitLog("/fallback: HAPROXY_0_BACKEND_WEIGHT")
+}
+
 func TestBlameFallsOnAGlobalTemplateAndTheConfigStays(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)

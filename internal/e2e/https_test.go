@@ -65,8 +65,9 @@ func TestMoreCertificatesThanALineHolds(t *testing.T) {
 				s.cert(file, fmt.Sprint(i, ".certs~"))
 				paths = append(paths, filepath.Join(s.Dir, strings.TrimSuffix(file, "/a.pem")))
 			}
-			for i := len(paths); i < 40; i++ {
-				paths = append(paths, s.cert(fmt.Sprint(i, ".pem"), fmt.Sprint(i, ".certs~")))
+			for i := len(paths); i < 70; i += 2 {
+				paths = append(paths, s.cert(fmt.Sprint(i, ".pem"), fmt.Sprint(i, ".certs~")),
+					filepath.Dir(s.cert(fmt.Sprint(i+1, ".d/a.pem"), fmt.Sprint(i+1, ".certs~"))))
 			}
 			s.Serve(append(flags, "--ssl-certs", strings.Join(paths, ","))...)
 			for i := range paths {
