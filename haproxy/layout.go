@@ -84,7 +84,7 @@ func (l *layout) place() {
 			}
 		}
 		for _, p := range app.parts {
-			l.placed = append(l.placed, &placement{part: p, rules: &p.entry.rules})
+			l.placed = append(l.placed, &placement{part: p, rules: &p.rules})
 		}
 	}
 	l.settleNames()
