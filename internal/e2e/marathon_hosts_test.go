@@ -104,7 +104,7 @@ func TestLogsInToDCOSAgainOnceItsTokenIsRevoked(t *testing.T) {
 	if n := sim.Requests(marathonsim.Login); n != 2 {
 		t.Errorf("%d logins, want 2", n)
 	}
-	awaitLoggedTimes(t, b, 0, "401")
+	awaitLoggedTimes(t, b, 0, "401 Unauthorized")
 }
 
 func TestBurstOfEventsCostsFewFetches(t *testing.T) {
