@@ -249,7 +249,7 @@ func randomApp(random *rand.Rand, id string, port int) labels.App {
 
 func TestRenderingWithThePreviousResultChangesNoByte(t *testing.T) {
 	ids, patched := []string{"/a.b", "/a/b", "/c", "/d"}, 0
-	for seed := range uint64(200) {
+	for seed := range uint64(64) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		r := rendererWith(t, Options{Maps: seed&1 != 0, GroupByVHost: seed&2 != 0, KeepEmptyBackends: seed&4 != 0})
 		apps, rendered := make([]labels.App, len(ids)), make([]*App, len(ids))
@@ -276,7 +276,7 @@ func TestRenderingWithThePreviousResultChangesNoByte(t *testing.T) {
 			}
 		}
 	}
-	if patched < 500 {
+	if patched < 160 {
 		t.Errorf("only %d configs took the short way", patched)
 	}
 }

@@ -57,7 +57,7 @@ func (l *layout) listCerts() templates.Value {
 }
 
 // listable holds for a path that is surely a file, and one word in a crt-list.
-// On a folder in that list, such as example.com, HAProxy 2.6 never returns.
+// On a folder in that list, such as example.com, HAProxy (2.6, 3.4) hangs.
 func listable(path string) bool {
 	return slices.Contains([]string{".pem", ".crt", ".cer", ".cert", ".rsa", ".ecdsa"}, strings.ToLower(filepath.Ext(path))) &&
 		!strings.ContainsAny(path, " \t\r\n#[]")
