@@ -27,8 +27,13 @@ func ParseDefinitions(data []byte) ([]App, error) {
 	var raw jsontext.Value
 	if err := json.Unmarshal([]byte(text), &raw, lenient); err != nil {
 		if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-			return nil, fmt.Errorf("%s: %w", textfile.Position(text, syntax.ByteOffset), syntax.Err)
+			at := min(int(syntax.ByteOffset), len(text))
+			return nil, fmt.Errorf("%s: %w%s", textfile.Position(text, syntax.ByteOffset), syntax.Err, syntaxHint(text[:at], text[at:]))
 		}
+		return nil, err
+	}
+	// Marathon reads 2.0 as 2, and some generators write it so.
+	if err := raw.Format(jsontext.CanonicalizeRawFloats(true), lenient); err != nil {
 		return nil, err
 	}
 	var defs definitions
@@ -40,6 +45,20 @@ func ParseDefinitions(data []byte) ([]App, error) {
 		return nil, err
 	}
 	return defs.apps, nil
+}
+
+// syntaxHint names the habits from other formats that cause most syntax errors.
+func syntaxHint(before, after string) string {
+	switch {
+	case strings.HasPrefix(after, "/"), strings.HasPrefix(after, "#"):
+		return "; JSON has no comments"
+	case strings.HasPrefix(after, "`"):
+		return "; remove the Markdown fence"
+	case strings.HasPrefix(after, ",") && strings.IndexAny(strings.TrimSpace(after[1:]), "}]") == 0,
+		strings.HasSuffix(strings.TrimSpace(before), ",") && strings.IndexAny(after, "}]") == 0:
+		return "; JSON has no comma after the last item"
+	}
+	return ""
 }
 
 // A place is where in the input a value stands.
