@@ -39,7 +39,7 @@ var unknown = sample{found: maybe}
 
 func known(text string) sample { return sample{text, truthOf(text != "")} }
 
-// A request is a GET without credentials, as the rules so far have left it.
+// A request is a GET, as the rules so far have left it.
 type request struct {
 	host, path sample
 	sni        string
@@ -47,6 +47,11 @@ type request struct {
 	tls, decrypted bool
 	vars           map[string]sample
 	maps           []conf.Map
+
+	// login is absent until a rule asks for a password. The client is then taken to
+	// know that one, and likewise to be in the networks that a rule asks for.
+	login    sample
+	networks []string
 }
 
 // A scope evaluates the conditions of one section.
@@ -94,7 +99,13 @@ const networkACL = "network_allowed"
 func (s scope) acl(name string) truth {
 	tests, declared := s.acls[name]
 	switch {
-	case name == networkACL, !declared && name == "TRUE": // the answer is for a client that is let in
+	case name == networkACL:
+		s.networks = nil
+		for _, test := range tests {
+			s.networks = append(s.networks, test[1:]...)
+		}
+		return yes
+	case !declared && name == "TRUE":
 		return yes
 	case !declared && name != "FALSE":
 		return maybe
@@ -220,7 +231,7 @@ func (r *request) fetch(c call) sample {
 	case "req_ssl_hello_type", "req.ssl_hello_type":
 		return seenIf(r.tls && !r.decrypted, "1")
 	case "http_auth":
-		return sample{}
+		return r.login
 	case "str":
 		return known(c.args[0])
 	case "var":

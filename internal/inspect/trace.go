@@ -27,7 +27,6 @@ type trace struct {
 	decisive, doubts []rule
 	// challenge is the rule that asks for a password, and reply the one by which HAProxy answers itself.
 	challenge, reply *rule
-	networks         []string
 	// frontend is the last one passed. backend is nil unless one was chosen.
 	frontend, backend *conf.Section
 }
@@ -81,9 +80,6 @@ func (t *trace) read(section *conf.Section) (scope, map[string][]rule) {
 			s.acls[words[1]] = append(s.acls[words[1]], words[2:])
 		}
 	}
-	for _, test := range s.acls[networkACL] {
-		t.networks = append(t.networks, test[1:]...)
-	}
 	t.doubts = append(t.doubts, rules[".if"]...)
 	return s, rules
 }
@@ -130,9 +126,9 @@ func (t *trace) act(s scope, r rule, action []string) (goOn bool) {
 			t.reply = &r
 		}
 		return t.reply == nil
-	case "auth": // the answer goes on for a client that knows the password
+	case "auth":
 		if t.challenge == nil && t.applies(s, r) {
-			t.challenge = &r
+			t.challenge, t.login = &r, unknown
 		}
 	default:
 		if holds := s.holds(r.condition); holds != no && strings.HasPrefix(action[0], "lua.") {

@@ -29,6 +29,7 @@ func TestTraceDecidesWhatItCanAndDoubtsTheRest(t *testing.T) {
 		"another map is a doubt":           {"use_backend %[hdr(host),map(/etc/own.map)]", "none, 1 doubt"},
 		"a regex beyond Go's is a doubt":   {"use_backend a if { path_reg ^/(?!x) }", "none, 1 doubt"},
 		"a possible rewrite spreads doubt": {"http-request set-path /x if { src 10.0.0.1 }\nuse_backend a if { path /cart }", "none, 1 doubt"},
+		"who has logged in is a doubt":     {"http-request auth unless { http_auth(x) }\nhttp-request deny unless { http_auth(y) }", "none, 1 doubt"},
 		"Lua is a doubt":                   {"http-request lua.guard\nuse_backend a", "a, 1 doubt"},
 		"a conditional block is a doubt":   {".if defined(X)\nuse_backend a\n.endif", "a, 1 doubt"},
 		"a broken line is no crash":        {"use_backend a if { }\nuse_backend if\nhttp-request set-var\ntcp-request content", "none, 1 doubt"},
