@@ -54,17 +54,17 @@ func TestTraceDecidesWhatItCanAndDoubtsTheRest(t *testing.T) {
 
 func TestTargetIsAURLAPortOrAnAppID(t *testing.T) {
 	for text, want := range map[string]string{
-		"/team/shop/":                 "<nil> 0 /team/shop",
-		"team/shop.v2":                "<nil> 0 /team/shop.v2",
-		"10000":                       "<nil> 10000 ",
-		":80":                         "<nil> 80 ",
-		"shop.test/cart":              "http://shop.test/cart 0 /shop.test/cart",
-		" HTTPS://me:pw@[::1]:8443#x": "https://[::1]:8443/ 8443 ",
-		"0":                           errPort.Error(),
-		"http://shop.test:99999":      errPort.Error(),
-		"":                            errTarget.Error(),
-		"http:///cart":                errTarget.Error(),
-		"tcp://shop.test":             errTarget.Error(),
+		"/team/shop/":                "<nil> 0 /team/shop",
+		"team/shop.v2":               "<nil> 0 /team/shop.v2",
+		"10000":                      "<nil> 10000 ",
+		":80":                        "<nil> 80 ",
+		"shop.test/cart":             "http://shop.test/cart 0 /shop.test/cart",
+		"HTTPS://me:pw@[::1]:8443#x": "https://[::1]:8443/ 8443 ",
+		"0":                          errPort.Error(),
+		"http://shop.test:99999":     errPort.Error(),
+		"":                           errTarget.Error(),
+		"http:///cart":               errTarget.Error(),
+		"tcp://shop.test":            errTarget.Error(),
 	} {
 		target, err := ParseTarget(text)
 		got := fmt.Sprintf("%v %d %s", target.url, target.port, target.id)
