@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -89,8 +90,9 @@ func must(t *testing.T, err error) {
 
 func start(t *testing.T, o Options) bench {
 	dir := testbed.Dir(t)
+	o.Version = cmp.Or(o.Version, conf.Oldest)
 	renderer, err := haproxy.NewRenderer(haproxy.Options{
-		Version: conf.Oldest, Dir: dir, NoSharedFrontends: true, NoPrometheus: true, Log: haproxy.LogNowhere,
+		Version: o.Version, Dir: dir, NoSharedFrontends: true, NoPrometheus: true, Log: haproxy.LogNowhere,
 		StatsBind: "127.0.0.1:1", AppIDBind: "127.0.0.1:2", StateFile: filepath.Join(dir, "server-state"),
 	})
 	must(t, err)
@@ -102,7 +104,7 @@ func start(t *testing.T, o Options) bench {
 		builder: build.New(build.Options{Renderer: renderer, Labels: labels.Options{Groups: []string{"*"}, BindAddr: "127.0.0.1"}}),
 	}
 	log, _ := test.NewNullLogger()
-	o.HAProxy, o.AdminSocket, o.Version, o.Log, o.Board = b.haproxy, filepath.Join(dir, "socket"), conf.Oldest, log, status.NewBoard(log, nil)
+	o.HAProxy, o.AdminSocket, o.Log, o.Board = b.haproxy, filepath.Join(dir, "socket"), log, status.NewBoard(log, nil)
 	b.Applier, _ = New(o)
 	var running sync.WaitGroup
 	running.Go(func() { b.Run(t.Context()) })
@@ -176,7 +178,7 @@ func TestRefusedAppIsTriedAgainEachMinute(t *testing.T) {
 	binary, err := proxy.Find(t.Context(), testbed.HAProxy(t))
 	must(t, err)
 	synctest.Test(t, func(t *testing.T) {
-		b, page := start(t, Options{Binary: &binary}), filepath.Join(testbed.Dir(t), "503.http")
+		b, page := start(t, Options{Binary: &binary, Version: binary.Version}), filepath.Join(testbed.Dir(t), "503.http")
 		needsPage := map[string]string{"HAPROXY_0_BACKEND_HEAD": "backend {backend}\n  errorfile 503 " + page + "\n"}
 		b.want(1, needsPage)
 		time.Sleep(90 * time.Second)

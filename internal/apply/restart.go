@@ -41,10 +41,14 @@ func (a *Applier) exited() <-chan error {
 func (a *Applier) checkUnlessItDies(ctx context.Context, w *Want) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	checked := make(chan error)
-	go func() { checked <- a.check(ctx, w) }()
+	var err error
+	checked := make(chan struct{})
+	go func() {
+		defer close(checked)
+		err = a.check(ctx, w)
+	}()
 	select {
-	case err := <-checked:
+	case <-checked:
 		return err
 	case death := <-a.exited():
 		cancel()

@@ -21,12 +21,12 @@ func TestIncrementalBuildEqualsAFreshOne(t *testing.T) {
 			o.MaxPort = o.MinPort + 1 // so that apps compete for ports
 			r, slots := newRun(t, o, "fastest"), make([]*labels.App, 6)
 			for step := range 120 {
-				switch i := random.IntN(len(slots)); {
-				case slots[i] == nil || random.IntN(3) == 0:
+				switch i, roll := random.IntN(len(slots)), random.IntN(12); {
+				case slots[i] == nil || roll < 4:
 					slots[i] = randomApp(random, i)
-				case random.IntN(8) == 0:
+				case roll == 4:
 					slots[i] = nil
-				case random.IntN(8) == 0:
+				case roll == 5:
 					busy := []haproxy.BusyPort{{Addr: netip.MustParseAddrPort("127.0.0.1:10001"), Why: "is taken"}}
 					r.findings = r.findings.WithBusy(busy[:random.IntN(2)])
 				default:

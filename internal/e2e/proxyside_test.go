@@ -47,12 +47,10 @@ func backendOfApp(t *testing.T, sim *marathonsim.Sim, id string) string {
 
 func serverOfTask(task marathonsim.Task) string { return labels.Clean(task.Addrs[0]) }
 
-// wantLogLines waits for a line with the texts, if any is wanted, and compares their number.
+// wantLogLines waits for a number of lines with the texts, and wants no more.
 func wantLogLines(t *testing.T, b *rig.Balancer, want int, texts ...string) {
 	t.Helper()
-	if want > 0 {
-		b.AwaitLog(texts...)
-	}
+	awaitTrue(t, fmt.Sprintf("%d lines of the log hold %q", want, texts), func() bool { return b.Logged(texts...) >= want })
 	if got := b.Logged(texts...); got != want {
 		t.Errorf("%d lines of the log hold %q, want %d", got, texts, want)
 	}

@@ -266,6 +266,7 @@ func TestLogIsNotFloodedAndHoldsNoPassword(t *testing.T) {
 		fmt.Fprintf(pipe, "[WARNING]  (1) : odd line %d:\n  user a insecure-password hunter2\n", i)
 	}
 	r.relay.close()
+	<-r.relay.drained // close does not wait for a slow log
 	if all, loud := r.count(logrus.DebugLevel, "odd line"), r.count(logrus.WarnLevel, ""); all != 500 || loud > 100 {
 		t.Errorf("logged %d messages, %d of them as a warning", all, loud)
 	}
