@@ -42,22 +42,31 @@ func (r Request) Load(clients int) *Load {
 	return l
 }
 
+// keepAliveTimeout is when the default head closes an idle connection. A client that a
+// busy machine has held up for that long can meet the close, and must try a new connection.
+const keepAliveTimeout = time.Second
+
 func (l *Load) run(r Request, transport *http.Transport, done <-chan struct{}) {
 	defer transport.CloseIdleConnections()
 	pace := time.NewTicker(4 * time.Millisecond) // leaves the machine to the tests beside this one
 	defer pace.Stop()
-	for {
+	for previous := time.Now(); ; {
 		select {
 		case <-done:
 			return
 		case <-pace.C:
 		}
-		response, err := r.send(transport, http.MethodPost)
+		start := time.Now()
+		response, reused, err := r.send(transport, http.MethodPost)
+		idle := time.Since(previous)
+		if previous = start; err != nil && reused && response.Status == 0 && idle >= keepAliveTimeout {
+			response, _, err = r.send(transport, http.MethodPost)
+		}
 		if err == nil && response.Status != http.StatusOK {
 			err = fmt.Errorf("%s: status %d", r, response.Status)
 		}
 		if err != nil {
-			err = fmt.Errorf("at %s: %w", time.Now().Format("15:04:05.000"), err)
+			err = fmt.Errorf("at %s, %s after the one before: %w", time.Now().Format("15:04:05.000"), idle, err)
 			l.failed.Add(1)
 			l.first.CompareAndSwap(nil, &err)
 		}

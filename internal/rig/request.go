@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"slices"
 	"strings"
 	"testing"
@@ -105,24 +106,27 @@ func (r Request) transport(keepAlive bool) *http.Transport {
 func (r Request) Do() (Response, error) {
 	transport := r.transport(false)
 	defer transport.CloseIdleConnections()
-	return r.send(transport, http.MethodGet)
+	response, _, err := r.send(transport, http.MethodGet)
+	return response, err
 }
 
-func (r Request) send(transport *http.Transport, method string) (Response, error) {
-	request, err := http.NewRequestWithContext(r.t.Context(), method, r.URL, nil)
+// send also reports whether the request went over a connection that was used before.
+func (r Request) send(transport *http.Transport, method string) (_ Response, reused bool, _ error) {
+	trace := &httptrace.ClientTrace{GotConn: func(conn httptrace.GotConnInfo) { reused = conn.Reused }}
+	request, err := http.NewRequestWithContext(httptrace.WithClientTrace(r.t.Context(), trace), method, r.URL, nil)
 	if err != nil {
-		return Response{}, err
+		return Response{}, false, err
 	}
 	request.Host, request.Header = r.Host, r.Header
 	answer, err := transport.RoundTrip(request)
 	if err != nil {
-		return Response{}, fmt.Errorf("%s: %w", r, err)
+		return Response{}, reused, fmt.Errorf("%s: %w", r, err)
 	}
 	defer answer.Body.Close()
 	body, err := io.ReadAll(answer.Body)
 	response := Response{Status: answer.StatusCode, Proto: answer.Proto, Header: answer.Header, Body: string(body), TLS: answer.TLS}
 	_ = json.Unmarshal(body, &response.Echo) // HAProxy's own answers are no echo
-	return response, err
+	return response, reused, err
 }
 
 func (r Request) String() string { return fmt.Sprintf("%s (Host %q)", r.URL, r.Host) }
