@@ -1,0 +1,214 @@
+package deploy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/marathonlb/marathon-lb/internal/marathonapi"
+	"github.com/marathonlb/marathon-lb/internal/state"
+	"github.com/marathonlb/marathon-lb/labels"
+	"github.com/marathonlb/marathon-lb/marathon"
+	"github.com/marathonlb/marathon-lb/zdd"
+)
+
+const (
+	lookupTimeout   = 10 * time.Second
+	parallelLookups = 16
+)
+
+// lenient keeps an oddity in someone else's app from failing the reply.
+var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
+// An app is one colour as Marathon has it.
+type app struct {
+	labels.App
+	// deploying is set while a deployment locks it.
+	deploying bool
+	raw       jsontext.Value
+}
+
+func (a app) id() string               { return a.Definition.ID }
+func (a app) instances() int           { return a.Definition.Instances }
+func (a app) startedAt() time.Time     { return zdd.StartedAt(a.Definition.Labels) }
+func (a app) label(name string) string { return strings.TrimSpace(a.Definition.Labels[name]) }
+
+// count returns the number in a label, or else the fallback.
+func (a app) count(label string, fallback int) int {
+	if n, err := strconv.Atoi(a.label(label)); err == nil && n >= 0 {
+		return n
+	}
+	return fallback
+}
+
+// find returns what has become of an app. A later deployment under its id is another app.
+func find(apps []app, was app) *app {
+	for i, a := range apps {
+		if a.id() == was.id() && a.startedAt().Equal(was.startedAt()) {
+			return &apps[i]
+		}
+	}
+	return nil
+}
+
+// A cluster reads and changes the apps of one deployment group.
+type cluster struct {
+	api    *marathonapi.Client
+	group  string
+	lookup func(context.Context, string) ([]netip.Addr, error)
+	// known gives tasks their addresses and carries their health over an election, as in a balancer.
+	known *state.Cluster
+}
+
+func newCluster(o Options, group string) (*cluster, error) {
+	m := o.Marathon
+	api, err := marathonapi.New(marathonapi.Options{
+		Hosts: m.Hosts, User: m.User, Password: m.Password, DCOSCredential: m.DCOSCredential, CACert: m.CACert, Insecure: m.Insecure,
+	})
+	known := state.New(state.Options{IgnoreReadiness: true, Wanted: func(map[string]string) bool { return true }})
+	return &cluster{api: api, group: group, lookup: o.LookupHost, known: known}, err
+}
+
+// colours returns the group's apps, the one that was deployed first in front.
+func (c *cluster) colours(ctx context.Context) ([]app, error) {
+	stamp := c.known.Stamp()
+	entries, err := c.list(ctx)
+	if err != nil {
+		return nil, failf(statusRead, "fetch apps from %w", err)
+	}
+	var listed []marathon.App
+	byID := map[string]app{}
+	for _, raw := range entries {
+		parsed, err := marathon.ParseDefinitions(slices.Concat([]byte(`{"app":`), raw, []byte("}")))
+		if err != nil || zdd.GroupID(parsed[0].Labels) != c.group {
+			continue
+		}
+		var locks struct {
+			Deployments []jsontext.Value `json:"deployments"`
+		}
+		if err := json.Unmarshal(raw, &locks, lenient); err != nil || parsed[0].Malformed != "" {
+			return nil, failf(statusRead, "Marathon's %s cannot be read: %s", parsed[0].ID, flaw(parsed[0]))
+		}
+		listed, byID[parsed[0].ID] = append(listed, parsed[0]), app{deploying: len(locks.Deployments) > 0, raw: raw}
+	}
+	c.known.SetList(state.Apps, stamp, listed, time.Now())
+	c.resolveAgents(ctx)
+
+	var apps []app
+	for _, known := range c.known.Apps() {
+		a := byID[known.Definition.ID]
+		a.App = *known
+		apps = append(apps, a)
+	}
+	slices.Reverse(apps) // of two that started together, the balancers take the first as new
+	slices.SortStableFunc(apps, func(a, b app) int { return a.startedAt().Compare(b.startedAt()) })
+	return apps, nil
+}
+
+func flaw(a marathon.App) string {
+	if a.Malformed == "" {
+		return "deployments: want a list"
+	}
+	return a.Malformed
+}
+
+func (c *cluster) list(ctx context.Context) (entries []jsontext.Value, err error) {
+	err = c.api.Do(ctx, marathonapi.Request{
+		Path: "/v2/apps?embed=apps.tasks&label=" + labels.DeploymentGroup,
+		Decode: func(r io.Reader) error {
+			var reply struct {
+				Apps []jsontext.Value `json:"apps"`
+			}
+			if err := json.UnmarshalRead(r, &reply, lenient); err != nil {
+				return err
+			}
+			if entries = reply.Apps; entries == nil {
+				return errors.New(`"apps" is missing`)
+			}
+			return nil
+		},
+	})
+	return entries, err
+}
+
+// resolveAgents leaves the tasks of a name that fails without an address, which the progress then tells.
+func (c *cluster) resolveAgents(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	hosts, _ := c.known.Lookups(time.Now())
+	answers := make([][]netip.Addr, len(hosts))
+	var lookups errgroup.Group
+	lookups.SetLimit(parallelLookups)
+	for i, host := range hosts {
+		lookups.Go(func() (err error) {
+			answers[i], err = c.lookup(ctx, host)
+			return err
+		})
+	}
+	_ = lookups.Wait()
+	for i, host := range hosts {
+		c.known.Resolved(host, answers[i], time.Now())
+	}
+}
+
+func (c *cluster) create(ctx context.Context, a app) error {
+	return c.write(ctx, statusCreate, "create "+a.id(), marathonapi.Request{Method: http.MethodPost, Path: "/v2/apps", Body: a.raw})
+}
+
+func (c *cluster) scale(ctx context.Context, id string, instances int) error {
+	return c.write(ctx, statusScale, "scale "+id, marathonapi.Request{
+		Method: http.MethodPut, Path: appPath(id), Body: encode(object{"instances": number(instances)}),
+	})
+}
+
+func (c *cluster) killAndScale(ctx context.Context, id string, taskIDs []string) error {
+	return c.write(ctx, statusScale, "scale down "+id, marathonapi.Request{
+		Method: http.MethodPost, Path: "/v2/tasks/delete?scale=true", Body: encode(object{"ids": encode(taskIDs)}),
+	})
+}
+
+// delete has to say force=false, since here alone Marathon forces by default.
+func (c *cluster) delete(ctx context.Context, id string, cancelDeployment bool) error {
+	err := c.write(ctx, statusDelete, "delete "+id, marathonapi.Request{
+		Method: http.MethodDelete, Path: appPath(id) + "?force=" + strconv.FormatBool(cancelDeployment),
+	})
+	if status, ok := errors.AsType[*marathonapi.StatusError](err); ok && status.Code == http.StatusNotFound && status.Message != "" {
+		return nil
+	}
+	return err
+}
+
+func (c *cluster) write(ctx context.Context, status int, action string, request marathonapi.Request) error {
+	if err := c.api.Do(ctx, request); err != nil {
+		return failure{status, fmt.Errorf("%s at %w", action, err)}
+	}
+	return nil
+}
+
+func appPath(id string) string { return (&url.URL{Path: "/v2/apps" + id}).EscapedPath() }
+
+// mayPass reports whether waiting can mend an error: a lock, an election or a lost
+// reply, but not a refusal.
+func mayPass(err error) bool {
+	status, ok := errors.AsType[*marathonapi.StatusError](err)
+	return !ok || errors.Is(err, marathonapi.ErrUnconfirmed) || status.Code >= http.StatusInternalServerError ||
+		status.Code == http.StatusTooManyRequests || status.Code == http.StatusConflict && !isTaken(err)
+}
+
+// isTaken reports whether a create was refused because the id exists.
+func isTaken(err error) bool {
+	status, ok := errors.AsType[*marathonapi.StatusError](err)
+	return ok && status.Code == http.StatusConflict && len(status.Deployments) == 0 && statusOf(err) == statusCreate
+}

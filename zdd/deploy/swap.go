@@ -1,0 +1,196 @@
+package deploy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// A swap carries out a plan: it looks, chooses a step, and takes it.
+type swap struct {
+	*run
+	plan plan
+	// grow and shrink are the apps as last seen. shrink is nil once it is deleted.
+	grow, shrink *app
+
+	// stage is the state of things at since. Each change of it begins a new wait.
+	stage stage
+	since time.Time
+	// failingSince is when the present series of failed calls began, or zero.
+	failingSince time.Time
+	// approved holds the ids of the tasks and the app that the hook and the user have let go.
+	approved map[string]bool
+	progress progress
+}
+
+type stage struct {
+	grow, shrink                   int
+	growDeploying, shrinkDeploying bool
+}
+
+func (r *run) swap(ctx context.Context, p plan) error {
+	s := &swap{run: r, plan: p, approved: map[string]bool{}, progress: progress{log: r.Log, seen: map[string]map[string]bool{}}}
+	for {
+		done, err := s.turn(ctx)
+		if err = s.endure(ctx, err); err == nil && !done {
+			err = s.pause(ctx)
+		}
+		if err != nil || done {
+			return interruptedOr(ctx, err)
+		}
+	}
+}
+
+// A setback is a failed call that may work later. A write is never simply sent
+// again: the next look shows whether it is still needed.
+type setback struct{ error }
+
+func (s setback) Unwrap() error { return s.error }
+
+func setbackIfPassing(err error) error {
+	if err != nil && mayPass(err) {
+		return setback{err}
+	}
+	return err
+}
+
+// endure drops a setback, unless there has been nothing else for --max-wait.
+func (s *swap) endure(ctx context.Context, err error) error {
+	if !errors.As(err, new(setback)) || ctx.Err() != nil || s.DryRun {
+		s.failingSince = time.Time{}
+		return err
+	}
+	if s.failingSince.IsZero() {
+		s.failingSince = time.Now()
+	} else if time.Since(s.failingSince) > s.MaxWait {
+		return err
+	}
+	s.progress.warn(err.Error() + "; looking again")
+	return nil
+}
+
+// turn takes at most one step, and reports whether the swap is over.
+func (s *swap) turn(ctx context.Context) (done bool, err error) {
+	for {
+		v, err := s.look(ctx)
+		if err != nil {
+			return false, err
+		}
+		next := s.plan.next(v)
+		s.progress.show(v, next)
+		switch {
+		case s.DryRun:
+			s.Log.Info("this is a dry run, so nothing was changed")
+			return true, nil
+		case next.err != nil || next.wait != "":
+			return false, next.err
+		case !next.writes():
+			s.progress.finish(v, s.plan)
+			return true, nil
+		case len(s.unapproved(next)) == 0:
+			return s.take(ctx, v, next)
+		}
+		// The hook and the user take their time, so the step counts only if a new look agrees.
+		if err := s.approve(ctx, next); err != nil {
+			return false, err
+		}
+		if v.blind {
+			return false, nil // the pause is all the time that unseen old workers get
+		}
+	}
+}
+
+func (s *swap) look(ctx context.Context) (view, error) {
+	began := time.Now()
+	apps, err := s.cluster.colours(ctx)
+	if err != nil {
+		return view{}, setbackIfPassing(err)
+	}
+	if err := s.recognise(apps); err != nil {
+		return view{}, err
+	}
+	reports, err := s.balancers.read(ctx)
+	if err != nil {
+		return view{}, setback{err}
+	}
+	v := newView(*s.grow, s.shrink, reports)
+	now := stage{v.grow.instances, v.shrink.instances, v.grow.deploying, v.shrink.deploying}
+	if now != s.stage || s.since.IsZero() {
+		s.stage, s.since = now, time.Now()
+	}
+	v.overdue = began.Sub(s.since) > s.MaxWait
+	return v, nil
+}
+
+// recognise finds the plan's apps, and stops if someone else has changed the group.
+func (s *swap) recognise(apps []app) error {
+	s.grow, s.shrink = find(apps, s.plan.grow), find(apps, s.plan.shrink)
+	switch {
+	case len(apps) == 0:
+		return setback{failf(statusRead, "Marathon lists no app of %s", s.cluster.group)}
+	case s.grow == nil:
+		return fmt.Errorf("someone else has deleted or replaced %s", s.plan.grow.id())
+	case len(apps) > 2 || len(apps) == 2 && s.shrink == nil:
+		return fmt.Errorf("someone else has begun a deployment: the group has %s", ids(apps))
+	}
+	return nil
+}
+
+func (s *swap) unapproved(next step) []string {
+	ids := slices.Clone(next.kill)
+	if next.remove {
+		ids = append(ids, s.shrink.id())
+	}
+	return slices.DeleteFunc(ids, func(id string) bool { return s.approved[id] })
+}
+
+func (s *swap) approve(ctx context.Context, next step) error {
+	began, ids := time.Now(), s.unapproved(next)
+	question := fmt.Sprintf("Delete %s?", s.shrink.id())
+	if !next.remove {
+		owner, other := s.shrink, s.grow
+		if next.killFrom == s.grow.id() {
+			owner, other = other, owner
+		}
+		if err := s.runHook(ctx, *owner, ids, *other); err != nil {
+			return err
+		}
+		question = fmt.Sprintf("Kill %s of %s (%s)?", tasks(len(ids)), owner.id(), strings.Join(ids, ", "))
+	}
+	if err := s.ask(ctx, question); err != nil {
+		return err
+	}
+	for _, id := range ids {
+		s.approved[id] = true
+	}
+	s.since = s.since.Add(time.Since(began)) // that was no waiting for the cluster
+	return nil
+}
+
+func (s *swap) take(ctx context.Context, v view, next step) (done bool, err error) {
+	if next.remove {
+		if err := s.cluster.delete(ctx, v.shrink.id, next.abandon); err != nil {
+			return false, setbackIfPassing(err)
+		}
+		s.Log.Infof("deleted %s", v.shrink.id)
+		s.progress.finish(v, s.plan)
+		return true, nil
+	}
+	if len(next.kill) > 0 {
+		if err := s.cluster.killAndScale(ctx, next.killFrom, next.kill); err != nil {
+			return false, setbackIfPassing(err)
+		}
+		s.Log.Infof("killed %s of %s: %s", tasks(len(next.kill)), next.killFrom, strings.Join(next.kill, ", "))
+		ctx = context.WithoutCancel(ctx) // an interruption should not leave the roles flipped
+	}
+	if next.scaleTo > 0 {
+		if err := s.cluster.scale(ctx, v.grow.id, next.scaleTo); err != nil {
+			return false, setbackIfPassing(err)
+		}
+		s.Log.Infof("scaled %s to %s", v.grow.id, tasks(next.scaleTo))
+	}
+	return false, nil
+}

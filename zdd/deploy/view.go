@@ -1,0 +1,182 @@
+package deploy
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/marathonlb/marathon-lb/internal/stats"
+	"github.com/marathonlb/marathon-lb/labels"
+	"github.com/marathonlb/marathon-lb/marathon"
+	"github.com/marathonlb/marathon-lb/zdd"
+)
+
+// A view is one look at Marathon and the balancers.
+type view struct {
+	// grow is the colour that takes over, and shrink the one that gives way.
+	grow, shrink colour
+	// flipped is set while the balancers take shrink as the new colour. They go by
+	// which was scaled last, so this follows every kill, and precedes a rollback.
+	flipped bool
+	// stuck is set if they would do so even after grow was scaled.
+	stuck bool
+	// reloading names a balancer that has old workers, if any has.
+	reloading string
+	// blind is set if some balancer cannot tell.
+	blind bool
+	// overdue is set once the present wait has lasted --max-wait.
+	overdue bool
+}
+
+// A colour is an app with the tasks that are not dying.
+type colour struct {
+	id        string
+	instances int
+	tasks     []task
+	deploying bool
+	// dying is set while tasks are being killed.
+	dying   bool
+	deleted bool
+}
+
+// A task is what Marathon and all balancers together say of it.
+type task struct {
+	id string
+	// trouble says why it does not serve on every balancer, and is empty if it does.
+	trouble string
+	// vouched is set if Marathon calls it healthy.
+	vouched bool
+	// marked is set if the balancers' rules drain it, whether or not they have done so yet.
+	marked bool
+	// Each of these is set if it holds for any of its ports on any balancer:
+	open     bool // gets requests
+	proven   bool // gets them, and not just because its check has yet to fail
+	held     bool // is in maintenance
+	busy     bool // has requests
+	unlisted bool
+}
+
+func (t task) serves() bool   { return t.trouble == "" }
+func (t task) isMarked() bool { return t.marked }
+
+func (c colour) where(holds func(task) bool) []task {
+	return slices.DeleteFunc(slices.Clone(c.tasks), func(t task) bool { return !holds(t) })
+}
+
+func (c colour) count(holds func(task) bool) int { return len(c.where(holds)) }
+
+// newView judges the colours as a balancer would. shrink is nil once it is deleted.
+func newView(grow app, shrink *app, reports []report) view {
+	v := view{grow: newColour(grow, reports), shrink: colour{deleted: true}}
+	for _, r := range reports {
+		if v.blind = v.blind || r.blind; r.oldWorkers > 0 {
+			v.reloading = r.balancer
+		}
+	}
+	if shrink == nil {
+		return v
+	}
+	v.shrink = newColour(*shrink, reports)
+	growing, shrinking := withVerdicts(grow.App, v.grow), withVerdicts(shrink.App, v.shrink)
+	merged := merge(growing, shrinking)
+	for _, t := range merged.Tasks {
+		if t.Draining {
+			v.grow.mark(t.ID)
+			v.shrink.mark(t.ID)
+		}
+	}
+	v.flipped = isOld(merged, growing)
+	growing.Definition.ScaledAt = shrinking.Definition.ScaledAt.Add(time.Second)
+	v.stuck = isOld(merge(growing, shrinking), growing)
+	return v
+}
+
+// merge passes the colours in the order of their ids, as Marathon lists them.
+func merge(colours ...labels.App) labels.App {
+	slices.SortFunc(colours, func(a, b labels.App) int { return cmp.Compare(a.Definition.ID, b.Definition.ID) })
+	merged, _ := zdd.Merge(colours)
+	return merged
+}
+
+// isOld reports whether a merged app has a's definition, which it takes from the old colour.
+func isOld(merged, a labels.App) bool {
+	return maps.Equal(merged.Definition.Labels, a.Definition.Labels) && merged.Definition.ScaledAt.Equal(a.Definition.ScaledAt)
+}
+
+// withVerdicts returns a copy of an app, in which a task that serves without a
+// health result counts as healthy: the balancers remember what an election erased.
+func withVerdicts(a labels.App, c colour) labels.App {
+	a = labels.App{Definition: new(*a.Definition), Tasks: slices.Clone(a.Tasks)}
+	for i, t := range a.Tasks {
+		if slices.ContainsFunc(c.tasks, func(seen task) bool { return seen.id == t.ID && seen.serves() }) {
+			a.Tasks[i].Healthy = marathon.Yes
+		}
+	}
+	return a
+}
+
+func (c colour) mark(id string) {
+	if i := slices.IndexFunc(c.tasks, func(t task) bool { return t.id == id }); i >= 0 {
+		c.tasks[i].marked = true
+	}
+}
+
+func newColour(a app, reports []report) colour {
+	c := colour{id: a.id(), instances: a.instances(), deploying: a.deploying}
+	for _, t := range a.Tasks {
+		switch t.State {
+		case "", "TASK_STAGING", "TASK_STARTING", "TASK_RUNNING", "TASK_LOST", "TASK_UNREACHABLE":
+			c.tasks = append(c.tasks, newTask(t, len(a.Definition.HealthChecks) > 0, reports))
+		case "TASK_KILLING":
+			c.dying = true
+		}
+	}
+	// Without Marathon's task_killing feature, a dying task reads as running.
+	c.dying = c.dying || len(c.tasks) > c.instances
+	slices.SortFunc(c.tasks, func(a, b task) int { return cmp.Compare(a.id, b.id) })
+	return c
+}
+
+func newTask(from labels.Task, checked bool, reports []report) task {
+	running := from.State == "" || from.State == "TASK_RUNNING"
+	t := task{id: from.ID, vouched: running && (!checked || from.Healthy == marathon.Yes)}
+	switch {
+	case !running:
+		t.trouble = "its state is " + from.State
+	case checked && from.Healthy == marathon.No:
+		t.trouble = "Marathon reports it as unhealthy"
+	default:
+		t.trouble = from.Why()
+	}
+	for _, r := range reports {
+		servers := r.serversOf(from)
+		if len(servers) == 0 {
+			t.unlisted, t.trouble = true, cmp.Or(t.trouble, "the balancer at "+r.balancer+" does not list it")
+		}
+		for _, server := range servers {
+			t.add(server, r.balancer)
+		}
+	}
+	return t
+}
+
+func (t *task) add(server stats.Server, balancer string) {
+	t.open = t.open || server.State != stats.Down && server.State != stats.Maint
+	t.proven = t.proven || server.State == stats.Up || server.State == stats.Sticky
+	t.held = t.held || server.State == stats.Maint
+	t.busy = t.busy || server.Pending > 0
+	if server.State != stats.Up && server.State != stats.Trial {
+		t.trouble = cmp.Or(t.trouble, fmt.Sprintf("%s/%s is not up on the balancer at %s", server.Backend, server.Name, balancer))
+	}
+}
+
+// serversOf returns a task's rows. A balancer may expose only some of its ports.
+func (r report) serversOf(t labels.Task) (servers []stats.Server) {
+	for _, port := range t.Ports {
+		servers = append(servers, r.servers[labels.ServerName(t.Host, netip.AddrPortFrom(t.Addr, uint16(port)))]...)
+	}
+	return servers
+}
