@@ -37,8 +37,13 @@ type definition struct {
 func parseDefinition(data []byte) (*definition, error) {
 	text := textfile.Clean(data)
 	d := &definition{}
+	apps, parseErr := marathon.ParseDefinitions([]byte(text))
+	if parseErr != nil && !jsontext.Value(text).IsValid(lenient) {
+		return nil, parseErr
+	}
+	// The balancer overlooks repeated names and broken UTF-8, but we could not pass them on untouched.
 	err := json.Unmarshal([]byte(text), &d.fields)
-	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok && strings.TrimSpace(text) != "" {
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		return nil, fmt.Errorf("%s: %w", textfile.Position(text, syntax.ByteOffset), syntax.Err)
 	}
 	if err != nil || d.fields == nil {
@@ -50,10 +55,9 @@ func parseDefinition(data []byte) (*definition, error) {
 	if err := d.readLabels(); err != nil {
 		return nil, err
 	}
-	apps, err := marathon.ParseDefinitions([]byte(text))
 	switch {
-	case err != nil:
-		return nil, err
+	case parseErr != nil:
+		return nil, parseErr
 	case len(apps) != 1 || apps[0].Pod:
 		return nil, errors.New("want one app, not a pod or a group")
 	case apps[0].Malformed != "":
@@ -191,13 +195,13 @@ func (o object) movePort(from, to int) {
 // replace returns value with the number at the end of path changed, if that is from.
 func replace(value jsontext.Value, path []string, from, to int) jsontext.Value {
 	var (
-		n       int
+		n       float64 // Marathon reads 80.0 as 80
 		items   []jsontext.Value
 		members object
 	)
 	switch {
 	case len(path) == 0:
-		if json.Unmarshal(value, &n) == nil && n == from {
+		if json.Unmarshal(value, &n) == nil && n == float64(from) {
 			return number(to)
 		}
 	case path[0] == firstItem:

@@ -97,7 +97,7 @@ func TestNewColourIsLaterEvenIfOurClockIsBehind(t *testing.T) {
 func TestMistakesInTheDefinitionAreNamed(t *testing.T) {
 	valid := shop(`"ports":[80]`)
 	for text, want := range map[string]string{
-		"":                                          "2 want one app",
+		"":                                          "2 the input is empty",
 		"null":                                      "2 want one app",
 		"[" + valid + "]":                           "2 want one app",
 		shop(`"containers":[]`):                     "2 want one app, not a pod",
@@ -143,5 +143,13 @@ func TestHookArgumentFitsACommandLine(t *testing.T) {
 		if got := argument(app{raw: []byte(raw)}); got != want {
 			t.Errorf("got %.50s, want %s", got, want)
 		}
+	}
+}
+
+func TestServicePortWrittenWithAPointMovesToo(t *testing.T) {
+	text := shop(`"ports":[80.0]`)
+	green := colourAfter(t, text, colourAfter(t, text, nil, Options{}, noon), Options{}, noon)
+	if !strings.Contains(compact(green), `"ports":[81]`) {
+		t.Errorf("got %s", compact(green))
 	}
 }
