@@ -47,3 +47,49 @@ func TestLastAddressStandsWhileItsNameFails(t *testing.T) {
 		equal(t, "lines about it", w.logged("no such host"), 1)
 	})
 }
+
+func TestLastTaskServesUntilTheAgentOfItsSuccessorIsLookedUp(t *testing.T) {
+	for name, c := range map[string]struct {
+		lookup endpoint
+		then   string
+	}{
+		"resolves": {endpoint{delay: time.Second}, "/a[new]"},
+		"fails":    {endpoint{delay: time.Second, err: errors.New("no such host")}, "/a[]"},
+		"hangs":    {endpoint{delay: time.Hour}, "/a[]"},
+	} {
+		for order, stillListed := range map[string]bool{"killed after the fetch": true, "gone by the fetch": false} {
+			t.Run(name+", "+order, func(t *testing.T) {
+				inWorld(t, func(_ *testing.T, w *world) {
+					old, next := app("/a", "1"), onAgent("/a", "new")
+					w.put(old)
+					w.start()
+					w.set(w.agent("new"), c.lookup.delay, c.lookup.err)
+					if stillListed {
+						next.Tasks = append(next.Tasks, old.Tasks...)
+					}
+					w.put(next)
+					w.tell(marathon.TaskChanged, "/a", "new")
+					w.put(onAgent("/a", "new"))
+					w.tell(marathon.TaskDying, "/a", "1")
+					w.pass(min(c.lookup.delay, lookupTimeout) - time.Millisecond)
+					w.neverServed("/a[]")
+					w.pass(time.Millisecond)
+					w.serves(c.then)
+				})
+			})
+		}
+	}
+}
+
+func TestDeletedAppWaitsForNoLookup(t *testing.T) {
+	inWorld(t, func(_ *testing.T, w *world) {
+		w.put(app("/b", "3"))
+		w.start()
+		w.set(w.agent("new"), time.Hour, nil)
+		w.put(onAgent("/a", "new"))
+		w.tell(marathon.TaskChanged, "/a", "new")
+		w.remove("/a")
+		w.tell(marathon.AppDeleted, "/a", "")
+		w.serves("/b[3]")
+	})
+}

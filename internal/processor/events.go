@@ -16,6 +16,7 @@ func (p *Processor) handle(e marathon.Event, now time.Time) {
 	switch e.Kind {
 	case marathon.Connected:
 		p.deaf = false
+		p.Cluster.StirAll()
 		p.Board.SetStreaming(true)
 		p.Board.Recovered(status.Stream, "the event stream is open again")
 		for _, l := range p.lists {

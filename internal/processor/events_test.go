@@ -165,6 +165,22 @@ func TestLastTaskHandsOverToItsSuccessor(t *testing.T) {
 	}
 }
 
+func TestLastTaskHandsOverToASuccessorWhoseEventWasMissed(t *testing.T) {
+	inWorld(t, func(_ *testing.T, w *world) {
+		w.put(app("/a", "1"))
+		w.start()
+		w.set(&w.single, 50*time.Millisecond, nil)
+		w.set(&w.list, time.Second, nil)
+		w.send(marathon.Event{Kind: marathon.Disconnected})
+		w.put(app("/a", "2"))
+		w.send(marathon.Event{Kind: marathon.Connected})
+		w.tell(marathon.TaskDying, "/a", "1")
+		w.pass(time.Second)
+		w.serves("/a[2]")
+		w.neverServed("/a[]")
+	})
+}
+
 func TestLastTaskWaitsOnlySoLongForASuccessor(t *testing.T) {
 	inWorld(t, func(_ *testing.T, w *world) {
 		w.put(app("/a", "1"))

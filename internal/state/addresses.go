@@ -35,7 +35,8 @@ type addresses struct {
 type address struct {
 	addr          netip.Addr
 	usedAt, dueAt time.Time
-	asking        bool
+	// asking is set during a lookup, and asked once one has ended.
+	asking, asked bool
 }
 
 func newAddresses(capacity int, last func(string) netip.Addr) *addresses {
@@ -49,11 +50,13 @@ func (a *addresses) locate(task *labels.Task, ownIP, wanted bool, now time.Time)
 	case task.Host == "":
 		task.Out = outNoHost
 	case ownIP:
-		if task.Addr = parseAddr(task.IP); !task.Addr.IsValid() {
+		task.Addr = parseAddr(task.IP)
+		if !task.Addr.IsValid() {
 			task.Out = outNoAddress
 		}
 	default:
-		if task.Addr = parseAddr(task.Host); !task.Addr.IsValid() && wanted {
+		task.Addr = parseAddr(task.Host)
+		if !task.Addr.IsValid() && wanted {
 			task.Addr = a.use(task.Host, now)
 		}
 	}
@@ -101,6 +104,12 @@ func (a *addresses) use(host string, now time.Time) netip.Addr {
 	return entry.addr
 }
 
+// awaits reports whether a task lacks nothing but the first lookup of its agent.
+func (a *addresses) awaits(task labels.Task) bool {
+	entry, known := a.cache.Peek(task.Host)
+	return task.Out == "" && known && !entry.asked
+}
+
 func (a *addresses) inUse(entry *address) bool { return !entry.usedAt.Before(a.listedAt) }
 
 func (a *addresses) expect(entry *address) {
@@ -120,7 +129,8 @@ func (c *Cluster) Lookups(now time.Time) (hosts []string, next time.Time) {
 	for _, host := range a.cache.Keys() {
 		if entry, _ := a.cache.Peek(host); a.inUse(entry) {
 			if !entry.asking && !now.Before(entry.dueAt) {
-				entry.asking, hosts = true, append(hosts, host)
+				entry.asking = true
+				hosts = append(hosts, host)
 			}
 			a.expect(entry)
 		}
@@ -135,28 +145,40 @@ func (c *Cluster) Resolved(host string, answer []netip.Addr, now time.Time) (cha
 	if !ok {
 		return false
 	}
-	defer c.addresses.expect(entry)
-	if entry.asking, entry.dueAt = false, now.Add(lookupRetry); len(answer) == 0 {
+	before := *entry
+	entry.answer(answer, now)
+	c.addresses.expect(entry)
+	if before.asked && entry.addr == before.addr {
 		return false
 	}
-	// The least address is the same on every balancer, and is IPv4 if there is one.
-	addr := slices.MinFunc(answer, func(a, b netip.Addr) int { return a.Unmap().Compare(b.Unmap()) }).Unmap().WithZone("")
-	if entry.dueAt = now.Add(addressLifetime); addr == entry.addr {
-		return false
-	}
-	entry.addr = addr
 	for _, r := range c.records {
-		if r.app != nil && r.wanted && !r.app.Definition.IPPerTask && r.move(host, addr) {
-			changed = true
+		if r.app == nil || !r.wanted || r.app.Definition.IPPerTask {
+			continue
 		}
+		if entry.addr != before.addr {
+			r.move(host, entry.addr)
+		}
+		changed = c.show(r) || changed
 	}
 	return changed
 }
 
+// answer ends a lookup. After one that failed, the last address stands.
+func (e *address) answer(addrs []netip.Addr, now time.Time) {
+	e.asking, e.asked = false, true
+	if len(addrs) == 0 {
+		e.dueAt = now.Add(lookupRetry)
+		return
+	}
+	// The least address is the same on every balancer, and is IPv4 if there is one.
+	least := slices.MinFunc(addrs, func(a, b netip.Addr) int { return a.Unmap().Compare(b.Unmap()) })
+	e.addr, e.dueAt = least.Unmap().WithZone(""), now.Add(addressLifetime)
+}
+
 // move gives the tasks on an agent its new address.
-func (r *record) move(host string, addr netip.Addr) bool {
+func (r *record) move(host string, addr netip.Addr) {
 	if !slices.ContainsFunc(r.app.Tasks, func(t labels.Task) bool { return t.Host == host }) {
-		return false
+		return
 	}
 	tasks := slices.Clone(r.app.Tasks)
 	for i := range tasks {
@@ -164,5 +186,5 @@ func (r *record) move(host string, addr netip.Addr) bool {
 			tasks[i].Addr = addr
 		}
 	}
-	return r.setApp(r.app.Definition, tasks)
+	r.setApp(r.app.Definition, tasks)
 }

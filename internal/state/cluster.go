@@ -45,6 +45,8 @@ const (
 type Cluster struct {
 	options Options
 	clock   Stamp
+	// missed is when we last learned that events were lost. It stirs every record.
+	missed  Stamp
 	records map[string]*record
 	lists   [2]list
 	// kills holds, by app, the deaths that no later fetch has confirmed or denied.
@@ -67,6 +69,8 @@ type record struct {
 	stirred Stamp
 	// app is nil for an app that an event has deleted.
 	app *labels.App
+	// shown is what Apps hands out: app, or an earlier one while app waits for a lookup.
+	shown *labels.App
 	// marks belong to app.Tasks, by index.
 	marks  []mark
 	wanted bool
@@ -106,7 +110,8 @@ func (c *Cluster) SetList(kind Kind, stamp Stamp, apps []marathon.App, now time.
 			c.update(r, stamp, &apps[i], previous.stamp == 0, now)
 		}
 		if r.kind == kind && !listed[r] {
-			listed[r], next.order = true, append(next.order, r)
+			listed[r] = true
+			next.order = append(next.order, r)
 		}
 	}
 	for _, r := range previous.order {
@@ -147,8 +152,8 @@ func (c *Cluster) record(kind Kind, id string) *record {
 	return c.records[id]
 }
 
-// listed returns an app's record, which joins the end of the list if it is new.
-func (c *Cluster) listed(id string) *record {
+// enlist returns an app's record, which joins the end of the list if it is new.
+func (c *Cluster) enlist(id string) *record {
 	if c.records[id] == nil {
 		c.lists[Apps].order = append(c.lists[Apps].order, c.record(Apps, id))
 	}
@@ -161,7 +166,7 @@ func (c *Cluster) SetApp(stamp Stamp, app marathon.App, now time.Time) bool {
 	if !c.Listed(Apps) || stamp < c.lists[Apps].stamp {
 		return false
 	}
-	r := c.listed(app.ID)
+	r := c.enlist(app.ID)
 	before := r.app
 	if r.stamp < stamp && r.kind == Apps {
 		c.update(r, stamp, &app, false, now)
@@ -171,9 +176,9 @@ func (c *Cluster) SetApp(stamp Stamp, app marathon.App, now time.Time) bool {
 
 // Delete removes an app or pod, until a fetch that starts later lists it.
 func (c *Cluster) Delete(id string) {
-	r := c.listed(id)
+	r := c.enlist(id)
 	c.forgetTasks(r)
-	r.app, r.marks, r.poll, r.stamp = nil, nil, 0, c.Stamp()
+	r.app, r.shown, r.marks, r.poll, r.stamp = nil, nil, nil, 0, c.Stamp()
 }
 
 func (c *Cluster) update(r *record, stamp Stamp, app *marathon.App, firstList bool, now time.Time) {
@@ -189,6 +194,7 @@ func (c *Cluster) update(r *record, stamp Stamp, app *marathon.App, firstList bo
 	def := r.definition(app)
 	c.admit(r, def, tasks, firstList, now)
 	r.setApp(def, tasks)
+	c.show(r)
 }
 
 // definition returns the app without its tasks: the same pointer as before if nothing changed.
@@ -201,12 +207,28 @@ func (r *record) definition(app *marathon.App) *marathon.App {
 	return &def
 }
 
-func (r *record) setApp(def *marathon.App, tasks []labels.Task) (changed bool) {
-	if r.app != nil && r.app.Definition == def && slices.EqualFunc(r.app.Tasks, tasks, sameTask) {
+// setApp keeps the same pointer if nothing changed.
+func (r *record) setApp(def *marathon.App, tasks []labels.Task) {
+	if r.app == nil || r.app.Definition != def || !slices.EqualFunc(r.app.Tasks, tasks, sameTask) {
+		r.app = &labels.App{Definition: def, Tasks: tasks}
+	}
+}
+
+// show lets Apps hand out a record's app, and reports whether that is a change. An app
+// keeps its last tasks while their successors lack only the first lookup of their agent.
+func (c *Cluster) show(r *record) (changed bool) {
+	if r.shown == r.app {
 		return false
 	}
-	r.app = &labels.App{Definition: def, Tasks: tasks}
+	if r.wanted && isServed(r.shown) && !isServed(r.app) && slices.ContainsFunc(r.app.Tasks, c.addresses.awaits) {
+		return false
+	}
+	r.shown = r.app
 	return true
+}
+
+func isServed(app *labels.App) bool {
+	return app != nil && slices.ContainsFunc(app.Tasks, func(t labels.Task) bool { return t.Why() == "" })
 }
 
 func sameDefinition(a, b *marathon.App) bool {
@@ -228,7 +250,7 @@ func (c *Cluster) Apps() []*labels.App {
 	for kind, list := range c.lists {
 		for _, r := range list.order {
 			if r.app != nil && r.kind == Kind(kind) {
-				apps = append(apps, r.app)
+				apps = append(apps, r.shown)
 			}
 		}
 	}

@@ -49,7 +49,8 @@ func (c *Cluster) Kill(stamp Stamp, appID, taskID string) bool {
 			tasks[i].State, tasks[i].Out = killing, stateOut(killing)
 		}
 	}
-	return r.setApp(r.app.Definition, tasks)
+	r.setApp(r.app.Definition, tasks)
+	return c.show(r)
 }
 
 // settleKills forgets the kills that a fetch with this stamp knows about.
@@ -67,6 +68,9 @@ func (c *Cluster) Stir(appID string) {
 	}
 }
 
+// StirAll notes that events about any app may have been missed.
+func (c *Cluster) StirAll() { c.missed = c.Stamp() }
+
 // Unready reports whether readiness holds back a task of an app.
 func (c *Cluster) Unready(appID string) bool {
 	r := c.records[appID]
@@ -77,7 +81,7 @@ func (c *Cluster) Unready(appID string) bool {
 // fetch may well show a successor.
 func (c *Cluster) HandsOver(appID, taskID string) bool {
 	r := c.records[appID]
-	if r == nil || r.app == nil || r.stirred < r.stamp && !c.Unready(appID) {
+	if r == nil || r.app == nil || max(r.stirred, c.missed) < r.stamp && !c.Unready(appID) {
 		return false
 	}
 	serves := func(named bool) bool {
