@@ -68,11 +68,11 @@ func balance(ctx context.Context, s *settings, sys System, log *logrus.Logger, s
 
 // print is --dry.
 func (b *balancer) print(ctx context.Context) error {
-	cluster := b.cluster(b.pipeline, build.Earlier{})
-	if err := processor.Survey(ctx, b.client, cluster, processor.SystemLookup, b.log); err != nil {
+	apps, err := b.survey(ctx, b.client, b.pipeline, build.Earlier{}, b.log)
+	if err != nil {
 		return err
 	}
-	result := build.New(b.pipeline).Build(build.Input{Apps: cluster.Apps(), Certs: b.Certs.Paths})
+	result := build.New(b.pipeline).Build(build.Input{Apps: apps, Certs: b.Certs.Paths})
 	b.board.SetBuild(result)
 	if _, err := b.sys.Stdout.Write(result.Config.Document.Bytes()); err != nil {
 		return fmt.Errorf("print the config: %w", err)
@@ -85,14 +85,14 @@ func (b *balancer) print(ctx context.Context) error {
 
 func (b *balancer) syncOnce(ctx context.Context, store *proxy.Store) error {
 	applier, earlier := b.newApplier(store, b.external())
-	cluster := b.cluster(b.pipeline, earlier)
-	if err := processor.Survey(ctx, b.client, cluster, processor.SystemLookup, b.log); err != nil {
+	apps, err := b.survey(ctx, b.client, b.pipeline, earlier, b.log)
+	if err != nil {
 		return err
 	}
 	set, builder := b.certReader()(), build.New(b.pipeline)
 	b.board.SetCerts(set)
 	return applier.Once(ctx, func(findings *build.Findings) *build.Result {
-		return builder.Build(build.Input{Apps: cluster.Apps(), Certs: set.Paths, Findings: findings})
+		return builder.Build(build.Input{Apps: apps, Certs: set.Paths, Findings: findings})
 	})
 }
 

@@ -13,7 +13,6 @@ import (
 
 	"github.com/marathonlb/marathon-lb/internal/build"
 	"github.com/marathonlb/marathon-lb/internal/inspect"
-	"github.com/marathonlb/marathon-lb/internal/processor"
 	"github.com/marathonlb/marathon-lb/internal/proxy"
 	"github.com/marathonlb/marathon-lb/labels"
 	"github.com/marathonlb/marathon-lb/templates"
@@ -104,7 +103,5 @@ func (i inspection) survey(ctx context.Context) ([]*labels.App, error) {
 	if len(options.Labels.Groups) == 0 {
 		options.Labels.Groups = []string{"*"}
 	}
-	cluster := i.cluster(options, build.Earlier{})
-	err = processor.Survey(ctx, client, cluster, processor.SystemLookup, i.log)
-	return cluster.Apps(), err
+	return i.settings.survey(ctx, client, options, build.Earlier{}, i.log)
 }

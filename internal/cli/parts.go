@@ -13,6 +13,7 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/build"
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/logging"
+	"github.com/marathonlb/marathon-lb/internal/processor"
 	"github.com/marathonlb/marathon-lb/internal/proxy"
 	"github.com/marathonlb/marathon-lb/internal/state"
 	"github.com/marathonlb/marathon-lb/labels"
@@ -117,4 +118,13 @@ func (s *settings) cluster(options build.Options, earlier build.Earlier) *state.
 		HealthCheck: s.HealthCheck, IgnoreReadiness: s.IgnoreReadiness, CacheCapacity: s.CacheCapacity,
 		Wanted: options.Wanted, LastAddress: earlier.Address,
 	})
+}
+
+// survey returns the apps and pods from one look at Marathon.
+func (s *settings) survey(ctx context.Context, client *marathon.Client, options build.Options, earlier build.Earlier, log logrus.FieldLogger) ([]*labels.App, error) {
+	cluster := s.cluster(options, earlier)
+	err := processor.Survey(ctx, processor.Options{
+		Marathon: client, Lookup: processor.SystemLookup, Cluster: cluster, Serving: earlier.Serving, Log: log,
+	})
+	return cluster.Apps(), err
 }

@@ -3,10 +3,10 @@ package processor
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/netip"
 	"time"
 
-	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/marathonlb/marathon-lb/internal/state"
@@ -14,26 +14,37 @@ import (
 )
 
 // Survey fills a cluster from one look at Marathon, for the runs that do not follow it.
-func Survey(ctx context.Context, m Marathon, cluster *state.Cluster, lookup Lookup, log logrus.FieldLogger) error {
-	apps, err := m.Apps(ctx)
+// Of the options it uses Marathon, Lookup, Cluster, Serving and Log.
+func Survey(ctx context.Context, o Options) error {
+	apps, err := o.Marathon.Apps(ctx)
 	if err != nil {
 		return err
 	}
-	cluster.SetList(state.Apps, cluster.Stamp(), apps, time.Now())
-	pods, err := m.Pods(ctx)
-	if err != nil && !errors.Is(err, marathon.ErrNoPods) {
-		log.Warnf("going on without pods: %v", err)
-	}
-	cluster.SetList(state.Pods, cluster.Stamp(), pods, time.Now())
+	o.Cluster.SetList(state.Apps, o.Cluster.Stamp(), apps, time.Now())
 
-	hosts, _ := cluster.Lookups(time.Now())
+	pods, err := o.Marathon.Pods(ctx)
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case err == nil, errors.Is(err, marathon.ErrNoPods):
+	case o.Serving:
+		return fmt.Errorf("nothing was changed, since the config in place may serve pods: %w", err)
+	default:
+		o.Log.Warnf("going on without pods: %v", err)
+	}
+	o.Cluster.SetList(state.Pods, o.Cluster.Stamp(), pods, time.Now())
+	return resolveAll(ctx, o)
+}
+
+func resolveAll(ctx context.Context, o Options) error {
+	hosts, _ := o.Cluster.Lookups(time.Now())
 	answers := make([][]netip.Addr, len(hosts))
 	var lookups errgroup.Group
 	lookups.SetLimit(mostLookups)
 	for i, host := range hosts {
 		lookups.Go(func() (err error) {
-			if answers[i], err = lookup.bounded(ctx, host); err != nil {
-				log.Warn(lookupFailure(host, err))
+			if answers[i], err = o.Lookup.bounded(ctx, host); err != nil {
+				o.Log.Warn(lookupFailure(host, err))
 			}
 			return ctx.Err()
 		})
@@ -42,7 +53,7 @@ func Survey(ctx context.Context, m Marathon, cluster *state.Cluster, lookup Look
 		return err
 	}
 	for i, host := range hosts {
-		cluster.Resolved(host, answers[i], time.Now())
+		o.Cluster.Resolved(host, answers[i], time.Now())
 	}
 	return nil
 }
