@@ -9,12 +9,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-const (
-	// maxEntry bounds what is buffered at once. An app takes under 1 KiB a task.
-	maxEntry   = 16 << 20
-	maxEntries = 100_000
-)
-
 // lenient keeps an oddity in a field that we ignore from failing the reply.
 var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
@@ -38,7 +32,8 @@ func decodeApp(r io.Reader) (app App, err error) {
 		if err != nil {
 			return err
 		}
-		if app = new(wireApp).decode(raw, asStored); app.ID == "" {
+		app = new(wireApp).decode(raw, asStored)
+		if app.ID == "" {
 			return errors.New("the app has no id")
 		}
 		return nil
@@ -96,6 +91,7 @@ func (d replyDecoder) list(decode func(jsontext.Value) App) ([]App, error) {
 		return nil, err
 	}
 	var apps []App
+	items := 0
 	for d.PeekKind() != ']' {
 		raw, err := d.ReadValue()
 		if err != nil {
@@ -104,9 +100,13 @@ func (d replyDecoder) list(decode func(jsontext.Value) App) ([]App, error) {
 		d.budget.N = maxEntry
 		if app := decode(raw); app.ID != "" {
 			apps = append(apps, app)
+			items += itemsOf(app)
 		}
 		if len(apps) > maxEntries {
 			return nil, fmt.Errorf("more than the limit of %d entries", maxEntries)
+		}
+		if items > maxReplyItems {
+			return nil, fmt.Errorf("more than the limit of %d tasks, ports, checks and labels", maxReplyItems)
 		}
 	}
 	_, err := d.ReadToken()

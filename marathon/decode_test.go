@@ -167,6 +167,29 @@ func TestLimitsApplyToOneEntryAndToTheirNumber(t *testing.T) {
 	wantError(t, err, "limit of 100000 entries")
 }
 
+func TestEntryOfCountlessItemsCostsOnlyItself(t *testing.T) {
+	list := func(item string, n int) string { return "[" + strings.Repeat(item+",", n-1) + item + "]" }
+	for _, fields := range []string{
+		`"tasks":` + list("{}", 250_001),
+		`"tasks":` + list("{}", 1000) + `,"ports":` + list("0", 1000),
+	} {
+		apps := mustDecode(t, `{"id":"/a",`+fields+`}`, `{"id":"/b","cmd":"`+strings.Repeat(",", 250_001)+`"}`)
+		wantEqual(t, strings.Contains(apps[0].Malformed, "limit of 250000"), true)
+		wantEqual(t, len(apps[0].Tasks), 0)
+		wantEqual(t, apps[1], App{ID: "/b"})
+	}
+	for _, fields := range []string{
+		`"instances":[{"containers":` + list("null", 250_001) + `}]`,
+		`"instances":` + list("{}", 1000) + `,"spec":{"containers":[{"endpoints":` + list("{}", 1000) + `}]}`,
+	} {
+		pod := decodePodStatus([]byte(`{"id":"/p",` + fields + `}`))
+		wantEqual(t, strings.Contains(pod.Malformed, "limit of 250000"), true)
+	}
+	wide := `{"id":"/a","tasks":` + list("{}", 400) + `,"ports":` + list("0", 400) + `}`
+	_, err := decodeApps(strings.NewReader(`{"apps":` + list(wide, 13) + `}`))
+	wantError(t, err, "limit of 2000000 tasks")
+}
+
 func FuzzDecodeApps(f *testing.F) {
 	for _, seed := range []string{shopApp, shopPod, `{"id":"/a","labels":{"HAPROXY":1}}`, `{"id":"/a","ports":[-1]}`, `null`, `{"id":`,
 		`{"id":"/a","ipAddress":{},"container":{"portMappings":[{"hostPort":0},{}]},"tasks":[{"ports":[1,2,3]}]}`} {

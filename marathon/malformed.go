@@ -52,6 +52,9 @@ func text(raw jsontext.Value) string {
 // describeMismatch names the field and the type it should have. The decoder's
 // own message would quote the value, which may be a secret.
 func describeMismatch(err error) string {
+	if errors.Is(err, errTooManyItems) {
+		return err.Error()
+	}
 	mismatch, ok := errors.AsType[*json.SemanticError](err)
 	if !ok || mismatch.GoType == nil {
 		return "not valid JSON"

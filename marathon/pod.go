@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
@@ -74,10 +73,13 @@ type podInstance struct {
 
 func decodePodStatus(raw jsontext.Value) App {
 	var status podStatus
-	if err := json.Unmarshal(raw, &status, lenient); err != nil {
+	if err := unmarshalEntry(raw, &status); err != nil {
 		return salvage(raw, err, true)
 	}
 	pod, endpoints := status.Spec.app()
+	if len(status.Instances)*len(endpoints) > maxEntryItems {
+		return salvage(raw, errTooManyItems, true)
+	}
 	pod.ID = cmp.Or(status.ID, pod.ID)
 	pod.Tasks = convert(status.Instances, func(in podInstance) Task { return in.task(endpoints, pod.IPPerTask) })
 	return pod
@@ -85,7 +87,7 @@ func decodePodStatus(raw jsontext.Value) App {
 
 func decodePodSpec(raw jsontext.Value) App {
 	var spec podSpec
-	if err := json.Unmarshal(raw, &spec, lenient); err != nil {
+	if err := unmarshalEntry(raw, &spec); err != nil {
 		return salvage(raw, err, true)
 	}
 	pod, _ := spec.app()

@@ -3,7 +3,6 @@ package marathon
 import (
 	"cmp"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
@@ -60,13 +59,16 @@ const (
 
 // decode fills w, which must be empty, from raw and returns the app.
 func (w *wireApp) decode(raw jsontext.Value, from origin) App {
-	if err := json.Unmarshal(raw, w, lenient); err != nil {
+	if err := unmarshalEntry(raw, w); err != nil {
 		return salvage(raw, err, false)
 	}
 	if from == asWritten {
 		w.applyDefaults()
 	}
 	layout := w.layout()
+	if len(w.Tasks)*len(layout.ports) > maxEntryItems {
+		return salvage(raw, errTooManyItems, false)
+	}
 	app := App{
 		ID:              w.ID,
 		Labels:          w.Labels,
