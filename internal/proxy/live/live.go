@@ -35,11 +35,17 @@ type Servers struct {
 	worker    int // counts the documents adopted
 	reloading bool
 	notes     map[key]note
-	leaving   map[key]bool   // in maintenance, and to be deleted once idle
-	unsure    map[key]bool   // may not be as the running document says
-	trouble   string         // why only a reload will do
-	refused   []string       // backends in which HAProxy refused a step
-	unmended  map[string]int // backend → the worker in which mending it first failed
+	leaving   map[key]bool        // in maintenance, and to be deleted once idle
+	unsure    map[key]bool        // may not be as the running document says
+	trouble   string              // why only a reload will do
+	refused   []string            // backends in which HAProxy refused a step
+	unmended  map[string]unmended // by backend
+}
+
+// An unmended is a backend in which HAProxy refuses to have drift mended.
+type unmended struct {
+	worker int  // in which that first failed
+	logged bool // that a reload has not helped
 }
 
 // A key names a server.

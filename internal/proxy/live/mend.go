@@ -94,15 +94,19 @@ func (s *Servers) askForReload(worker int, failures map[string]error) (reason st
 	if s.worker != worker || s.reloading {
 		return ""
 	}
-	unmended := map[string]int{}
+	still := map[string]unmended{}
 	for _, backend := range slices.Sorted(maps.Keys(failures)) {
-		if unmended[backend] = cmp.Or(s.unmended[backend], worker); unmended[backend] == worker {
+		u := cmp.Or(s.unmended[backend], unmended{worker: worker})
+		switch {
+		case u.worker == worker:
 			reason = cmp.Or(reason, "backend "+backend+": "+failures[backend].Error())
-		} else {
+		case !u.logged:
+			u.logged = true
 			s.log.WithError(failures[backend]).WithField("backend", backend).Warn("servers differ from the config even after a reload")
 		}
+		still[backend] = u
 	}
-	s.unmended, s.trouble = unmended, cmp.Or(s.trouble, reason)
+	s.unmended, s.trouble = still, cmp.Or(s.trouble, reason)
 	return reason
 }
 

@@ -7,6 +7,9 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/sirupsen/logrus/hooks/test"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/testbed"
 )
 
@@ -113,5 +116,22 @@ func TestMendAndSweepBesideFollowSeeNoDrift(t *testing.T) {
 		k := []*task{b, a}[i%2]
 		r.follow(x, k.line())
 		r.wantAnswer("/x", k.name)
+	}
+}
+
+func TestBackendThatNoReloadMendsIsLoggedOnce(t *testing.T) {
+	log, lines := test.NewNullLogger()
+	s, failures := New("", conf.Oldest, log), map[string]error{"shop": refusal("no")}
+	if s.askForReload(s.worker, failures) == "" {
+		t.Fatal("no reload was asked for")
+	}
+	s.adopt(nil, nil)
+	for range 3 {
+		if reason := s.askForReload(s.worker, failures); reason != "" {
+			t.Errorf("another reload was asked for: %s", reason)
+		}
+	}
+	if n := len(lines.AllEntries()); n != 1 {
+		t.Errorf("got %d lines, want 1", n)
 	}
 }
