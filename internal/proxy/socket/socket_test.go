@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/marathonlb/marathon-lb/internal/proxy/socket"
 	"github.com/marathonlb/marathon-lb/internal/testbed"
@@ -30,9 +31,13 @@ func start(t *testing.T) (admin, master string) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = cmd.Process.Signal(syscall.SIGTERM); _ = cmd.Wait() })
-	for path, command := range map[string]string{admin: "show info", master: "@1 show info"} {
+	for _, ask := range [][2]string{{admin, "show info"}, {master, "@1 show info"}} {
+		path, command := ask[0], ask[1]
 		testbed.Eventually(t, func() error {
-			if reply, err := socket.Run(t.Context(), path, command); !strings.HasPrefix(reply, "Name: HAProxy") {
+			// Since 3.1 a question through the master is lost if it comes while the worker starts.
+			ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+			defer cancel()
+			if reply, err := socket.Run(ctx, path, command); !strings.HasPrefix(reply, "Name: HAProxy") {
 				return errors.Join(err, fmt.Errorf("%s: got %q", command, reply))
 			}
 			return nil
