@@ -43,12 +43,18 @@ func serviceBinds(result *build.Result) (binds []netip.AddrPort) {
 
 // busy looks for HAProxy's processes only once a port turns out to be taken.
 func (a *Applier) busy(ctx context.Context, addrs []netip.AddrPort) []netip.AddrPort {
-	if addrs = proxy.Busy(addrs, nil); len(addrs) == 0 {
+	addrs = proxy.Busy(addrs, nil)
+	if len(addrs) == 0 {
 		return nil
 	}
 	pids, err := a.HAProxy.PIDs(ctx)
-	if err != nil && a.child == nil {
+	switch {
+	case a.child != nil:
+	case err != nil:
 		pids = proxy.AllPIDs()
+	case !proxy.InSight(pids): // /proc cannot tell which sockets are HAProxy's, so ask it
+		its := proxy.ServicePorts(ctx, a.AdminSocket)
+		return slices.DeleteFunc(addrs, func(addr netip.AddrPort) bool { return its[addr.Port()] })
 	}
 	return proxy.Busy(addrs, pids)
 }

@@ -126,7 +126,7 @@ func isPrivate(variable string) bool {
 		"DCOS_SERVICE_ACCOUNT_CREDENTIAL", "AUTH_CREDENTIALS", "DCOS_AUTH_CREDENTIALS":
 		return true
 	}
-	return false
+	return name == "MARATHON_LB_MARATHON" || name == "VAULT_URL" // a URL may hold a password
 }
 
 // quoteOutput returns the end of a child's output, fit to follow an error.

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -164,4 +165,25 @@ func configsOf(pid int) []string {
 func AllPIDs() []int {
 	all, _ := processes() // without /proc there is none to tell
 	return all.alive(func(p process) bool { return strings.HasPrefix(p.Comm, "haproxy") })
+}
+
+// InSight reports whether any of the ids is that of an HAProxy that we can see.
+// Those of one in another PID namespace mean nothing here.
+func InSight(pids []int) bool {
+	return slices.ContainsFunc(AllPIDs(), func(pid int) bool { return slices.Contains(pids, pid) })
+}
+
+var serviceFrontend = regexp.MustCompile(`(?m)^[^,\s]+_(\d+),FRONTEND,`)
+
+// ServicePorts returns the ports that the names of a running HAProxy's frontends
+// end in, as in shop_10000. It returns none if the socket does not answer.
+func ServicePorts(ctx context.Context, adminSocket string) map[uint16]bool {
+	const frontendsOnly = "show stat -1 1 -1"
+	ports := map[uint16]bool{}
+	for _, match := range serviceFrontend.FindAllStringSubmatch(ask(ctx, adminSocket, frontendsOnly), -1) {
+		if port, err := strconv.ParseUint(match[1], 10, 16); err == nil {
+			ports[uint16(port)] = true
+		}
+	}
+	return ports
 }

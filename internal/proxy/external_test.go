@@ -120,3 +120,15 @@ func TestChildCanRaiseItsLimitToDescriptorLimitAndNoFurther(t *testing.T) {
 		t.Errorf("the limit is above %d", DescriptorLimit())
 	}
 }
+
+func TestChildrenSeeNoCredentials(t *testing.T) {
+	for _, name := range []string{"MARATHON_PASSWORD", "HAPROXY_SSL_CERT7", "MARATHON_LB_AUTH_CREDENTIALS", "MARATHON_LB_MARATHON", "VAULT_URL"} {
+		t.Setenv(name, "http://lb:hidden@127.0.0.1")
+	}
+	t.Setenv("MARATHON", "shown")
+	out, err := command(t.Context(), "env").Output()
+	must(t, err)
+	if strings.Contains(string(out), "lb:hidden") || !strings.Contains(string(out), "MARATHON=shown") {
+		t.Error("want only MARATHON in the child's environment")
+	}
+}
