@@ -1,7 +1,9 @@
 package jinja
 
 import (
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/nikolalohinski/gonja/v2/config"
@@ -20,9 +22,8 @@ type edit struct {
 	text       string
 }
 
-// rewrite spells the two things that gonja offers no hook for in terms of those
-// that it does: {{ x }} becomes {% print x %}, and 'a' % b becomes a call. Line
-// numbers stay as they are.
+// rewrite spells what gonja gets wrong, or offers no hook for, in terms of what it
+// gets right. Line numbers stay as they are.
 func rewrite(source string) string {
 	source = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(source) // as the lexer will
 	var all []*tokens.Token
@@ -30,20 +31,9 @@ func rewrite(source string) string {
 	for !stream.End() {
 		all = append(all, stream.Next())
 	}
-
 	var edits []edit
-	for i, t := range all {
-		switch {
-		case t.Type == tokens.VariableBegin:
-			edits = append(edits, edit{t.Pos, t.Pos + len(t.Val), "{%" + t.Val[2:] + " " + printTag + " "})
-		case t.Type == tokens.VariableEnd:
-			edits = append(edits, edit{t.Pos, t.Pos + len(t.Val), " " + strings.TrimSuffix(t.Val, "}}") + "%}"})
-		case t.Type == tokens.Modulo && all[i-1].Type == tokens.String:
-			if next := afterOperand(all, i+1); next < len(all) {
-				start, end := all[i-1].Pos, all[next].Pos
-				edits = append(edits, edit{start, start, percentFunction + "("}, edit{t.Pos, t.Pos + 1, ","}, edit{end, end, ") "})
-			}
-		}
+	for i := range all {
+		edits = append(edits, editsAt(source, all, i)...)
 	}
 	slices.SortStableFunc(edits, func(a, b edit) int { return a.start - b.start })
 
@@ -55,6 +45,38 @@ func rewrite(source string) string {
 	}
 	return out.String() + source[done:]
 }
+
+// editsAt returns the edits that the i-th token calls for.
+func editsAt(source string, all []*tokens.Token, i int) []edit {
+	t := all[i]
+	at := func(types ...tokens.Type) bool {
+		return slices.EqualFunc(all[i:min(i+len(types), len(all))], types, func(t *tokens.Token, want tokens.Type) bool { return t.Type == want })
+	}
+	switch {
+	case at(tokens.VariableBegin): // {{ x }} becomes {% print x %}
+		return []edit{replaced(t, "{%"+t.Val[2:]+" "+printTag+" ")}
+	case at(tokens.VariableEnd):
+		return []edit{replaced(t, " "+strings.TrimSuffix(t.Val, "}}")+"%}")}
+	case at(tokens.Colon, tokens.BlockEnd), at(tokens.Comma, tokens.RightBrace): // Jinja2 allows these
+		return []edit{replaced(t, " ")}
+	case at(tokens.String, tokens.Modulo): // 'a' % b becomes a call
+		if next := afterOperand(all, i+2); next < len(all) {
+			return []edit{inserted(t, percentFunction+"("), replaced(all[i+1], ","), inserted(all[next], ") ")}
+		}
+	case at(tokens.LeftBracket, tokens.Subtraction, tokens.Integer, tokens.RightBracket) && endsOperand.MatchString(source[t.Pos-1:t.Pos]):
+		// gonja's x[-1] is undefined if that is the first item.
+		if n, err := strconv.Atoi(all[i+2].Val); err == nil && n > 0 {
+			return []edit{inserted(t, "[::-1]"), replaced(all[i+1], ""), replaced(all[i+2], strconv.Itoa(n-1))}
+		}
+	}
+	return nil
+}
+
+// endsOperand matches the character before a bracket that opens a subscript, not a list.
+var endsOperand = regexp.MustCompile(`[\w)\]'"]`)
+
+func replaced(t *tokens.Token, text string) edit      { return edit{t.Pos, t.Pos + len(t.Val), text} }
+func inserted(before *tokens.Token, text string) edit { return edit{before.Pos, before.Pos, text} }
 
 // afterOperand returns the index of the first token after the operand that
 // starts at i, with its attributes, subscripts, calls and filters.

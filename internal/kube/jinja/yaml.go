@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/nikolalohinski/gonja/v2/exec"
@@ -81,13 +83,15 @@ func (v *vault) redeem(text string) string {
 }
 
 // guard makes a filter work on values instead of tickets, and keeps it from
-// declaring them safe. Only the filters that lay out YAML give YAML.
+// declaring them safe. Only the filters that lay out YAML, or spell a boolean, give YAML.
 func (v *vault) guard(name string, filter exec.FilterFunction) exec.FilterFunction {
 	return func(e *exec.Evaluator, in *exec.Value, args *exec.VarArgs) *exec.Value {
 		layout := name == "indent" && in.IsString() || name == "trim" && in.Safe
 		switch {
 		case layout && !takesText(args):
 			return &exec.Value{Val: filter(e, exec.AsValue(v.protect(in)), args).Val, Safe: true}
+		case name == "lower" && (in.String() == "True" || in.String() == "False"): // the usual way to write a boolean
+			return exec.AsSafeValue(strings.ToLower(in.String()))
 		case in.IsString() && strings.Contains(in.String(), v.prefix):
 			in = exec.AsValue(v.redeem(in.String()))
 		}
@@ -96,14 +100,8 @@ func (v *vault) guard(name string, filter exec.FilterFunction) exec.FilterFuncti
 }
 
 func takesText(args *exec.VarArgs) bool {
-	text := false
-	for _, arg := range args.Args {
-		text = text || arg.IsString()
-	}
-	for _, arg := range args.KwArgs {
-		text = text || arg.IsString()
-	}
-	return text
+	all := slices.AppendSeq(slices.Clone(args.Args), maps.Values(args.KwArgs))
+	return slices.ContainsFunc(all, (*exec.Value).IsString)
 }
 
 // parse reads a document twice: as a tree, which tells quoted scalars from plain

@@ -1,0 +1,58 @@
+package jinja
+
+import (
+	"github.com/nikolalohinski/gonja/v2/builtins"
+	"github.com/nikolalohinski/gonja/v2/exec"
+)
+
+// jsonText is what the tojson filter gives.
+type jsonText string
+
+func (r *run) filters() *exec.FilterSet {
+	all := map[string]exec.FilterFunction{}
+	set := exec.NewFilterSet(all).Update(builtins.Filters)
+	delete(all, "random") // each pass would be a change, and cause the next
+	all["tojson"], all["items"], all["format"] = markedJSON(all["tojson"]), sortedItems(all["items"]), formatFilter
+	if r.vault != nil {
+		for name, filter := range all {
+			all[name] = r.vault.guard(name, filter)
+		}
+	}
+	return set
+}
+
+func markedJSON(toJSON exec.FilterFunction) exec.FilterFunction {
+	return func(e *exec.Evaluator, in *exec.Value, args *exec.VarArgs) *exec.Value {
+		out := toJSON(e, exec.AsValue(in.ToGoSimpleType(false)), args)
+		if out.IsError() {
+			return out
+		}
+		return exec.AsValue(jsonText(out.String()))
+	}
+}
+
+// sortedItems mends gonja's items, which come in random order.
+func sortedItems(items exec.FilterFunction) exec.FilterFunction {
+	return func(e *exec.Evaluator, in *exec.Value, args *exec.VarArgs) *exec.Value {
+		if !in.IsDict() {
+			return items(e, in, args)
+		}
+		pairs := []any{}
+		for _, key := range in.Keys() {
+			value, _ := in.GetItem(key.String())
+			pairs = append(pairs, []any{key.Interface(), value.Interface()})
+		}
+		return exec.AsValue(pairs)
+	}
+}
+
+func formatFilter(_ *exec.Evaluator, in *exec.Value, args *exec.VarArgs) *exec.Value {
+	if in.IsError() {
+		return in
+	}
+	text, err := sprintf(in.String(), args.Args)
+	if err != nil {
+		return exec.AsValue(err)
+	}
+	return exec.AsValue(text)
+}

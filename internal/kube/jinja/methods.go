@@ -1,0 +1,81 @@
+package jinja
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/nikolalohinski/gonja/v2/builtins"
+	"github.com/nikolalohinski/gonja/v2/exec"
+)
+
+// gonja cannot list a set's methods, so those that stay as they are are named here.
+const stringMethods = `capitalize casefold center count encode endswith expandtabs find format
+	format_map isalnum isalpha isascii isdecimal isdigit islower isnumeric isprintable isspace
+	istitle isupper join ljust lower lstrip partition removeprefix removesuffix rfind rjust
+	rpartition rsplit rstrip split splitlines startswith strip swapcase title upper zfill`
+
+// methods leaves out those of gonja's that change a copy of their receiver:
+// an error is better than a change that is lost.
+func methods() exec.Methods {
+	all := builtins.Methods
+	all.Str = pick(all.Str.Get, stringMethods, map[string]exec.Method[string]{"replace": replace})
+	all.List = pick(all.List.Get, "copy", map[string]exec.Method[[]any]{"append": appendItem})
+	all.Dict = pick(dictMethod, "keys iterkeys values itervalues items iteritems get has_key",
+		map[string]exec.Method[map[string]any]{"update": update})
+	return all
+}
+
+func pick[T any](find func(string) (exec.Method[T], bool), names string, own map[string]exec.Method[T]) *exec.MethodSet[T] {
+	for name := range strings.FieldsSeq(names) {
+		if method, ok := find(name); ok {
+			own[name] = method
+		}
+	}
+	return exec.NewMethodSet(own)
+}
+
+func replace(self string, _ *exec.Value, args *exec.VarArgs) (any, error) {
+	var from, to string
+	var count int
+	err := args.Take(
+		exec.PositionalArgument("old", nil, exec.StringArgument(&from)),
+		exec.PositionalArgument("new", nil, exec.StringArgument(&to)),
+		exec.KeywordArgument("count", exec.AsValue(-1), exec.IntArgument(&count)),
+	)
+	return strings.Replace(self, from, to, count), err
+}
+
+func appendItem(_ []any, self *exec.Value, args *exec.VarArgs) (any, error) {
+	list, ok := self.Interface().(*exec.ValuesList)
+	if !ok || len(args.Args) != 1 {
+		return nil, errors.New("append takes one item, and a list made by set")
+	}
+	item, err := snapshot(args.Args[0])
+	*list = append(*list, item)
+	return nil, err
+}
+
+func update(_ map[string]any, self *exec.Value, args *exec.VarArgs) (any, error) {
+	dict, ok := self.Interface().(*exec.Dict)
+	if !ok || len(args.Args) != 1 || !args.Args[0].IsDict() {
+		return nil, errors.New("update takes one dict, and a dict made by set")
+	}
+	for _, key := range args.Args[0].Keys() {
+		value, _ := args.Args[0].GetItem(key.String())
+		value, err := snapshot(value)
+		if err != nil {
+			return nil, err
+		}
+		dict.Pairs = slices.DeleteFunc(dict.Pairs, func(p *exec.Pair) bool { return p.Key.EqualValueTo(key) })
+		dict.Pairs = append(dict.Pairs, &exec.Pair{Key: key, Value: value})
+	}
+	return nil, nil
+}
+
+// snapshot copies a value, so that a list cannot come to hold itself.
+func snapshot(value *exec.Value) (*exec.Value, error) {
+	copied := value.ToGoSimpleType(false)
+	err, _ := copied.(error)
+	return exec.AsValue(copied), err
+}
