@@ -43,8 +43,9 @@ type elector struct {
 	identity string
 	log      logrus.FieldLogger
 
-	seenVersion string // of the Lease, when it last changed
-	seenAt      time.Time
+	// The Lease as it was last seen, and since when it has been so.
+	seenVersion, seenHolder string
+	seenAt                  time.Time
 }
 
 func newElector(o Options) *elector {
@@ -115,16 +116,19 @@ func (e *elector) claim(ctx context.Context, deadline time.Time) error {
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	lease, err := e.store.Get(ctx)
-	if apierrors.IsNotFound(err) {
+	switch {
+	case apierrors.IsNotFound(err): // if it was deleted, its holder may not know yet
 		lease = &coordinationv1.Lease{}
-	} else if err != nil {
+	case err != nil:
 		return err
+	default:
+		e.seenHolder = holderOf(lease)
 	}
 	now := metav1.NowMicro()
 	if lease.ResourceVersion != e.seenVersion {
 		e.seenVersion, e.seenAt = lease.ResourceVersion, now.Time
 	}
-	if holder := holderOf(lease); holder != e.identity {
+	if holder := e.seenHolder; holder != e.identity {
 		if holder != "" && now.Sub(e.seenAt) < leaseDuration {
 			return fmt.Errorf("%w: %s", errHeld, holder)
 		}
@@ -132,7 +136,11 @@ func (e *elector) claim(ctx context.Context, deadline time.Time) error {
 	}
 	lease.Spec.HolderIdentity, lease.Spec.RenewTime = &e.identity, &now
 	lease.Spec.LeaseDurationSeconds = new(int32(leaseDuration / time.Second))
-	return e.store.Put(ctx, lease)
+	if err := e.store.Put(ctx, lease); err != nil {
+		return err
+	}
+	e.seenHolder = e.identity
+	return nil
 }
 
 // release lets the next leader start at once. If it fails, the Lease runs out.

@@ -158,3 +158,16 @@ func TestLeaderRidesOutAFailedRenewal(t *testing.T) {
 		expect(t, renewDeadline, a, b, true, false)
 	})
 }
+
+func TestDeletingTheLeaseDoesNotMakeASecondLeader(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := replicas(t)
+		expect(t, retryPeriod+time.Second, a, b, true, false)
+		a.refused.Store(true) // so that the other is the first to notice
+		a.store.mu.Lock()
+		a.store.lease = nil
+		a.store.mu.Unlock()
+		expect(t, 2*retryPeriod, a, b, true, false)
+		expect(t, leaseDuration, a, b, false, true)
+	})
+}
