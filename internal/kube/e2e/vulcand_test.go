@@ -238,6 +238,21 @@ func TestVulcandLeavesOutOnlyWhatIsBadOrNotItsClass(t *testing.T) {
 	}
 }
 
+func TestVulcandLetsNoIngressOutgrowEtcd(t *testing.T) {
+	b := newVulcandBed(t)
+	b.ingress("huge", rules(b.rule("huge.test", "Prefix", "/"+strings.Repeat("<", 150_000), "a")))
+	var long []string // each fits into a transaction, but not all together
+	for i := range 24 {
+		long = append(long, b.rule(fmt.Sprint(i, ".test"), "Prefix", "/"+strings.Repeat("|", 4000), "a"))
+	}
+	b.ingress("long", rules(long...))
+	b.ingress("good", rules(b.rule("good.test", "Prefix", "/", "good")))
+	c := b.start()
+	c.awaitMetric(t, `kube_sync_changes_total{action="put"}`, "29") // 25 frontends, and 2 backends with a server each
+	b.await("good.test/", "good")
+	c.AwaitLog(t, "ingress "+b.Name+"/huge", "at most")
+}
+
 func TestVulcandOutlastsOutagesOfEtcdAndTheAPIServer(t *testing.T) {
 	b := newVulcandBed(t)
 	b.etcdLink.Cut()

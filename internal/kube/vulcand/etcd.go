@@ -16,9 +16,24 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/kube/runner"
 )
 
-// batchSize keeps a transaction within etcd's default limits of 128 operations
-// and 1.5 MiB, even if it is all certificates.
-const batchSize = 32
+// etcd's default limits are 128 operations and 1.5 MiB a transaction.
+const (
+	batchChanges = 32
+	batchBytes   = 1 << 20
+)
+
+// batches splits changes into transactions, in their order.
+func batches(changes []change) (all [][]change) {
+	size := 0
+	for _, c := range changes {
+		size += len(c.value)
+		if len(all) == 0 || len(all[len(all)-1]) == batchChanges || size > batchBytes {
+			all, size = append(all, nil), len(c.value)
+		}
+		all[len(all)-1] = append(all[len(all)-1], c)
+	}
+	return all
+}
 
 // A store is vulcand's part of etcd.
 type store struct {

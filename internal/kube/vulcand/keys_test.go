@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"pgregory.net/rapid"
 )
@@ -83,5 +84,12 @@ func TestWithoutAClassOnlyIngressesWithoutOneAreServed(t *testing.T) {
 		if got, _ := (translator{}).translate([]*networkingv1.Ingress{ingress}); len(got) != want {
 			t.Errorf("got %v, want %d keys", got, want)
 		}
+	}
+}
+
+func TestCertificateTooLargeForEtcdIsLeftOut(t *testing.T) {
+	secret := &corev1.Secret{Data: map[string][]byte{corev1.TLSCertKey: make([]byte, 900<<10)}}
+	if err := keyPairOf(secret).err; err == nil || !strings.Contains(err.Error(), "at most") {
+		t.Errorf("got %v", err)
 	}
 }

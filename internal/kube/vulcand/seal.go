@@ -21,6 +21,9 @@ type keyPair struct {
 
 func keyPairOf(secret *corev1.Secret) keyPair {
 	pair := keyPair{Key: secret.Data[corev1.TLSPrivateKeyKey], Cert: secret.Data[corev1.TLSCertKey]}
+	if len(pair.Cert)+len(pair.Key) > maxKeyPair {
+		return keyPair{err: fmt.Errorf("want at most %d KiB of certificates and key", maxKeyPair>>10)}
+	}
 	_, pair.err = tls.X509KeyPair(pair.Cert, pair.Key)
 	return pair
 }
@@ -40,9 +43,9 @@ func readSealKey(path string) (*sealKey, error) {
 	return (*sealKey)(key), nil
 }
 
-// close seals a key pair for vulcand. The nonce follows from the content, so that
+// seal encrypts a key pair for vulcand. The nonce follows from the content, so that
 // a certificate that has not changed gives no difference to write.
-func (k *sealKey) close(pair keyPair) []byte {
+func (k *sealKey) seal(pair keyPair) []byte {
 	plain := []byte(encode(pair))
 	mac := hmac.New(sha256.New, k[:])
 	mac.Write(plain)

@@ -11,6 +11,12 @@ import (
 
 const classAnnotation = "kubernetes.io/ingress.class"
 
+// These keep each value within one batch. One that etcd refused would hold up all others.
+const (
+	maxPath    = 8 << 10
+	maxKeyPair = 256 << 10
+)
+
 // A backend is one port of one Service.
 type backend struct {
 	namespace, service string
@@ -23,7 +29,7 @@ type translator struct {
 	// ports and keyPair look up a Service and a TLS Secret by namespace/name.
 	ports   func(key string) (map[string]int32, bool)
 	keyPair func(key string) (keyPair, bool)
-	seal    *sealKey // nil: no TLS
+	sealKey *sealKey // nil: no TLS
 }
 
 // A translation is the result so far.
@@ -102,6 +108,8 @@ func (t *translation) addRoute(ingress *networkingv1.Ingress, r route, target ne
 	b, err := t.resolve(ingress.Namespace, target)
 	first, taken := t.routes[r]
 	switch {
+	case len(r.path) > maxPath:
+		t.problem(ingress, fmt.Sprintf("the path that starts with %.40q", r.path), fmt.Errorf("want at most %d bytes", maxPath))
 	case err != nil:
 		t.problem(ingress, r.String(), err)
 	case !taken:
@@ -145,7 +153,7 @@ func (t *translation) addTLS(ingress *networkingv1.Ingress) {
 		for _, host := range hostsOf(ingress, entry) {
 			if first, taken := t.hosts[host]; !taken {
 				t.hosts[host] = claim[string]{nameOf(ingress), secret}
-				t.keys.addHost(host, t.seal.close(pair))
+				t.keys.addHost(host, t.sealKey.seal(pair))
 			} else if first.wanted != secret {
 				t.problem(ingress, "the certificate for "+host, fmt.Errorf("ingress %s had it first", first.by))
 			}
@@ -154,7 +162,7 @@ func (t *translation) addTLS(ingress *networkingv1.Ingress) {
 }
 
 func (t *translation) usablePair(secret string) (keyPair, error) {
-	if t.seal == nil {
+	if t.sealKey == nil {
 		return keyPair{}, errors.New("vulcand takes only sealed certificates: pass --seal-key-file")
 	}
 	pair, ok := t.keyPair(secret)

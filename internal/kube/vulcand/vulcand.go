@@ -7,7 +7,6 @@ package vulcand
 import (
 	"context"
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -46,7 +45,7 @@ func (o Options) Load() (runner.Controller, error) {
 	endpoints, err := parseEndpoints(o.EtcdServers)
 	tr := translator{class: o.Class}
 	if err == nil && o.SealKeyFile != "" {
-		tr.seal, err = readSealKey(o.SealKeyFile)
+		tr.sealKey, err = readSealKey(o.SealKeyFile)
 	}
 	if err != nil {
 		return nil, err
@@ -91,7 +90,7 @@ func (c *controller) informers() []cluster.Informer {
 			}
 		})
 	c.ports = services.Get
-	if c.seal == nil {
+	if c.sealKey == nil {
 		return []cluster.Informer{c.ingresses, services}
 	}
 	onlyTLS := cluster.Query{Fields: "type=" + string(corev1.SecretTypeTLS)}
@@ -118,7 +117,7 @@ func (c *controller) reconcile(ctx context.Context, _ string) error {
 	wanted, problems := c.translate(c.ingresses.List(""))
 	changes, foreign := plan(stored.keys, wanted)
 	c.env.Report(everything, append(problems, foreign...)...)
-	for batch := range slices.Chunk(changes, batchSize) {
+	for _, batch := range batches(changes) {
 		if !c.env.Dry {
 			if err := c.store.write(ctx, stored, batch); err != nil {
 				return err
