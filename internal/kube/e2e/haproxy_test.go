@@ -349,6 +349,16 @@ func TestHAProxyServesRenewsAndForgetsCertificates(t *testing.T) {
 	lacks(t, c.Stderr.String(), "PRIVATE", strings.Split(second.key, "\n")[1])
 }
 
+func TestHAProxyLetsACertificateNameTooLongForAFileCostOnlyItself(t *testing.T) {
+	b := newHAProxyBed(t)
+	pair, long := newKeyPair(t), strings.Repeat("n", 253)
+	b.Apply(fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: certificates}, data: {www: %[1]q, %[2]s: %[1]q}}", pair.cert, long))
+	b.Apply(fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: keys}, stringData: {www: %[1]q, %[2]s: %[1]q}}", pair.key, long))
+	c := b.start()
+	await(t, "certificate", pair.cert, func() string { return servedCert(b.https) })
+	c.AwaitLog(t, "left out certificate "+long, "at most")
+}
+
 func TestHAProxyGivesTemplatesTheOriginalsVariablesAndNoSecrets(t *testing.T) {
 	b := newHAProxyBed(t)
 	b.env = append(b.env, "CLOUD_TOKEN=hunter2")

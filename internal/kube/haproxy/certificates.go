@@ -17,7 +17,11 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/conf"
 )
 
-const pemSuffix = ".pem"
+const (
+	pemSuffix = ".pem"
+	// A ConfigMap's keys have up to 253 characters, which leaves no room in a file's name.
+	maxCertName = 200
+)
 
 // certificates are a folder of PEM files, each a certificate and its key. The
 // folder is named after its content and never changes. So a config can be checked
@@ -40,15 +44,18 @@ type certStore struct {
 	current certificates
 }
 
-// join pairs certificates with their keys. Half a pair is normal while the other
+// pairUp joins certificates with their keys. Half a pair is normal while the other
 // is on its way.
-func join(certs, keys map[string]string) (pems map[string]string, problems []error) {
+func pairUp(certs, keys map[string]string) (pems map[string]string, problems []error) {
 	pems = map[string]string{}
 	for name, cert := range certs {
-		if key, ok := keys[name]; ok {
-			pems[name] = strings.TrimSpace(cert) + "\n" + strings.TrimSpace(key) + "\n"
-		} else {
+		switch key, ok := keys[name]; {
+		case len(name) > maxCertName:
+			problems = append(problems, fmt.Errorf("left out certificate %s: want a name of at most %d characters", name, maxCertName))
+		case !ok:
 			problems = append(problems, fmt.Errorf(`left out certificate %s: the Secret "keys" has no key of that name`, name))
+		default:
+			pems[name] = strings.TrimSpace(cert) + "\n" + strings.TrimSpace(key) + "\n"
 		}
 	}
 	return pems, problems

@@ -69,7 +69,7 @@ func (i input) data() (map[string]string, bool) { return i.Get(i.key) }
 
 // Run is a runner.Controller.
 func (o Options) Run(ctx context.Context, env *runner.Env) error {
-	variables, err := visible(o.Environ, o.EnvPatterns)
+	variables, err := visibleVariables(o.Environ, o.EnvPatterns)
 	if err != nil {
 		return err
 	}

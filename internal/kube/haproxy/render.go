@@ -23,8 +23,8 @@ type renderer struct {
 	adminSocket string
 }
 
-// visible returns the variables of an environment whose names match a pattern.
-func visible(environ, patterns []string) (jinja.Dict, error) {
+// visibleVariables returns the variables of an environment whose names match a pattern.
+func visibleVariables(environ, patterns []string) (jinja.Dict, error) {
 	env := jinja.Dict{}
 	for _, pattern := range patterns {
 		if _, err := path.Match(pattern, ""); err != nil {

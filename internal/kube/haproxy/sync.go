@@ -2,7 +2,6 @@ package haproxy
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,18 +12,6 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/kube/cluster"
 	"github.com/marathonlb/marathon-lb/internal/logging"
 )
-
-// What was refused is tried again with backoff: the cause may be a busy port, or a pod.
-const firstRetrial, lastRetrial = time.Second, time.Minute
-
-// verdicts spares each pod event the search for the same bad service.
-type verdicts struct {
-	last    verdict // the last that gave a config
-	current verdict
-	on      [sha256.Size]byte // the definitions that current is about
-	until   time.Time
-	delay   time.Duration
-}
 
 // sync brings HAProxy in line with the caches.
 func (c *controller) sync(ctx context.Context) error {
@@ -64,7 +51,7 @@ func (c *controller) build(ctx context.Context) (*conf.Document, string, error) 
 	}
 	certificates, _ := c.certificates.data()
 	keys, _ := c.keys.data()
-	pems, unpaired := join(certificates, keys)
+	pems, unpaired := pairUp(certificates, keys)
 	certs, err := c.certs.update(pems)
 	if err != nil {
 		return nil, "", err
@@ -115,37 +102,6 @@ func (c *controller) decide(ctx context.Context, template string, services []ser
 		return c.renderer.render(next.template, next.services, certs)
 	}
 	return doc, nil
-}
-
-// holds reports whether what was left out is to stay out for now. Any change to
-// the definitions ends that.
-func (v *verdicts) holds(on [sha256.Size]byte) bool {
-	if on != v.on {
-		v.on, v.until, v.delay = on, time.Time{}, 0
-	}
-	return len(v.current.problems) > 0 && v.current.template != "" && time.Now().Before(v.until)
-}
-
-func (v *verdicts) keep(next verdict) {
-	v.current = next
-	if next.template != "" {
-		v.last = next
-	}
-	if len(next.problems) == 0 {
-		v.delay = 0
-		return
-	}
-	v.delay = min(max(2*v.delay, firstRetrial), lastRetrial)
-	v.until = time.Now().Add(v.delay)
-}
-
-func fingerprint(template string, services []service, certs certificates) [sha256.Size]byte {
-	hash := sha256.New()
-	fmt.Fprintf(hash, "%q %q", template, certs.dir)
-	for _, s := range services {
-		fmt.Fprintf(hash, "%q %q", s.name, s.entry)
-	}
-	return [sha256.Size]byte(hash.Sum(nil))
 }
 
 // dryRun prints the config without its passwords.
