@@ -94,6 +94,21 @@ func TestOperatorFollowsItsExampleThroughEditsAndDowntime(t *testing.T) {
 	}
 }
 
+func TestOperatorRestoresTheMetadataOfItsObjects(t *testing.T) {
+	b := newOperatorBed(t)
+	b.templates(`{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: i, labels: {a: ours}, annotations: {b: ours}},
+  spec: {ingressClassName: none, rules: [{host: a.test}]}}`)
+	b.site("blog", "")
+	b.start()
+	b.Await(ingress, "i")
+	for range 3 { // the first may be mended by a pass that was due anyway
+		b.Patch(ingress, "i", "metadata: {labels: {a: theirs}}")
+		b.AwaitText(ingress, "i", "ours", "metadata", "labels", "a")
+	}
+	b.Patch(ingress, "i", "metadata: {annotations: null}")
+	b.AwaitText(ingress, "i", "ours", "metadata", "annotations", "b")
+}
+
 func TestOperatorKeepsValuesAsText(t *testing.T) {
 	b := newOperatorBed(t)
 	page := "x\"'\n  evil: yes\n---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: evil}\n# {{ 7 * 7 }} !!python/object ☃"

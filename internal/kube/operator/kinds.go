@@ -2,7 +2,6 @@ package operator
 
 import (
 	"context"
-	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -13,28 +12,18 @@ import (
 // failure: the kind may be installed at any time.
 type kinds struct {
 	api   *cluster.Client
-	mu    sync.Mutex
-	known map[schema.GroupVersionKind]cluster.Resource
+	known syncMap[schema.GroupVersionKind, cluster.Resource]
 }
 
 func (k *kinds) find(ctx context.Context, kind schema.GroupVersionKind) (cluster.Resource, error) {
-	k.mu.Lock()
-	resource, ok := k.known[kind]
-	k.mu.Unlock()
-	if ok {
+	if resource, ok := k.known.get(kind); ok {
 		return resource, nil
 	}
 	resource, err := k.api.Discover(ctx, kind)
 	if err == nil {
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		k.known[kind] = resource
+		k.known.set(kind, resource)
 	}
 	return resource, err
 }
 
-func (k *kinds) forget(kind schema.GroupVersionKind) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	delete(k.known, kind)
-}
+func (k *kinds) forget(kind schema.GroupVersionKind) { k.known.delete(kind) }

@@ -21,8 +21,7 @@ import (
 
 type object = unstructured.Unstructured
 
-// templates are the files of a folder. Those at its top are manifests, unless
-// they start with an underscore; the others can be included.
+// templates are the files of a folder: manifests, and parts for them to include.
 type templates struct {
 	files     jinja.Files
 	manifests []string
@@ -34,7 +33,7 @@ func loadTemplates(folder string) (templates, error) {
 		return t, fmt.Errorf("read the templates in %s: %w; name their folder with --templates", folder, err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(t.files)) {
-		if strings.Contains(name, "/") || strings.HasPrefix(name, "_") {
+		if t.isPart(name) {
 			continue
 		}
 		if err := t.files.Check(name); err != nil {
@@ -46,6 +45,17 @@ func loadTemplates(folder string) (templates, error) {
 		return t, fmt.Errorf("there are no templates in %s; name their folder with --templates", folder)
 	}
 	return t, nil
+}
+
+// isPart reports whether a file is only there to be included. To opy.py each file
+// at the top was a manifest, so an underscore alone is not enough.
+func (t templates) isPart(name string) bool {
+	for other, text := range t.files {
+		if strings.HasPrefix(name, "_") && other != name && strings.Contains(text, name) {
+			return true
+		}
+	}
+	return strings.Contains(name, "/")
 }
 
 // read follows links and skips hidden files, which is what a mounted ConfigMap needs.

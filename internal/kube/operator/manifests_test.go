@@ -38,6 +38,23 @@ func TestTemplatesLoadFromAMountedConfigMap(t *testing.T) {
 	}
 }
 
+func TestFileWithAnUnderscoreIsAManifestUnlessAnotherNamesIt(t *testing.T) {
+	dir := t.TempDir()
+	for name, text := range map[string]string{
+		"_first.yaml": "{apiVersion: v1, kind: A, metadata: {name: first}}",
+		"_part":       "name: second",
+		"a.yaml":      "{apiVersion: v1, kind: A, metadata: { {% include '_part' %} }}",
+	} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	loaded, err := loadTemplates(dir)
+	if got := strings.Join(loaded.manifests, " "); err != nil || got != "_first.yaml a.yaml" {
+		t.Errorf("got the manifests %q, %v", got, err)
+	}
+}
+
 func TestBadManifestIsNamedWithItsMistake(t *testing.T) {
 	for manifest, want := range map[string]string{
 		"- a":                          "want a mapping",

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
-	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -47,7 +46,7 @@ func (o Options) Load() (runner.Controller, error) {
 	}
 	return func(ctx context.Context, env *runner.Env) error {
 		c := &controller{env: env, kind: version.WithKind(o.Kind), namespace: o.Namespace, templates: templates}
-		c.kinds = kinds{api: env.Cluster, known: map[schema.GroupVersionKind]cluster.Resource{}}
+		c.kinds.api = env.Cluster
 		return c.run(ctx)
 	}, nil
 }
@@ -62,10 +61,10 @@ type controller struct {
 	queue    *runner.Queue
 	resource cluster.Resource
 	owners   *cluster.Cache[*object]
-	watcher  watcher
+	watcher  *watcher
 	// remembered holds each owner's inventory by key, for when `kubectl replace`
 	// drops the annotation.
-	remembered sync.Map
+	remembered syncMap[string, inventory]
 }
 
 func (c *controller) run(ctx context.Context) (err error) {
@@ -77,7 +76,7 @@ func (c *controller) run(ctx context.Context) (err error) {
 	}
 	c.queue = c.env.NewQueue()
 	defer c.queue.Close()
-	c.watcher.ctx, c.watcher.c = ctx, c
+	c.watcher = &watcher{controller: c, ctx: ctx}
 
 	c.owners = cluster.NewCache(c.env.Cluster.Untyped(c.resource.GroupVersionResource, cluster.Query{Namespace: c.namespace}),
 		cluster.Whole, func(key string, _, _ *object) { c.queue.Add(key) })
@@ -120,7 +119,7 @@ var errStale = errors.New("it has changed")
 func (c *controller) reconcile(ctx context.Context, key string) error {
 	owner, exists := c.owners.Get(key)
 	if !exists {
-		c.remembered.Delete(key)
+		c.remembered.delete(key)
 		c.env.Report(key)
 		return nil
 	}

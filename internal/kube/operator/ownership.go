@@ -129,7 +129,7 @@ func ownerKey(o *object, kind schema.GroupKind) string {
 func mayTake(owner, existing *object) error {
 	labels := existing.GetLabels()
 	switch other := existing.GetAnnotations()[ownerAnnotation]; {
-	case owns(owner, existing):
+	case owns(owner, existing), other == "" && metav1.IsControlledBy(existing, owner):
 		return nil
 	case other != "":
 		return fmt.Errorf("it belongs to %s", other)

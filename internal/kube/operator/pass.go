@@ -10,8 +10,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/dynamic"
-	"sigs.k8s.io/yaml"
 
 	"github.com/marathonlb/marathon-lb/internal/kube/cluster"
 )
@@ -28,8 +26,7 @@ type pass struct {
 // run lists an object in the inventory before it is made, and until it is gone, so
 // that a crash at any point leaves no orphan.
 func (p *pass) run(ctx context.Context) error {
-	remembered, _ := p.remembered.Load(p.key)
-	before, _ := remembered.(inventory)
+	before, _ := p.remembered.get(p.key)
 	before = before.with(inventoryOf(p.owner))
 	if p.owner.GetDeletionTimestamp() != nil {
 		return p.finalize(ctx, before)
@@ -77,101 +74,6 @@ func failed(action string, r ref, err error) error {
 	return fmt.Errorf("%s %s: %w", action, r, err)
 }
 
-// A target is a rendered object that we may write.
-type target struct {
-	*object
-	client   dynamic.ResourceInterface
-	existing *object // nil if there is none
-}
-
-// placeAll returns the objects that we may write. One that we may not read is
-// never listed, as it could never be pruned. Nor does it hold up the others, which
-// may hold the definition of its kind.
-func (p *pass) placeAll(ctx context.Context, objects []*object) (targets []target, listed inventory, err error) {
-	var errs []error
-	for _, o := range objects {
-		if t, err := p.target(ctx, o); err != nil {
-			errs = append(errs, failed("apply", refOf(o), err))
-		} else if listed.has(refOf(o)) {
-			errs = append(errs, mistake{fmt.Errorf("%s is rendered twice", refOf(o))})
-		} else {
-			targets, listed = append(targets, t), append(listed, refOf(o))
-		}
-	}
-	return targets, listed.with(nil), errors.Join(errs...)
-}
-
-func (p *pass) target(ctx context.Context, o *object) (target, error) {
-	if err := p.place(ctx, o); err != nil {
-		return target{}, err
-	}
-	client, existing, err := p.fetch(ctx, refOf(o))
-	if err == nil && existing != nil {
-		err = mayTake(p.owner, existing)
-	}
-	return target{o, client, existing}, err
-}
-
-// place settles an object's namespace and marks it as its owner's.
-func (p *pass) place(ctx context.Context, o *object) error {
-	resource, err := p.kinds.find(ctx, o.GroupVersionKind())
-	switch {
-	case err != nil:
-		return err
-	case !resource.Namespaced:
-		o.SetNamespace("")
-	case o.GetNamespace() != "":
-	case p.owner.GetNamespace() == "":
-		return mistake{errors.New("it needs a metadata.namespace, as its owner has none")}
-	default:
-		o.SetNamespace(p.owner.GetNamespace())
-	}
-	mark(o, p.owner)
-	p.watcher.watch(resource, p.kind.GroupKind())
-	return nil
-}
-
-// fetch returns the client for an object, and the object if it exists.
-func (p *pass) fetch(ctx context.Context, r ref) (dynamic.ResourceInterface, *object, error) {
-	resource, err := p.kinds.find(ctx, r.groupVersionKind())
-	if err != nil {
-		return nil, nil, err
-	}
-	client := p.env.Cluster.Dynamic.Resource(resource.GroupVersionResource).Namespace(r.Namespace)
-	existing, err := client.Get(ctx, r.Name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return client, nil, nil
-	}
-	return client, existing, err
-}
-
-func (p *pass) apply(ctx context.Context, t target) error {
-	if p.env.Dry {
-		return p.print(t.object)
-	}
-	applied, err := t.client.Apply(ctx, t.GetName(), t.object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
-	switch {
-	case apierrors.IsNotFound(err):
-		p.kinds.forget(t.GroupVersionKind()) // its definition may have been replaced
-	case err != nil && isSecret(t.object):
-		return withoutValues(err)
-	case err == nil && (t.existing == nil || t.existing.GetResourceVersion() != applied.GetResourceVersion()):
-		p.env.Changed("apply", refOf(t.object).String())
-	}
-	return err
-}
-
-func (p *pass) print(o *object) error {
-	if isSecret(o) {
-		hideValues(o)
-	}
-	text, err := yaml.Marshal(o.Object)
-	if err == nil {
-		_, err = fmt.Fprintf(p.env.Out, "---\n# apply %s\n%s", refOf(o), text)
-	}
-	return err
-}
-
 func (p *pass) prune(ctx context.Context, unwanted inventory) error {
 	var errs []error
 	for _, r := range unwanted {
@@ -213,18 +115,23 @@ func (p *pass) record(ctx context.Context, all inventory) error {
 			return err
 		}
 	}
-	p.remembered.Store(p.key, all)
+	p.remembered.set(p.key, all)
 	return nil
 }
 
+// An ownerPatch is the metadata of a merge patch, in which null deletes.
+type ownerPatch struct {
+	ResourceVersion string             `json:"resourceVersion"`
+	Annotations     map[string]*string `json:"annotations"`
+	Finalizers      []string           `json:"finalizers"`
+}
+
 func (p *pass) patchOwner(ctx context.Context, listed string, finalizers []string) error {
-	annotations := map[string]*string{inventoryAnnotation: nil}
+	change := ownerPatch{p.owner.GetResourceVersion(), map[string]*string{inventoryAnnotation: nil}, finalizers}
 	if listed != "" {
-		annotations[inventoryAnnotation] = &listed
+		change.Annotations[inventoryAnnotation] = &listed
 	}
-	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{
-		"resourceVersion": p.owner.GetResourceVersion(), "annotations": annotations, "finalizers": finalizers,
-	}})
+	patch, err := json.Marshal(map[string]ownerPatch{"metadata": change})
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ const hidden = "***"
 
 func isSecret(o *object) bool { return o.GetAPIVersion() == "v1" && o.GetKind() == "Secret" }
 
+// valueFields are where a Secret has its values.
 func valueFields() []string { return []string{"data", "stringData"} }
 
 func hideValues(secret *object) {

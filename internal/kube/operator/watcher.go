@@ -2,10 +2,9 @@ package operator
 
 import (
 	"context"
-	"sync"
+	"crypto/sha256"
+	"fmt"
 	"time"
-
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/marathonlb/marathon-lb/internal/kube/cluster"
 )
@@ -16,37 +15,42 @@ const settle = 200 * time.Millisecond
 // A watcher notices when someone else edits or deletes a rendered object. Which
 // kinds there are to watch only shows as templates are rendered.
 type watcher struct {
+	*controller
 	ctx     context.Context // of the controller: watches outlast the pass that starts them
-	c       *controller
-	started sync.Map // of cluster.Resource
+	started syncMap[cluster.Resource, bool]
 }
 
-// child is what is kept of a rendered object.
+// child is what is kept of a rendered object. It changes with all that a template
+// can set, but not with the status, where a kind counts generations.
 type child struct {
 	owner      string
 	generation int64
+	metadata   [sha256.Size]byte // generations do not count these edits
 }
 
-func (w *watcher) watch(resource cluster.Resource, ownerKind schema.GroupKind) {
-	if _, started := w.started.LoadOrStore(resource, true); started || w.c.env.Dry {
+func (w *watcher) childOf(o *object) child {
+	metadata := fmt.Appendf(nil, "%q %q", o.GetLabels(), o.GetAnnotations())
+	return child{ownerKey(o, w.kind.GroupKind()), o.GetGeneration(), sha256.Sum256(metadata)}
+}
+
+func (w *watcher) watch(resource cluster.Resource) {
+	if w.env.Dry || !w.started.set(resource, true) {
 		return
 	}
-	query := cluster.Query{Labels: kindLabel + "=" + ownerKind.Kind}
+	query := cluster.Query{Labels: kindLabel + "=" + w.kind.Kind}
 	if resource.Namespaced {
-		query.Namespace = w.c.namespace
+		query.Namespace = w.namespace
 	}
-	children := cluster.NewCache(w.c.env.Cluster.Untyped(resource.GroupVersionResource, query),
-		func(o *object) child { return child{ownerKey(o, ownerKind), o.GetGeneration()} },
+	children := cluster.NewCache(w.env.Cluster.Untyped(resource.GroupVersionResource, query), w.childOf,
 		func(_ string, before, after child) {
-			// Where a kind counts generations, a change of status is none.
 			if before.owner != "" && (before != after || before.generation == 0) {
-				w.c.queue.AddAfter(before.owner, settle)
+				w.queue.AddAfter(before.owner, settle)
 			}
 		})
 	go children.Run(w.ctx)
 	go func() {
-		if w.c.env.WaitForSync(w.ctx, children) == nil {
-			w.c.wakeAll() // for what changed before the watch began
+		if w.env.WaitForSync(w.ctx, children) == nil {
+			w.wakeAll() // for what changed before the watch began
 		}
 	}()
 }
