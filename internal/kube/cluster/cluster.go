@@ -5,6 +5,7 @@
 package cluster
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -91,12 +92,7 @@ func newClient(config *rest.Config) (*Client, error) {
 	c.Networking, errs[2] = group(config, transport, networkingv1.SchemeGroupVersion, networkingv1.AddToScheme)
 	c.Coordination, errs[3] = group(config, transport, coordinationv1.SchemeGroupVersion, coordinationv1.AddToScheme)
 	c.Dynamic, errs[4] = dynamic.NewForConfigAndClient(config, transport)
-	for _, err := range errs {
-		if err != nil {
-			return nil, err
-		}
-	}
-	return &c, nil
+	return &c, cmp.Or(errs[:]...)
 }
 
 func group(base *rest.Config, transport *http.Client, version schema.GroupVersion, register func(*runtime.Scheme) error) (rest.Interface, error) {

@@ -108,15 +108,20 @@ func read(t testing.TB, path ...string) string {
 	return string(text)
 }
 
-// kubeSync runs the program in an environment that leads to no cluster.
-func kubeSync(t testing.TB, dir string, env []string, args ...string) *kubetest.Process {
+func testBinary(t testing.TB) string {
 	t.Helper()
-	self, err := os.Executable()
+	path, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
 	}
+	return path
+}
+
+// kubeSync runs the program in an environment that leads to no cluster.
+func kubeSync(t testing.TB, dir string, env []string, args ...string) *kubetest.Process {
+	t.Helper()
 	env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "GORACE=atexit_sleep_ms=0"}, env...)
-	p := kubetest.Start(t, &exec.Cmd{Path: self, Args: append([]string{"kube-sync"}, args...), Env: env, Dir: dir})
+	p := kubetest.Start(t, &exec.Cmd{Path: testBinary(t), Args: append([]string{"kube-sync"}, args...), Env: env, Dir: dir})
 	t.Cleanup(func() {
 		if p.CountLog("DATA RACE")+p.CountLog("panic") > 0 {
 			t.Errorf("kube-sync went wrong:\n%s", &p.Stderr)
