@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/nikolalohinski/gonja/v2/builtins"
 	"github.com/nikolalohinski/gonja/v2/exec"
@@ -19,8 +20,10 @@ const stringMethods = `capitalize casefold center count encode endswith expandta
 // an error is better than a change that is lost.
 func methods() exec.Methods {
 	all := builtins.Methods
-	all.Str = pick(all.Str.Get, stringMethods, map[string]exec.Method[string]{"replace": replace})
-	all.List = pick(all.List.Get, "copy", map[string]exec.Method[[]any]{"append": appendItem})
+	all.Str = pick(all.Str.Get, stringMethods, map[string]exec.Method[string]{"replace": replace, "index": indexInText})
+	all.List = pick(all.List.Get, "copy", map[string]exec.Method[[]any]{
+		"append": appendItem, "extend": extend, "index": indexInList, "count": countInList,
+	})
 	all.Dict = pick(dictMethod, "keys iterkeys values itervalues items iteritems get has_key",
 		map[string]exec.Method[map[string]any]{"update": update})
 	return all
@@ -54,6 +57,46 @@ func appendItem(_ []any, self *exec.Value, args *exec.VarArgs) (any, error) {
 	item, err := snapshot(args.Args[0])
 	*list = append(*list, item)
 	return nil, err
+}
+
+func extend(_ []any, self *exec.Value, args *exec.VarArgs) (any, error) {
+	if len(args.Args) != 1 || !args.First().IsList() {
+		return nil, errors.New("extend takes one list")
+	}
+	for _, item := range itemsOf(args.First()) {
+		if _, err := appendItem(nil, self, &exec.VarArgs{Args: []*exec.Value{item}}); err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil
+}
+
+func itemsOf(list *exec.Value) []*exec.Value {
+	items := make([]*exec.Value, list.Len())
+	for i := range items {
+		items[i] = list.Index(i)
+	}
+	return items
+}
+
+var errNotFound = errors.New("index takes one value, which must be there")
+
+func indexInText(self string, _ *exec.Value, args *exec.VarArgs) (any, error) {
+	if before, _, found := strings.Cut(self, args.First().String()); found && len(args.Args) == 1 {
+		return utf8.RuneCountInString(before), nil
+	}
+	return nil, errNotFound
+}
+
+func indexInList(_ []any, self *exec.Value, args *exec.VarArgs) (any, error) {
+	if i := slices.IndexFunc(itemsOf(self), args.First().EqualValueTo); i >= 0 && len(args.Args) == 1 {
+		return i, nil
+	}
+	return nil, errNotFound
+}
+
+func countInList(list []any, self *exec.Value, args *exec.VarArgs) (any, error) {
+	return len(list) - len(slices.DeleteFunc(itemsOf(self), args.First().EqualValueTo)), nil
 }
 
 func update(_ map[string]any, self *exec.Value, args *exec.VarArgs) (any, error) {
