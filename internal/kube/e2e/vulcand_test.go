@@ -205,6 +205,31 @@ func TestVulcandLeavesOtherKeysAloneAndMendsItsOwn(t *testing.T) {
 	b.awaitKeys(theirs)
 }
 
+func TestVulcandStartsFromWhatOthersAddedToARouteThatIsGone(t *testing.T) {
+	b := newVulcandBed(t)
+	b.ingress("gone", rules(b.rule("gone.test", "Prefix", "/", "gone")))
+	b.start()
+	b.await("gone.test/", "gone")
+	var theirs []string
+	for key := range b.keys() {
+		if base, ok := strings.CutSuffix(key, "/frontend"); ok {
+			theirs = append(theirs, base+"/middlewares/limit")
+			b.put(base+"/middlewares/limit", `{"Type":"connlimit","Middleware":{"Connections":9,"Variable":"client.ip"}}`)
+		} else if base, ok := strings.CutSuffix(key, "/backend"); ok {
+			theirs = append(theirs, base+"/servers/extra")
+			b.put(base+"/servers/extra", fmt.Sprintf(`{"URL":"http://127.0.0.1:%d"}`, b.port("gone")))
+		}
+	}
+	b.Delete(ingress, "gone")
+	slices.Sort(theirs)
+	await(t, "keys", fmt.Sprint(theirs), func() string { return fmt.Sprint(slices.Sorted(maps.Keys(b.keys()))) })
+
+	b.ingress("new", rules(b.rule("new.test", "Prefix", "/", "new")))
+	b.await("new.test/", "new")
+	b.proxy = kubetest.Vulcand(t, b.etcdAddress)
+	b.await("new.test/", "new")
+}
+
 func TestVulcandLeavesOutOnlyWhatIsBadOrNotItsClass(t *testing.T) {
 	b := newVulcandBed(t)
 	b.ingress("a", rules(b.rule("a.test", "Prefix", "/", "first")))
