@@ -31,7 +31,7 @@ func (t trial) origins(alert Alert) []cited {
 	if m := missingBackend.FindStringSubmatch(alert.Text); m != nil {
 		for _, section := range t.doc.Sections {
 			for line, origin := range section.Lines() {
-				if strings.HasSuffix(conf.Keyword(line), "_backend") && slices.Contains(conf.Words(line), m[1]) {
+				if routesTo(line, m[1]) {
 					lines = append(lines, cited{origin, line})
 				}
 			}

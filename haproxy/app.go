@@ -1,6 +1,7 @@
 package haproxy
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"time"
@@ -8,7 +9,6 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/problem"
 	"github.com/marathonlb/marathon-lb/labels"
-	"github.com/marathonlb/marathon-lb/templates"
 )
 
 // An App is the rendered services of one app. It is never changed once made.
@@ -32,45 +32,61 @@ type part struct {
 // so equal pointers mean that the decisions across apps still hold.
 type entry struct {
 	// service has no servers.
-	service   *labels.MarathonService
-	name      string
-	templates *templates.Set
-	userlist  []*conf.Section
-	frontend  []*conf.Section
-	rules     rules
-	binds     []netip.AddrPort
+	service  *labels.MarathonService
+	name     string
+	userlist []*conf.Section
+	frontend []*conf.Section
+	rules    rules
+	binds    []netip.AddrPort
 	// backendless is set when an empty head has dropped the backend.
 	backendless bool
-	mentions    []string
+	mentions    []mention
 	problems    []problem.Problem
+	fault       *TemplateError
+
+	// What the backend held when the entry was made; overrides can tie it to tasks.
+	backendBinds    []netip.AddrPort
+	backendMentions []mention
 }
 
 // App renders the services of one app. If only its tasks have changed since an
 // earlier call, pass that result as previous, and only backends are rendered again.
 func (r *Renderer) App(services []labels.MarathonService, previous *App) *App {
-	return r.renderApp(services, previous, r.options.Templates)
+	app := r.renderApp(services, previous)
+	if fault := app.fault; fault != nil && r.rendersWithPlainValues(services) {
+		app.fault = nil
+		app.Problems = append(app.Problems, problem.Fail(app.id(), "HAPROXY_"+fault.template,
+			"with this app's values, "+fault.err.Error()))
+	}
+	app.Problems = problem.Sorted(app.Problems)
+	if app.fault != nil || problem.Fatal(app.Problems) {
+		app.parts = nil
+	}
+	return app
 }
 
-func (r *Renderer) renderApp(services []labels.MarathonService, previous *App, set *templates.Set) *App {
+func (r *Renderer) renderApp(services []labels.MarathonService, previous *App) *App {
 	app := &App{services: services}
 	for i := range services {
 		s := &services[i]
 		if len(s.Servers) == 0 && !r.options.KeepEmptyBackends {
 			continue
 		}
-		e := r.newEmitter(s, set)
+		e := r.newEmitter(s)
 		p := part{backend: e.backend(), entry: previous.entry(s.Index)}
-		if p.entry == nil || len(sectionBinds(p.backend)) > 0 {
-			p.entry = r.newEntry(s, set, p.backend, e.mentions, app)
+		if p.entry == nil || !p.fits(p.backend, e.mentions) {
+			p.entry = r.newEntry(s, p.backend, e.mentions)
 		}
 		app.parts = append(app.parts, p)
 		app.Problems = slices.Concat(app.Problems, e.problems, p.problems)
-		app.blame(e.fault)
-	}
-	if app.Problems = problem.Sorted(app.Problems); app.fault != nil || problem.Fatal(app.Problems) {
-		app.parts = nil
+		app.fault = cmp.Or(app.fault, e.fault, p.fault)
 	}
 	return app
+}
+
+// fits reports whether the entry still holds with a backend that was rendered again.
+func (en *entry) fits(backend []*conf.Section, mentions []mention) bool {
+	return slices.Equal(en.backendBinds, sectionBinds(backend)) && slices.Equal(en.backendMentions, mentions)
 }
 
 func (a *App) entry(index int) *entry {
@@ -85,30 +101,22 @@ func (a *App) entry(index int) *entry {
 	return nil
 }
 
-func (a *App) blame(fault *TemplateError) {
-	if a.fault == nil {
-		a.fault = fault
-	}
-}
-
-func (r *Renderer) newEntry(service *labels.MarathonService, set *templates.Set, backend []*conf.Section, mentions []string, app *App) *entry {
+func (r *Renderer) newEntry(service *labels.MarathonService, backend []*conf.Section, mentions []mention) *entry {
 	s := *service
 	s.Servers = nil
-	e := r.newEmitter(&s, set)
-	e.mentions = mentions
-	en := &entry{service: &s, name: s.Backend(), templates: set, backendless: backend == nil}
+	e := r.newEmitter(&s)
+	en := &entry{service: &s, name: s.Backend(), backendless: backend == nil, backendBinds: sectionBinds(backend), backendMentions: mentions}
 	if s.Auth != nil {
 		en.userlist = e.sections(e.head("USERLIST_HEAD")...)
 		e.checkAuth()
 	}
 	if head := e.head("FRONTEND_HEAD"); head != nil {
 		glue := en.routed(e.emit("FRONTEND_BACKEND_GLUE"))
-		en.frontend = e.renameFrontend(e.sections(append(head, glue)...), en.name)
+		en.frontend = r.options.renameFrontend(e.sections(append(head, glue)...), en.name)
 	}
 	en.rules = e.rules(en, neighbours{})
 	en.binds = sectionBinds(slices.Concat(en.userlist, en.frontend, en.rules.sections, backend))
-	en.mentions, en.problems = e.mentions, e.problems
-	app.blame(e.fault)
+	en.mentions, en.problems, en.fault = e.mentions, e.problems, e.fault
 	return en
 }
 

@@ -17,11 +17,6 @@ func (e *emitter) backend() []*conf.Section {
 	if fragments == nil {
 		return nil
 	}
-	if s.Auth != nil && e.options.StrictAuth {
-		// First, since an `http-request allow` would skip it.
-		fragments[0].Text = afterSectionLine(fragments[0].Text, conf.Directive("http-request auth realm",
-			conf.Quote(s.Auth.Realm), "unless { http_auth(user_"+s.Backend()+") }"))
-	}
 	if s.Mode == labels.HTTP {
 		fragments = append(fragments, e.httpOptions()...)
 	}
@@ -29,16 +24,23 @@ func (e *emitter) backend() []*conf.Section {
 	if s.Sticky {
 		fragments = append(fragments, e.emit("BACKEND_STICKY_OPTIONS"))
 	}
-	return e.sections(append(fragments, e.servers()...)...)
+	sections := e.sections(append(fragments, e.servers()...)...)
+	if s.Auth != nil && e.options.StrictAuth {
+		e.requireAuth(sections)
+	}
+	return sections
 }
 
-func afterSectionLine(text, added string) string {
-	return conf.EditLines(text, func(line string) string {
-		if conf.OpensSection(line) {
-			line, added = line+added, ""
+// requireAuth guards each section that leads to the service's tasks, of which
+// overrides can open several. It goes first, since an `http-request allow` would skip it.
+func (e *emitter) requireAuth(sections []*conf.Section) {
+	name := e.service.Backend()
+	rule := conf.Directive("http-request auth realm", conf.Quote(e.service.Auth.Realm), "unless { http_auth(user_"+name+") }")
+	for i, s := range sections {
+		if s.IsBackend() && (s.Name == name || s.Has("server")) {
+			sections[i] = s.Prepend(rule)
 		}
-		return line
-	})
+	}
 }
 
 // with runs a template while one placeholder has another value.
@@ -120,19 +122,26 @@ func (e *emitter) servers() []conf.Fragment {
 		fragments = append(fragments, e.emit(backendCheck))
 	}
 	for _, server := range s.Servers {
-		e.setServer(server)
-		var check conf.Fragment
-		if s.Check != nil {
-			e.setCheckPort(cmp.Or(server.CheckPort, s.Check.Port))
-			if check = e.emit(serverCheck); strings.TrimSpace(check.Text) != "" {
-				e.values["healthCheckOptions"] = templates.Code(" " + strings.TrimSpace(check.Text))
-			}
-		}
-		line := e.emit("BACKEND_SERVER_OPTIONS")
-		if line.Label == "" && check.Label != "" { // the label that can spoil the line
-			line.Origin = check.Origin
-		}
-		fragments = append(fragments, line)
+		fragments = append(fragments, e.serverLine(server, serverCheck))
 	}
 	return fragments
+}
+
+func (e *emitter) serverLine(server labels.Server, checkTemplate string) conf.Fragment {
+	const name = "BACKEND_SERVER_OPTIONS"
+	e.setServer(server)
+	if e.service.Check == nil {
+		return e.emit(name)
+	}
+	e.setCheckPort(cmp.Or(server.CheckPort, e.service.Check.Port))
+	check := e.emit(checkTemplate)
+	if options := strings.TrimSpace(check.Text); options != "" {
+		e.values["healthCheckOptions"] = templates.Code(" " + options)
+	}
+	line := e.emit(name)
+	// The line belongs to whichever of its two templates is likelier to spoil it.
+	if line.Label == "" && check.Label != "" || e.isStock(line) && !e.isStock(check) {
+		line.Origin = check.Origin
+	}
+	return line
 }

@@ -90,19 +90,10 @@ func (c *Config) patch(apps []*App, machine Machine) *Config {
 }
 
 func sameButForTasks(a, b *App) bool {
-	return a.fault == nil && b.fault == nil && slices.Equal(a.Problems, b.Problems) &&
-		slices.Equal(a.knownBackends(), b.knownBackends()) &&
-		slices.EqualFunc(a.parts, b.parts, func(x, y part) bool { return x.entry == y.entry && len(x.backend) == len(y.backend) })
-}
-
-// knownBackends names each of the app's services with its mode, served or not.
-func (a *App) knownBackends() []stub {
-	stubs := make([]stub, len(a.services))
-	for i := range a.services {
-		stubs[i] = stub{a.services[i].AppID, a.services[i].Backend(), string(a.services[i].Mode)}
+	samePart := func(x, y part) bool {
+		// A backend that listens may have been left out, so its place is not known.
+		return x.entry == y.entry && len(x.backendBinds) == 0 && slices.EqualFunc(x.backend, y.backend, (*conf.Section).NamedAs)
 	}
-	return stubs
+	return a.fault == nil && b.fault == nil && slices.Equal(a.Problems, b.Problems) &&
+		slices.Equal(a.backendNames(), b.backendNames()) && slices.EqualFunc(a.parts, b.parts, samePart)
 }
-
-// A stub is an empty backend that stands in for one which a template names.
-type stub struct{ app, name, mode string }

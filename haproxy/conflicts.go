@@ -128,7 +128,7 @@ func (l *layout) reportSharedACLs() {
 				l.warn(b, "AUTH", fmt.Sprintf("%s starts with the same host, so each port also lets in the other's user; "+
 					"start one list with a host of its own", a.Label("VHOST")))
 			}
-			if !slices.Equal(slices.Sorted(slices.Values(a.VHosts)), slices.Sorted(slices.Values(b.VHosts))) {
+			if !slices.Equal(distinct(a.VHosts), distinct(b.VHosts)) {
 				l.warn(b, "VHOST", fmt.Sprintf("%s starts with the same host, so over HTTP each port also matches the other's hosts; "+
 					"start one list with a host of its own", a.Label("VHOST")))
 			}

@@ -3,7 +3,7 @@ package haproxy
 import (
 	"errors"
 	"fmt"
-	"regexp"
+	"iter"
 	"slices"
 	"strings"
 
@@ -16,15 +16,16 @@ import (
 // An emitter runs templates for one service, or for none, and collects what is
 // wrong with them. It sees to it that their text stays in their own sections.
 type emitter struct {
-	options    Options
-	set, stock *templates.Set
-	service    *labels.MarathonService
-	values     templates.Values
+	options       Options
+	global, stock templateSource
+	service       *labels.MarathonService
+	values        templates.Values
 
 	problems []problem.Problem
 	fault    *TemplateError
-	// mentions are the words of overrides that look like a backend's name.
-	mentions []string
+	mentions []mention
+	// server is the name of the server being rendered.
+	server string
 	// serverLines are those that an override has given so far.
 	serverLines map[string]bool
 }
@@ -42,8 +43,8 @@ func (e *TemplateError) Error() string {
 	return fmt.Sprintf("the global template HAPROXY_%s is at fault: %v", e.template, e.err)
 }
 
-func (r *Renderer) newEmitter(service *labels.MarathonService, set *templates.Set) *emitter {
-	e := &emitter{options: r.options, set: set, stock: r.stock, service: service, values: make(templates.Values, 48)}
+func (r *Renderer) newEmitter(service *labels.MarathonService) *emitter {
+	e := &emitter{options: r.options, global: r.global, stock: r.stock, service: service, values: make(templates.Values, 48)}
 	e.values["haproxy_dir"] = templates.Text(r.options.Dir)
 	if service != nil {
 		e.setServiceValues()
@@ -60,10 +61,15 @@ func (e *emitter) overrides(name string) bool {
 	return ok
 }
 
+// isStock reports whether a fragment comes from one of our defaults.
+func (e *emitter) isStock(f conf.Fragment) bool {
+	return f.Label == "" && !e.global(f.Template).Overridden()
+}
+
 // emit runs a template from the service's labels, or else the global one.
 func (e *emitter) emit(name string) conf.Fragment {
 	if !e.overrides(name) {
-		return e.run(name, e.set.Get(name), "")
+		return e.run(name, e.global(name), "")
 	}
 	info, _ := templates.Lookup(name)
 	return e.run(name, templates.FromLabel(info, e.service.Templates[name]), e.service.Label(name))
@@ -78,7 +84,7 @@ func (e *emitter) run(name string, template *templates.Template, label string) c
 	switch {
 	case err != nil:
 	case template.Overridden():
-		e.noteMentions(text)
+		e.noteMentions(text, origin)
 		if origin.App != "" {
 			err = checkReach(text)
 		}
@@ -104,16 +110,6 @@ func (e *emitter) fail(origin conf.Origin, err error) {
 		e.problems = append(e.problems, problem.Fail(origin.App, "HAPROXY_"+origin.Template, err.Error()))
 	case e.fault == nil:
 		e.fault = &TemplateError{origin.Template, err}
-	}
-}
-
-var backendName = regexp.MustCompile(`[A-Za-z0-9_.-]+_[0-9]+\b`)
-
-func (e *emitter) noteMentions(text string) {
-	for _, name := range backendName.FindAllString(text, -1) {
-		if !slices.Contains(e.mentions, name) && (e.service == nil || name != e.service.Backend()) {
-			e.mentions = append(e.mentions, name)
-		}
 	}
 }
 
@@ -164,25 +160,30 @@ func firstWord(line string) string {
 // head runs a template that opens a section. An override with no section line
 // adds to the head that it hides; an empty one gives nothing, for no section.
 func (e *emitter) head(name string) []conf.Fragment {
-	stack := []func() conf.Fragment{
-		func() conf.Fragment { return e.emit(name) },
-		func() conf.Fragment { return e.run(name, e.stock.Get(name), "") },
-	}
-	if e.overrides(name) {
-		stack = slices.Insert(stack, 1, func() conf.Fragment { return e.run(name, e.set.Get(name), "") })
-	}
 	var fragments []conf.Fragment
-	for _, next := range stack {
-		f := next()
+	for f := range e.layers(name) {
 		if f.Text == "" {
 			return nil
 		}
 		text, opens := sectionLineFirst(f.Text)
-		if fragments = slices.Insert(fragments, 0, conf.Fragment{Text: text, Origin: f.Origin}); opens {
+		fragments = slices.Insert(fragments, 0, conf.Fragment{Text: text, Origin: f.Origin})
+		if opens {
 			break
 		}
 	}
 	return fragments
+}
+
+// layers runs a template as the label has it, then the operator, then our default.
+func (e *emitter) layers(name string) iter.Seq[conf.Fragment] {
+	return func(yield func(conf.Fragment) bool) {
+		if e.overrides(name) && !yield(e.emit(name)) {
+			return
+		}
+		if yield(e.run(name, e.global(name), "")) {
+			yield(e.run(name, e.stock(name), ""))
+		}
+	}
 }
 
 // sectionLineFirst moves directives that stand before the first section line,
@@ -231,11 +232,19 @@ func (e *emitter) report(t conf.Translation) {
 	e.problems = append(e.problems, problem.Warn(t.App, t.Label, message))
 }
 
-// renameFrontend avoids a frontend and a backend of one name, which HAProxy refuses from 3.3 on.
-func (e *emitter) renameFrontend(sections []*conf.Section, name string) []*conf.Section {
+// frontendName avoids a frontend and a backend of one name, which HAProxy refuses from 3.3 on.
+func (o Options) frontendName(backend string) string {
+	if o.Version.AtLeast(3, 3) {
+		return backend + "_in"
+	}
+	return backend
+}
+
+func (o Options) renameFrontend(sections []*conf.Section, backend string) []*conf.Section {
+	name := o.frontendName(backend)
 	for i, s := range sections {
-		if s.Kind == "frontend" && s.Name == name && e.options.Version.AtLeast(3, 3) {
-			sections[i] = s.Rename(name + "_in")
+		if s.Kind == "frontend" && s.Name == backend && name != backend {
+			sections[i] = s.Rename(name)
 		}
 	}
 	return sections

@@ -26,12 +26,12 @@ type head struct {
 	sections []*conf.Section
 	places   Places
 	problems []problem.Problem
-	mentions []string
+	mentions []mention
 }
 
 func (r *Renderer) newHead() (*head, error) {
 	o := r.options
-	e := r.newEmitter(nil, o.Templates)
+	e := r.newEmitter(nil)
 	written := e.head("HEAD")
 	h := &head{sections: e.sections(written...)}
 	if e.fault != nil {

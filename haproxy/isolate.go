@@ -8,7 +8,6 @@ import (
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/problem"
-	"github.com/marathonlb/marathon-lb/labels"
 )
 
 // An Alert is one of HAProxy's reasons to refuse a config.
@@ -38,7 +37,7 @@ func (c *Config) Isolate(ctx context.Context, validate Validator, alerts []Alert
 	} else if bare.failed() {
 		return nil, bare.templateError()
 	}
-	rest := slices.DeleteFunc(slices.Clone(c.apps), func(app *App) bool { return !app.Served() })
+	rest := s.served()
 	for last := (trial{c.Document, alerts}); last.failed(); {
 		found := len(s.refusals)
 		err := s.blameByLine(last, rest)
@@ -74,28 +73,35 @@ type trial struct {
 
 func (t trial) failed() bool { return len(t.alerts) > 0 }
 
+func (s *search) served() []*App {
+	return slices.DeleteFunc(slices.Clone(s.apps), func(app *App) bool { return !app.Served() })
+}
+
 func (s *search) refused(app *App) bool {
 	return slices.ContainsFunc(s.refusals, func(r Refusal) bool { return r.App == app })
 }
 
 // try validates a config that serves only the given apps.
-func (s *search) try(served ...*App) (trial, error) { return s.tryWith(served, nil, nil) }
+func (s *search) try(served ...*App) (trial, error) { return s.tryWith(s.renderer, served, nil, nil) }
 
-// tryWith is like try, with a substitute in the place of one app.
-func (s *search) tryWith(served []*App, original, substitute *App) (trial, error) {
+// tryWith is like try, with a given renderer and a substitute in the place of one app.
+func (s *search) tryWith(r *Renderer, served []*App, original, substitute *App) (trial, error) {
 	in := make(map[*App]bool, len(served))
 	for _, app := range served {
 		in[app] = true
 	}
 	apps := make([]*App, len(s.apps))
 	for i, app := range s.apps {
-		if apps[i] = app; app == original {
+		switch {
+		case app == original:
 			apps[i] = substitute
-		} else if !in[app] {
+		case in[app]:
+			apps[i] = app
+		default:
 			apps[i] = app.Withheld()
 		}
 	}
-	doc := s.renderer.layOut(apps, s.machine).Document
+	doc := r.layOut(apps, s.machine).Document
 	alerts, err := s.validate(s.ctx, doc)
 	return trial{doc, alerts}, err
 }
@@ -165,45 +171,4 @@ func (s *search) blame(app *App, good []*App, t trial) error {
 	}
 	s.refusals = append(s.refusals, Refusal{app, t.problemOf(app)})
 	return nil
-}
-
-// globalAtFault reports whether an app passes with our default templates, and
-// fails with the global ones even without templates of its own. Where only the
-// mix of both fails, the app is to blame, or its labels could stop all updates.
-func (s *search) globalAtFault(app *App, good []*App) (bool, error) {
-	if !app.usesGlobalOverride() {
-		return false, nil
-	}
-	stock, err := s.tryWith(good, app, s.renderer.renderApp(app.services, nil, s.renderer.stock))
-	if err != nil || stock.failed() {
-		return false, err
-	}
-	if !app.suppliesText() {
-		return true, nil
-	}
-	services := slices.Clone(app.services)
-	for i := range services {
-		services[i].Templates = nil
-	}
-	plain, err := s.tryWith(good, app, s.renderer.App(services, nil))
-	return plain.failed(), err
-}
-
-func (a *App) suppliesText() bool {
-	return slices.ContainsFunc(a.services, func(s labels.MarathonService) bool { return len(s.Templates) > 0 })
-}
-
-func (a *App) usesGlobalOverride() bool {
-	for _, p := range a.parts {
-		fragments := slices.Concat(p.rules.http, p.rules.https, []conf.Fragment{p.rules.appID})
-		for _, section := range slices.Concat(p.userlist, p.frontend, p.backend) {
-			fragments = append(fragments, section.Fragments...)
-		}
-		if slices.ContainsFunc(fragments, func(f conf.Fragment) bool {
-			return f.Label == "" && f.Template != "" && p.templates.Get(f.Template).Overridden()
-		}) {
-			return true
-		}
-	}
-	return false
 }

@@ -35,7 +35,7 @@ type placement struct {
 func (r *Renderer) layOut(apps []*App, machine Machine) *Config {
 	l := &layout{
 		Config:  &Config{renderer: r, apps: apps, machine: machine, backendAt: make(map[*entry]int, len(apps))},
-		options: r.options, global: r.newEmitter(nil, r.options.Templates), claimed: claimedPorts{},
+		options: r.options, global: r.newEmitter(nil), claimed: claimedPorts{},
 	}
 	l.place()
 	l.meetNeighbours()
@@ -57,7 +57,7 @@ func (r *Renderer) layOut(apps []*App, machine Machine) *Config {
 		l.backendAt[p.entry] = len(sections)
 		sections = append(append(sections, p.bound(p.backend)...), p.bound(p.rules.sections)...)
 	}
-	l.Document = &conf.Document{Sections: append(sections, l.stubs()...), Maps: l.maps()}
+	l.Document = &conf.Document{Sections: append(sections, l.stubs(sections)...), Maps: l.maps()}
 	l.Problems = slices.Concat(l.Problems, problems, r.head.problems, l.global.problems)
 	l.Fault = cmp.Or(l.global.fault, l.Fault)
 	l.listRoutes()
@@ -123,42 +123,10 @@ func (l *layout) meetNeighbours() {
 			near.claimed = l.claimed
 		}
 		if near.suffix != "" || near.claimed != nil {
-			rules := l.renderer.newEmitter(s, p.templates).rules(p.entry, near)
+			rules := l.renderer.newEmitter(s).rules(p.entry, near)
 			p.rules = &rules
 		}
 	}
-}
-
-// stubs keeps a template valid while a backend that it names is not served.
-func (l *layout) stubs() []*conf.Section {
-	wanted := map[string]bool{}
-	mention := func(names []string) {
-		for _, name := range names {
-			wanted[name] = true
-		}
-	}
-	mention(l.renderer.head.mentions)
-	mention(l.global.mentions)
-	for _, p := range l.placed {
-		mention(p.mentions)
-	}
-	for _, p := range l.placed {
-		delete(wanted, p.name)
-	}
-	var sections []*conf.Section
-	for _, app := range l.apps {
-		if len(wanted) == 0 {
-			break
-		}
-		for _, s := range app.knownBackends() {
-			if wanted[s.name] {
-				delete(wanted, s.name)
-				sections = append(sections, conf.Sections(conf.Fragment{
-					Text: "\nbackend " + s.name + "\n  mode " + s.mode + "\n", Origin: conf.Origin{App: s.app}})...)
-			}
-		}
-	}
-	return sections
 }
 
 // maps lists vhosts in the order of their weights, since the first of two equal keys wins.

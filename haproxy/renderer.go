@@ -3,6 +3,7 @@
 package haproxy
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"time"
@@ -63,16 +64,16 @@ const (
 type Renderer struct {
 	options Options
 	head    *head
-	// stock renders apps with no global override, to tell their faults from a template's.
-	stock *templates.Set
+	// global finds the operator's template of a name, and stock our default.
+	global, stock templateSource
 }
+
+type templateSource func(name string) *templates.Template
 
 // NewRenderer prepares the head of the config. It fails if that cannot be used.
 func NewRenderer(options Options) (*Renderer, error) {
-	r := &Renderer{options: options, stock: templates.Defaults()}
-	if options.Templates == nil {
-		r.options.Templates = r.stock
-	}
+	stock := templates.Defaults()
+	r := &Renderer{options: options, global: cmp.Or(options.Templates, stock).Get, stock: stock.Get}
 	var err error
 	if r.head, err = r.newHead(); err != nil {
 		return nil, fmt.Errorf("HAPROXY_HEAD: %w", err)

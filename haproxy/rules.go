@@ -131,6 +131,9 @@ func (e *emitter) rules(en *entry, near neighbours) rules {
 		return fragments
 	}
 	t := traitsOf(s)
+	if t == redirect|auth && e.emit(toHTTPS).Text == "" {
+		t = auth // that recipe routes without a password, and counts on the redirect
+	}
 	http, https := httpRecipes[t], httpsRecipes[t&(path|auth)]
 	r.custom = e.overridesAny(https) || t&redirect == 0 && e.overridesAny(http)
 	r.mapped = e.options.Maps && t&(path|auth) == 0 && !r.custom && !en.backendless && !slices.ContainsFunc(s.VHosts, needsRule)
@@ -157,7 +160,7 @@ func (e *emitter) overridesAny(r recipe) bool {
 // confine moves the sections that a fragment opens out of the shared frontend,
 // where they would take in the rules of the apps that follow.
 func (e *emitter) confine(f conf.Fragment, r *rules) conf.Fragment {
-	if f.Label == "" && !e.set.Get(f.Template).Overridden() {
+	if e.isStock(f) {
 		return f
 	}
 	kept := conf.Fragment{Origin: f.Origin}

@@ -117,6 +117,7 @@ func (e *emitter) setCheckPort(port int) {
 
 func (e *emitter) setServer(server labels.Server) {
 	v := e.values
+	e.server = server.Name
 	address := server.Addr.String()
 	v["serverName"], v["serverId"] = templates.Code(server.Name), number(server.ID)
 	v["host"], v["port"] = templates.Text(server.Host), number(int(server.Addr.Port()))

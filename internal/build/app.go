@@ -117,9 +117,6 @@ func (b *Builder) standIn(broken *marathon.App, problems []problem.Problem) *hap
 	if len(services) == 0 {
 		return nil
 	}
-	for i := range services {
-		services[i].Mode = labels.HTTP // which a frontend of either mode may use
-	}
 	return b.options.Renderer.App(services, nil).Withheld()
 }
 

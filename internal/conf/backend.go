@@ -35,14 +35,15 @@ func (d *Document) Backends(v Version, filter func(*Section) bool) iter.Seq[Back
 		reader := backendReader{version: v}
 		for _, s := range d.Sections {
 			reader.pass(s)
-			if s.holdsServers() && filter(s) && !yield(reader.read(s)) {
+			if s.IsBackend() && filter(s) && !yield(reader.read(s)) {
 				return
 			}
 		}
 	}
 }
 
-func (s *Section) holdsServers() bool { return s.Kind == "backend" || s.Kind == "listen" }
+// IsBackend reports whether traffic can be routed to the section.
+func (s *Section) IsBackend() bool { return s.Kind == "backend" || s.Kind == "listen" }
 
 // Contains reports whether any line of the section holds the text.
 func (s *Section) Contains(text string) bool {

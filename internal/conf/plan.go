@@ -71,7 +71,7 @@ func (d *differ) compare(at int, old, next *Section) {
 		d.stale = append(d.stale, old)
 	case sameWords(old, next):
 		d.updates = append(d.updates, update{at, next})
-	case old.holdsServers():
+	case old.IsBackend():
 		d.compareBackends(at, old, next)
 	default:
 		d.stale, d.reason = append(d.stale, old), cmp.Or(d.reason, old.title()+" changed")
@@ -122,7 +122,7 @@ type matcher struct {
 }
 
 func (m *matcher) match(old *Section) *Section {
-	if m.next < len(m.wanted) && (m.wanted[m.next] == old || m.wanted[m.next].namedAs(old)) {
+	if m.next < len(m.wanted) && (m.wanted[m.next] == old || m.wanted[m.next].NamedAs(old)) {
 		m.next++
 		return m.wanted[m.next-1]
 	}
@@ -147,13 +147,14 @@ func (m *matcher) difference() string {
 		return m.changed
 	}
 	extra := m.wanted[m.next]
-	if extra.Name != "" && slices.ContainsFunc(m.running, extra.namedAs) {
+	if extra.Name != "" && slices.ContainsFunc(m.running, extra.NamedAs) {
 		return extra.title() + " moved"
 	}
 	return "new " + extra.title()
 }
 
-func (s *Section) namedAs(other *Section) bool { return s.Name == other.Name && s.Kind == other.Kind }
+// NamedAs reports whether two sections have the same kind and name.
+func (s *Section) NamedAs(other *Section) bool { return s.Name == other.Name && s.Kind == other.Kind }
 
 func (s *Section) title() string {
 	if !isName(s.Name) {

@@ -1,0 +1,107 @@
+package haproxy
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/labels"
+	"github.com/marathonlb/marathon-lb/templates"
+)
+
+// groupedFrontends renders a frontend that reads SNI without ending TLS, and a
+// frontend behind it for each vhost, with that vhost's own certificates.
+func (l *layout) groupedFrontends(others []*conf.Section) []*conf.Section {
+	byVHost := map[string][]*placement{}
+	for _, p := range l.routed {
+		for _, host := range distinct(p.service.VHosts) {
+			byVHost[host] = append(byVHost[host], p)
+		}
+	}
+	head := l.global.head("HTTPS_GROUPED_FRONTEND_HEAD")
+	names := l.takenNames(slices.Concat(l.renderer.head.sections, others, conf.Sections(head...)))
+	var (
+		rules    []conf.Fragment
+		sections []*conf.Section
+		v        = l.global.values
+	)
+	for _, host := range slices.SortedFunc(maps.Keys(byVHost), exactFirst) {
+		name := l.groupName(host, names)
+		v["name"], v["backend"] = templates.Code(name), templates.Code(name)
+		v["host"], v["hostname"] = templates.Text(host), templates.Text(host)
+		v["sniMatch"] = templates.Code("req_ssl_sni -i " + conf.Escape(host, conf.Bare))
+		if isWildcard(host) {
+			v["sniMatch"] = templates.Code("req_ssl_sni -i -m end " + host[1:])
+		}
+		rules = append(rules, l.global.emit("HTTPS_GROUPED_VHOST_FRONTEND_ACL"))
+		sections = append(sections, l.global.sections(l.global.head("HTTPS_GROUPED_VHOST_BACKEND_HEAD")...)...)
+		sections = append(sections, l.options.renameFrontend(l.vhostFrontend(host, byVHost[host]), name)...)
+	}
+	return append(l.frontend(head, rules), sections...)
+}
+
+// exactFirst sorts vhosts by name, and wildcards after them, the longest first.
+func exactFirst(a, b string) int {
+	rank := func(host string) int {
+		if isWildcard(host) {
+			return 1<<20 - len(host)
+		}
+		return 0
+	}
+	return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a, b))
+}
+
+// takenNames returns those of the sections and of the services.
+func (l *layout) takenNames(sections []*conf.Section) map[string]bool {
+	taken := map[string]bool{}
+	for _, s := range sections {
+		taken[s.Name] = true
+	}
+	for _, p := range l.placed {
+		taken[p.name], taken[l.options.frontendName(p.name)] = true, true
+	}
+	return taken
+}
+
+// groupName takes a free name for a vhost's sections, which fits an abstract socket.
+func (l *layout) groupName(host string, taken map[string]bool) string {
+	const longest = 100
+	name := labels.Clean(host)
+	if taken[name] || taken[l.options.frontendName(name)] || len(name) > longest {
+		name = name[:min(len(name), longest-9)] + "_" + shortHash(host)
+	}
+	taken[name], taken[l.options.frontendName(name)] = true, true
+	return name
+}
+
+func (l *layout) vhostFrontend(host string, routed []*placement) []*conf.Section {
+	var certs, options []string
+	owner := "" // the app whose labels can spoil the bind line
+	for _, p := range routed {
+		if s := p.service; len(s.SSLCerts)+len(s.BindOptions) > 0 {
+			certs = append(certs, s.SSLCerts...)
+			options = append(options, joined(" ", s.BindOptions))
+			owner = s.AppID
+		}
+	}
+	l.global.values["bindOpts"] = templates.Code(strings.Join(distinct(options), ""))
+	head := l.tlsHead("HTTPS_GROUPED_VHOST_FRONTEND_HEAD", distinct(certs))
+	for i := range head {
+		head[i].App = owner
+	}
+	var rules []conf.Fragment
+	if isWildcard(host) { // the frontend before this one has chosen it
+		rules = append(rules, conf.Fragment{Text: conf.Directive("http-request set-var(txn.vhost) str(" + host + ")")})
+	}
+	return l.frontend(head, append(rules, inOrder(routed, func(p *placement) []conf.Fragment {
+		if p.rules.mapped {
+			return nil
+		}
+		return []conf.Fragment{p.rules.https[0], p.rules.https[1+slices.Index(p.service.VHosts, host)]}
+	}, l.httpsMapRule(routed))...))
+}
+
+// distinct returns the words in order, each once.
+func distinct(words []string) []string { return slices.Compact(slices.Sorted(slices.Values(words))) }

@@ -1,0 +1,106 @@
+package haproxy
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/problem"
+)
+
+// A mention is a word of an override that looks like the name of a service's backend.
+type mention struct {
+	name string
+	// routedBy is the global template that sends traffic there, if any.
+	routedBy string
+}
+
+var backendName = regexp.MustCompile(`[A-Za-z0-9_.-]+_[0-9]+\b`)
+
+func (e *emitter) noteMentions(text string, origin conf.Origin) {
+	for _, name := range backendName.FindAllString(text, -1) {
+		m := mention{name: name}
+		if origin.Label == "" && routesTo(text, m.name) {
+			m.routedBy = origin.Template
+		}
+		own := e.service != nil && m.name == e.service.Backend() || m.name == e.server
+		if !own && !slices.Contains(e.mentions, m) {
+			e.mentions = append(e.mentions, m)
+		}
+	}
+}
+
+// stubs returns an empty backend for each one that a template names and the
+// sections lack, so that the template stays valid whatever becomes of that app.
+func (l *layout) stubs(sections []*conf.Section) []*conf.Section {
+	missing := l.missingBackends(sections)
+	if len(missing) == 0 {
+		return nil
+	}
+	var stubs []*conf.Section
+	for _, app := range l.apps {
+		for _, name := range app.backendNames() {
+			if _, ok := missing[name]; ok {
+				delete(missing, name)
+				stubs = append(stubs, stub(name, app.id()))
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(missing)) {
+		if template := missing[name]; template != "" {
+			stubs = append(stubs, stub(name, ""))
+			l.Problems = append(l.Problems, problem.Warn("", "HAPROXY_"+template, fmt.Sprintf(
+				"no app has the backend %s, so its requests get a 503; deploy that app, or mend the name", name)))
+		}
+	}
+	return stubs
+}
+
+// missingBackends maps each mentioned name that no section has to its routedBy.
+func (l *layout) missingBackends(sections []*conf.Section) map[string]string {
+	mentions := slices.Concat(l.renderer.head.mentions, l.global.mentions)
+	for _, p := range l.placed {
+		mentions = append(append(mentions, p.mentions...), p.backendMentions...)
+	}
+	missing := map[string]string{}
+	for _, m := range mentions {
+		missing[m.name] = cmp.Or(missing[m.name], m.routedBy)
+	}
+	for _, s := range sections {
+		if s.IsBackend() {
+			delete(missing, s.Name)
+		}
+	}
+	return missing
+}
+
+// stub is in http mode, which a frontend of either mode may use.
+func stub(name, app string) *conf.Section {
+	return conf.Sections(conf.Fragment{Text: "\nbackend " + name + "\n  mode http\n", Origin: conf.Origin{App: app}})[0]
+}
+
+// backendNames names each of the app's services, served or not.
+func (a *App) backendNames() []string {
+	names := make([]string, len(a.services))
+	for i := range a.services {
+		names[i] = a.services[i].Backend()
+	}
+	return names
+}
+
+// routesTo reports whether any line of the text sends traffic to the backend.
+func routesTo(text, backend string) bool {
+	for line := range strings.Lines(text) {
+		if keyword := conf.Keyword(line); keyword != "use_backend" && keyword != "default_backend" {
+			continue
+		}
+		if words := conf.Words(line); len(words) > 1 && words[1] == backend {
+			return true
+		}
+	}
+	return false
+}
