@@ -21,7 +21,7 @@ type cited struct {
 	text string
 }
 
-func (t trial) origins(alert Alert) []cited {
+func (t trial) citedLines(alert Alert) []cited {
 	var lines []cited
 	for _, number := range []int{alert.Line, alert.Also} {
 		if text, origin, ok := t.doc.Line(number); ok {
@@ -42,7 +42,7 @@ func (t trial) origins(alert Alert) []cited {
 
 func (t trial) templateError() *TemplateError {
 	alert, template := t.alerts[0], ""
-	if lines := t.origins(alert); len(lines) > 0 {
+	if lines := t.citedLines(alert); len(lines) > 0 {
 		template = lines[0].Template
 	}
 	return &TemplateError{template, errors.New(alert.Text)}
@@ -51,7 +51,7 @@ func (t trial) templateError() *TemplateError {
 // problemOf words the first alert, with the label that it most likely is about.
 func (t trial) problemOf(app *App) problem.Problem {
 	alert, label := t.alerts[0], ""
-	for _, line := range t.origins(alert) {
+	for _, line := range t.citedLines(alert) {
 		if line.App == app.id() {
 			label = cmp.Or(label, line.Label, app.labelIn(alert.Text), app.labelIn(line.text))
 		}

@@ -136,7 +136,7 @@ func (e *emitter) checkAuth() {
 func (en *entry) routed(f conf.Fragment) conf.Fragment {
 	if en.backendless && f.Label == "" {
 		f.Text = conf.EditLines(f.Text, func(line string) string {
-			if words := conf.Words(line); len(words) > 1 && words[0] == "use_backend" && words[1] == en.name {
+			if routesTo(line, en.name) {
 				return ""
 			}
 			return line

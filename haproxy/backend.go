@@ -48,7 +48,9 @@ func (e *emitter) with(placeholder string, value templates.Value, name string) c
 	old, had := e.values[placeholder]
 	e.values[placeholder] = value
 	f := e.emit(name)
-	if e.values[placeholder] = old; !had {
+	if had {
+		e.values[placeholder] = old
+	} else {
 		delete(e.values, placeholder)
 	}
 	return f
@@ -84,10 +86,12 @@ func (e *emitter) rootRedirects() (fragments []conf.Fragment) {
 	if len(hosts) == 0 {
 		hosts = []string{noVHost}
 	}
-	defer func(before templates.Values) { e.values = before }(maps.Clone(e.values))
+	before := maps.Clone(e.values)
+	defer func() { e.values = before }()
 	for _, host := range hosts {
 		e.setHost(host, nil)
-		fragments = append(fragments, e.with("hostMatch", templates.Code(byHost.test(host, nil)), "HTTP_BACKEND_REDIR"))
+		e.values["hostMatch"] = templates.Code(byHost.test(host, nil))
+		fragments = append(fragments, e.emit("HTTP_BACKEND_REDIR"))
 	}
 	return fragments
 }

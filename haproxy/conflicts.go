@@ -88,11 +88,12 @@ func (l *layout) reportShadows() {
 		}
 		for _, host := range p.service.VHosts {
 			for _, path := range paths {
-				if holder, by := shadow(host, path); holder != nil && holder != p {
+				switch holder, by := shadow(host, path); {
+				case holder != nil && holder != p:
 					l.reportShadow(p, holder, host+path, host+by)
-				} else if anyCase {
+				case anyCase:
 					holders[prefix{host, strings.ToLower(path), true}] = p
-				} else {
+				default:
 					holders[prefix{host, path, false}] = p
 				}
 			}

@@ -7,7 +7,6 @@ import (
 	"net/netip"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
 )
@@ -99,7 +98,7 @@ func (h *head) guardStats(allowed []netip.Prefix) error {
 	return nil
 }
 
-func shortHash(parts ...string) string {
-	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+func shortHash(text string) string {
+	sum := sha256.Sum256([]byte(text))
 	return hex.EncodeToString(sum[:4])
 }

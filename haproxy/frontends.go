@@ -31,7 +31,7 @@ func (l *layout) frontend(head []conf.Fragment, rules []conf.Fragment) []*conf.S
 		return nil
 	}
 	// Only the head's own faults are reported here; each app has reported its rules'.
-	l.global.sections(head...)
+	_ = l.global.sections(head...)
 	sections := conf.Sections(append(head, rules...)...)
 	for i, s := range sections {
 		sections[i], _ = conf.Translate(s)
@@ -51,14 +51,6 @@ func inOrder(routed []*placement, rules func(*placement) []conf.Fragment, mapRul
 	return append(fragments, mapRule)
 }
 
-func entriesOf(placed []*placement) []*entry {
-	entries := make([]*entry, len(placed))
-	for i, p := range placed {
-		entries[i] = p.entry
-	}
-	return entries
-}
-
 func (l *layout) httpFrontend() []*conf.Section {
 	var mapRule conf.Fragment
 	if i := slices.IndexFunc(l.placed, func(p *placement) bool { return p.rules.mapped && !p.service.RedirectToHTTPS }); i >= 0 {
@@ -68,7 +60,7 @@ func (l *layout) httpFrontend() []*conf.Section {
 		}
 		mapRule = l.global.emit(name)
 	}
-	return l.frontend(l.global.head("HTTP_FRONTEND_HEAD"), append(byHost.wildcardRules(entriesOf(l.routed), l.claimed),
+	return l.frontend(l.global.head("HTTP_FRONTEND_HEAD"), append(byHost.wildcardRules(l.routed, l.claimed),
 		inOrder(l.routed, func(p *placement) []conf.Fragment { return p.rules.http }, mapRule)...))
 }
 
@@ -76,9 +68,9 @@ func (l *layout) appIDFrontend() []*conf.Section {
 	var rules []conf.Fragment
 	mapped := false
 	for _, p := range l.placed {
-		if p.firstApp && p.rules.appMapped {
+		if p.byAppID && p.rules.appMapped {
 			mapped = true
-		} else if p.firstApp {
+		} else if p.byAppID {
 			rules = append(rules, p.rules.appID)
 		}
 	}
@@ -98,6 +90,6 @@ func (l *layout) httpsMapRule(routed []*placement) conf.Fragment {
 
 func (l *layout) httpsFrontend() []*conf.Section {
 	return l.frontend(l.tlsHead("HTTPS_FRONTEND_HEAD", nil),
-		append(l.options.httpsSource().wildcardRules(entriesOf(l.routed), l.claimed),
+		append(l.options.httpsSource().wildcardRules(l.routed, l.claimed),
 			inOrder(l.routed, func(p *placement) []conf.Fragment { return p.rules.https }, l.httpsMapRule(l.placed))...))
 }

@@ -40,7 +40,7 @@ func (r *Renderer) newHead() (*head, error) {
 	h.problems, h.mentions = e.problems, e.mentions
 	for _, kind := range []string{"defaults", "global"} {
 		if h.find(kind) < 0 {
-			h.sections = slices.Insert(h.sections, h.find("global")+1, conf.Sections(conf.Fragment{Text: kind + "\n", Origin: headOrigin})...)
+			h.sections = slices.Insert(h.sections, h.find("global")+1, conf.Sections(own(kind+"\n"))...)
 		}
 	}
 	if slices.ContainsFunc(conf.Sections(written...), func(s *conf.Section) bool { return s.Has("nbproc") }) {
@@ -83,19 +83,27 @@ func (o Options) localise(name, text string) string {
 
 // modernLine drops or mends a line of the head that cannot work here.
 func (o Options) modernLine(line string, _ conf.Origin) string {
-	words := append(conf.RawWords(line), "", "")
-	switch first, second := words[0], words[1]; {
+	words := conf.RawWords(line)
+	switch first, second := wordAt(words, 0), wordAt(words, 1); {
 	case first == "daemon", first == "debug",
 		first == "hard-stop-after" && o.HardStopAfter > 0,
 		first == "lua-load" && isOriginalScript(conf.Words(line)),
-		o.NoPrometheus && second == "use-service" && words[2] == "prometheus-exporter":
+		o.NoPrometheus && second == "use-service" && wordAt(words, 2) == "prometheus-exporter":
 		return ""
 	case first == "bind", first == "stats" && second == "socket":
 		if i := slices.Index(words, "process"); i > 1 { // went with nbproc
-			return conf.Directive(slices.Delete(words[:len(words)-2], i, min(i+2, len(words)-2))...)
+			return conf.Directive(slices.Delete(words, i, min(i+2, len(words)))...)
 		}
 	}
 	return line
+}
+
+// wordAt returns "" past the last word.
+func wordAt(words []string, i int) string {
+	if i >= len(words) {
+		return ""
+	}
+	return words[i]
 }
 
 // redirect sends what a section logs to /dev/log to the target.
@@ -113,7 +121,8 @@ func (target LogTarget) redirect(s *conf.Section) *conf.Section {
 			return ""
 		}
 		drop = true // a second facility would print each line twice
-		if words[1] = "stdout"; !slices.Contains(words, "format") {
+		words[1] = "stdout"
+		if !slices.Contains(words, "format") {
 			at := 2
 			if slices.Index(words, "len") == at { // HAProxy 2.6 wants the length first
 				at = min(at+2, len(words))
@@ -184,7 +193,7 @@ func (h *head) addAdminSocket(path string) {
 		if len(args) < 2 || args[0] != "socket" || strings.TrimPrefix(args[1], "unix@") != path {
 			continue
 		}
-		if i := slices.Index(args, "level"); i > 0 && i+1 < len(args) && args[i+1] == "admin" {
+		if i := slices.Index(args, "level"); i > 0 && wordAt(args, i+1) == "admin" {
 			return
 		}
 		h.places.AdminSocket = path + "-admin"
@@ -212,10 +221,11 @@ func (h *head) addReloadSettings(o Options) {
 }
 
 func (h *head) noteFolders() {
-	paths := []string{h.places.ControlSocket, h.global("pidfile"), h.global("server-state-file")}
-	if file := paths[2]; !filepath.IsAbs(file) {
-		paths[2] = filepath.Join(h.global("server-state-base"), file)
+	stateFile := h.global("server-state-file")
+	if !filepath.IsAbs(stateFile) {
+		stateFile = filepath.Join(h.global("server-state-base"), stateFile)
 	}
+	paths := []string{h.places.ControlSocket, h.global("pidfile"), stateFile}
 	for _, args := range h.globals("stats") {
 		if len(args) >= 2 && args[0] == "socket" {
 			paths = append(paths, strings.TrimPrefix(args[1], "unix@"))

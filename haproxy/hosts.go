@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/labels"
 )
 
 // A source is where a frontend reads the name that a client asks for.
@@ -97,48 +98,48 @@ func (s source) match(vhost string, claimed claimedPorts) string {
 // wildcardRules chooses the wildcard for a request: the longest that fits, and
 // none where an exact vhost does. The order of routing rules could not do that,
 // since HAProxy runs every auth and redirect rule before the first of them.
-func (s source) wildcardRules(entries []*entry, claimed claimedPorts) []conf.Fragment {
-	type vhost struct {
-		name string
-		*entry
-	}
-	var wildcards, exact []vhost
-	for _, en := range entries {
-		for _, name := range en.service.VHosts {
-			if isWildcard(name) {
-				wildcards = append(wildcards, vhost{name, en})
-			}
-		}
-	}
-	if len(wildcards) == 0 {
-		return nil
-	}
-	for _, en := range entries {
-		for _, name := range en.service.VHosts {
-			if !isWildcard(name) && slices.ContainsFunc(wildcards, func(w vhost) bool { return covers(w.name, name) }) {
-				exact = append(exact, vhost{name, en})
-			}
-		}
-	}
-	slices.SortStableFunc(wildcards, func(a, b vhost) int { return cmp.Compare(len(a.name), len(b.name)) })
+func (s source) wildcardRules(routed []*placement, claimed claimedPorts) []conf.Fragment {
 	var fragments []conf.Fragment
-	for i, v := range slices.Concat(wildcards, exact) {
-		action := "unset-var(txn.vhost)"
-		if isWildcard(v.name) {
-			action = "set-var(txn.vhost) str(" + v.name + ")"
+	for i, v := range wildcardContest(routed) {
+		action, condition := "set-var(txn.vhost) str("+v.name+")", "{ "+s.test(v.name, claimed)+" }"
+		if !isWildcard(v.name) { // the first term spares the test for requests that no wildcard took
+			action, condition = "unset-var(txn.vhost)", "{ var(txn.vhost) -m found } "+condition
 		}
-		text, condition := "", "{ "+s.test(v.name, claimed)+" }"
+		text := ""
 		if len(v.service.Path) > 0 {
 			acl := fmt.Sprintf("marathon_lb_path_%d", i)
-			text, condition = conf.SplitLongACL("  acl "+acl+" path_beg"+joined(" ", v.service.Path)+"\n"), condition+" "+acl
-		}
-		if !isWildcard(v.name) { // spares the test for requests that no wildcard took
-			condition = "{ var(txn.vhost) -m found } " + condition
+			text = conf.SplitLongACL("  acl " + acl + " path_beg" + joined(" ", v.service.Path) + "\n")
+			condition += " " + acl
 		}
 		text += conf.Directive("http-request", action, "if", condition)
 		fragments = append(fragments, conf.Fragment{Text: text, Origin: conf.Origin{App: v.service.AppID}})
 	}
 	return fragments
+}
+
+type servedHost struct {
+	name    string
+	service *labels.MarathonService
+}
+
+// wildcardContest lists the wildcards, shortest first, and then the exact vhosts
+// that they cover. Of those that match a request, the last one wins.
+func wildcardContest(routed []*placement) []servedHost {
+	var wildcards, exact []servedHost
+	for _, p := range routed {
+		for _, name := range p.service.VHosts {
+			if isWildcard(name) {
+				wildcards = append(wildcards, servedHost{name, p.service})
+			} else {
+				exact = append(exact, servedHost{name, p.service})
+			}
+		}
+	}
+	exact = slices.DeleteFunc(exact, func(host servedHost) bool {
+		return !slices.ContainsFunc(wildcards, func(w servedHost) bool { return covers(w.name, host.name) })
+	})
+	slices.SortStableFunc(wildcards, func(a, b servedHost) int { return cmp.Compare(len(a.name), len(b.name)) })
+	return append(wildcards, exact...)
 }
 
 // covers reports whether a wildcard's domain holds a host, whatever their ports.
@@ -158,7 +159,8 @@ func hostRegex(vhosts []string) string {
 	}
 	patterns := make([]string, len(vhosts))
 	for i, host := range vhosts {
-		if patterns[i] = regexp.QuoteMeta(host); isWildcard(host) {
+		patterns[i] = regexp.QuoteMeta(host)
+		if isWildcard(host) {
 			patterns[i] = "[^/]+" + regexp.QuoteMeta(host[1:])
 		}
 	}

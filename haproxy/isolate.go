@@ -39,19 +39,13 @@ func (c *Config) Isolate(ctx context.Context, validate Validator, alerts []Alert
 	}
 	rest := s.served()
 	for last := (trial{c.Document, alerts}); last.failed(); {
-		found := len(s.refusals)
-		err := s.blameByLine(last, rest)
-		if err == nil && len(s.refusals) == found {
-			_, err = s.addBack(nil, byTrust(rest))
-		}
-		if err == nil && len(s.refusals) == found {
-			err = errors.New("HAProxy refused a config and then accepted it")
-		}
+		err := s.refuseSome(last, rest)
 		if err != nil {
 			return nil, err
 		}
 		rest = slices.DeleteFunc(rest, s.refused)
-		if last, err = s.try(rest...); err != nil {
+		last, err = s.try(rest...)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -106,13 +100,25 @@ func (s *search) tryWith(r *Renderer, served []*App, original, substitute *App) 
 	return trial{doc, alerts}, err
 }
 
+// refuseSome finds at least one of the apps to blame for a failed trial.
+func (s *search) refuseSome(t trial, apps []*App) error {
+	known := len(s.refusals)
+	if err := s.blameByLine(t, apps); err != nil || len(s.refusals) > known {
+		return err
+	}
+	if _, err := s.addBack(nil, byTrust(apps)); err != nil || len(s.refusals) > known {
+		return err
+	}
+	return errors.New("HAProxy refused a config and then accepted it")
+}
+
 // blameByLine refuses each app that owns a line in an alert and also fails by
 // itself. HAProxy can name the good one of two lines that clash.
 func (s *search) blameByLine(t trial, apps []*App) error {
 	suspects := map[string]bool{}
 	for _, alert := range t.alerts {
-		for _, origin := range t.origins(alert) {
-			suspects[origin.App] = true
+		for _, line := range t.citedLines(alert) {
+			suspects[line.App] = true
 		}
 	}
 	for _, app := range apps {
@@ -155,7 +161,8 @@ func (s *search) addBack(good, candidates []*App) ([]*App, error) {
 		return good, s.blame(candidates[0], good, t)
 	}
 	half := len(candidates) / 2
-	if good, err = s.addBack(good, candidates[:half]); err != nil {
+	good, err = s.addBack(good, candidates[:half])
+	if err != nil {
 		return nil, err
 	}
 	return s.addBack(good, candidates[half:])

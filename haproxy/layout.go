@@ -27,9 +27,9 @@ type layout struct {
 type placement struct {
 	part
 	// rules hides the entry's, which neighbours can change.
-	rules    *rules
-	unbound  bool
-	firstApp bool // the service that the app-id frontend leads to
+	rules   *rules
+	unbound bool
+	byAppID bool // set for the service that the app-id frontend leads to
 }
 
 func (r *Renderer) layOut(apps []*App, machine Machine) *Config {
@@ -91,7 +91,7 @@ func (l *layout) place() {
 	previous := ""
 	for _, p := range l.placed {
 		if p.service.Mode == labels.HTTP && p.service.AppID != previous && (!p.backendless || p.rules.appID.Text != "") {
-			p.firstApp, previous = true, p.service.AppID
+			p.byAppID, previous = true, p.service.AppID
 		}
 		if len(p.service.VHosts) > 0 && !l.options.NoSharedFrontends {
 			l.routed = append(l.routed, p)
@@ -140,7 +140,7 @@ func (l *layout) maps() []conf.Map {
 		}
 	}
 	for _, p := range l.placed {
-		if p.firstApp && p.rules.appMapped {
+		if p.byAppID && p.rules.appMapped {
 			apps.WriteString(strings.ToLower(p.service.AppID) + " " + p.name + "\n")
 		}
 	}
@@ -167,7 +167,7 @@ func (l *layout) listRoutes() {
 	l.Routes = make([]Route, len(l.placed))
 	for i, p := range slices.SortedStableFunc(slices.Values(l.placed), precedence) {
 		l.Routes[i] = Route{
-			Backend: p.name, AppID: p.service.AppID, Index: p.service.Index, ByAppID: p.firstApp,
+			Backend: p.name, AppID: p.service.AppID, Index: p.service.Index, ByAppID: p.byAppID,
 			ByVHost: len(p.service.VHosts) > 0 && !l.options.NoSharedFrontends, Mapped: p.rules.mapped, Custom: p.rules.custom,
 		}
 		if !p.unbound {

@@ -9,70 +9,6 @@ import (
 	"github.com/marathonlb/marathon-lb/templates"
 )
 
-// traits are what decides which templates route a service's vhosts.
-type traits uint8
-
-const (
-	several traits = 1 << iota // more than one vhost
-	path
-	auth
-	redirect
-)
-
-// A recipe names templates: those run before the vhosts, for each, and after them.
-type recipe struct {
-	before, each string
-	after        []string
-}
-
-const (
-	hostACL      = "HTTP_FRONTEND_ACL_ONLY"
-	pathACL      = "HTTP_FRONTEND_ACL_ONLY_WITH_PATH"
-	pathAuthACLs = "HTTP_FRONTEND_ACL_ONLY_WITH_PATH_AND_AUTH"
-	toHTTPS      = "BACKEND_REDIRECT_HTTP_TO_HTTPS"
-	pathToHTTPS  = "BACKEND_REDIRECT_HTTP_TO_HTTPS_WITH_PATH"
-)
-
-var httpRecipes = map[traits]recipe{
-	0:           {each: "HTTP_FRONTEND_ACL"},
-	auth:        {each: "HTTP_FRONTEND_ACL_WITH_AUTH"},
-	path:        {each: "HTTP_FRONTEND_ACL_WITH_PATH"},
-	path | auth: {each: "HTTP_FRONTEND_ACL_WITH_AUTH_AND_PATH"},
-
-	redirect:               {each: "HTTP_FRONTEND_ACL", after: []string{toHTTPS}},
-	redirect | auth:        {each: "HTTP_FRONTEND_ACL", after: []string{toHTTPS}},
-	redirect | path:        {each: hostACL, after: []string{pathACL, pathToHTTPS}},
-	redirect | path | auth: {each: hostACL, after: []string{pathACL, pathToHTTPS}},
-
-	several:               {"", hostACL, []string{"HTTP_FRONTEND_ROUTING_ONLY"}},
-	several | auth:        {"", hostACL, []string{"HTTP_FRONTEND_ROUTING_ONLY_WITH_AUTH"}},
-	several | path:        {pathACL, hostACL, []string{"HTTP_FRONTEND_ROUTING_ONLY_WITH_PATH"}},
-	several | path | auth: {pathAuthACLs, hostACL, []string{"HTTP_FRONTEND_ROUTING_ONLY_WITH_PATH_AND_AUTH"}},
-
-	several | redirect:               {"", hostACL, []string{toHTTPS}},
-	several | redirect | auth:        {"", hostACL, []string{toHTTPS}},
-	several | redirect | path:        {pathACL, hostACL, []string{pathToHTTPS}},
-	several | redirect | path | auth: {pathAuthACLs, hostACL, []string{pathToHTTPS}},
-}
-
-var httpsRecipes = map[traits]recipe{
-	0:           {each: "HTTPS_FRONTEND_ACL"},
-	auth:        {each: "HTTPS_FRONTEND_ACL_WITH_AUTH"},
-	path:        {before: "HTTPS_FRONTEND_ACL_ONLY_WITH_PATH", each: "HTTPS_FRONTEND_ACL_WITH_PATH"},
-	path | auth: {before: "HTTPS_FRONTEND_ACL_ONLY_WITH_PATH", each: "HTTPS_FRONTEND_ACL_WITH_AUTH_AND_PATH"},
-}
-
-func traitsOf(s *labels.MarathonService) (t traits) {
-	for trait, has := range map[traits]bool{
-		several: len(s.VHosts) > 1, path: len(s.Path) > 0, auth: s.Auth != nil, redirect: s.RedirectToHTTPS,
-	} {
-		if has {
-			t |= trait
-		}
-	}
-	return t
-}
-
 // rules are a service's lines in the frontends that it shares with others.
 type rules struct {
 	http []conf.Fragment
@@ -95,55 +31,72 @@ type neighbours struct {
 	suffix string
 }
 
+// A ruleWriter renders the rules of one service.
+type ruleWriter struct {
+	*emitter
+	entry *entry
+	near  neighbours
+	out   rules
+}
+
 func (e *emitter) rules(en *entry, near neighbours) rules {
-	var (
-		r rules
-		s = e.service
-	)
-	shared := func(name string) conf.Fragment {
-		if name == "" {
-			return conf.Fragment{}
-		}
-		return e.confine(en.routed(e.emit(name)), &r)
+	w := ruleWriter{emitter: e, entry: en, near: near}
+	if e.service.Mode == labels.HTTP {
+		w.routeAppID()
 	}
-	if s.Mode == labels.HTTP {
-		const name = "HTTP_FRONTEND_APPID_ACL"
-		if r.appMapped = e.options.Maps && !en.backendless && !e.overrides(name); !r.appMapped {
-			e.values["cleanedUpAppId"] = templates.Code(labels.Clean(s.AppID) + near.suffix)
-			r.appID = e.confine(en.routed(e.with("hostname", allHosts(s), name)), &r)
-		}
+	if len(e.service.VHosts) > 0 && !e.options.NoSharedFrontends {
+		w.routeVHosts()
 	}
-	if len(s.VHosts) == 0 || e.options.NoSharedFrontends {
-		return r
+	return w.out
+}
+
+func (w *ruleWriter) routeAppID() {
+	const name = "HTTP_FRONTEND_APPID_ACL"
+	w.out.appMapped = w.mayMap() && !w.overrides(name)
+	if !w.out.appMapped {
+		w.values["cleanedUpAppId"] = templates.Code(labels.Clean(w.service.AppID) + w.near.suffix)
+		w.out.appID = w.confine(w.with("hostname", allHosts(w.service), name))
 	}
-	e.values["cleanedUpHostname"] = templates.Code(hostACLName(s) + near.suffix)
-	cook := func(steps recipe) []conf.Fragment {
-		e.setHost(s.VHosts[0], near.claimed)
-		fragments := []conf.Fragment{shared(steps.before)}
-		for _, host := range s.VHosts {
-			e.setHost(host, near.claimed)
-			fragments = append(fragments, shared(steps.each))
-		}
-		e.setHost(s.VHosts[0], near.claimed)
-		for _, name := range steps.after {
-			fragments = append(fragments, shared(name))
-		}
-		return fragments
-	}
-	t := traitsOf(s)
-	if t == redirect|auth && e.emit(toHTTPS).Text == "" {
+}
+
+func (w *ruleWriter) routeVHosts() {
+	w.values["cleanedUpHostname"] = templates.Code(hostACLName(w.service) + w.near.suffix)
+	t := traitsOf(w.service)
+	if t == redirect|auth && w.emit(toHTTPS).Text == "" {
 		t = auth // that recipe routes without a password, and counts on the redirect
 	}
 	http, https := httpRecipes[t], httpsRecipes[t&(path|auth)]
-	r.custom = e.overridesAny(https) || t&redirect == 0 && e.overridesAny(http)
-	r.mapped = e.options.Maps && t&(path|auth) == 0 && !r.custom && !en.backendless && !slices.ContainsFunc(s.VHosts, needsRule)
-	if !r.mapped || t&redirect != 0 {
-		r.http = cook(http)
+	w.out.custom = w.overridesAny(https) || t&redirect == 0 && w.overridesAny(http)
+	w.out.mapped = w.mayMap() && t&(path|auth) == 0 && !w.out.custom && !slices.ContainsFunc(w.service.VHosts, needsRule)
+	if !w.out.mapped || t&redirect != 0 {
+		w.out.http = w.follow(http)
 	}
-	if !r.mapped {
-		r.https = cook(https)
+	if !w.out.mapped {
+		w.out.https = w.follow(https)
 	}
-	return r
+}
+
+func (w *ruleWriter) mayMap() bool { return w.options.Maps && !w.entry.backendless }
+
+// follow runs a recipe. Its first fragment is empty if nothing comes before the vhosts.
+func (w *ruleWriter) follow(r recipe) []conf.Fragment {
+	hosts := w.service.VHosts
+	fragments := make([]conf.Fragment, 1, 1+len(hosts)+len(r.after))
+	if r.before != "" {
+		fragments[0] = w.rule(r.before, hosts[0])
+	}
+	for _, host := range hosts {
+		fragments = append(fragments, w.rule(r.each, host))
+	}
+	for _, name := range r.after {
+		fragments = append(fragments, w.rule(name, hosts[0]))
+	}
+	return fragments
+}
+
+func (w *ruleWriter) rule(template, host string) conf.Fragment {
+	w.setHost(host, w.near.claimed)
+	return w.confine(w.emit(template))
 }
 
 func allHosts(s *labels.MarathonService) templates.Value {
@@ -159,18 +112,19 @@ func (e *emitter) overridesAny(r recipe) bool {
 
 // confine moves the sections that a fragment opens out of the shared frontend,
 // where they would take in the rules of the apps that follow.
-func (e *emitter) confine(f conf.Fragment, r *rules) conf.Fragment {
-	if e.isStock(f) {
+func (w *ruleWriter) confine(f conf.Fragment) conf.Fragment {
+	f = w.entry.routed(f)
+	if w.isStock(f) {
 		return f
 	}
 	kept := conf.Fragment{Origin: f.Origin}
 	for _, s := range conf.Sections(f) {
 		// The rules are translated again with the whole frontend, which decides their place.
-		translated := e.sections(s.Fragments...)
+		translated := w.sections(s.Fragments...)
 		if s.Kind == "" {
 			kept.Text = s.Fragments[0].Text
 		} else {
-			r.sections = append(r.sections, translated...)
+			w.out.sections = append(w.out.sections, translated...)
 		}
 	}
 	return kept

@@ -95,10 +95,8 @@ func (a *App) backendNames() []string {
 // routesTo reports whether any line of the text sends traffic to the backend.
 func routesTo(text, backend string) bool {
 	for line := range strings.Lines(text) {
-		if keyword := conf.Keyword(line); keyword != "use_backend" && keyword != "default_backend" {
-			continue
-		}
-		if words := conf.Words(line); len(words) > 1 && words[1] == backend {
+		keyword := conf.Keyword(line)
+		if (keyword == "use_backend" || keyword == "default_backend") && wordAt(conf.Words(line), 1) == backend {
 			return true
 		}
 	}

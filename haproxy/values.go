@@ -42,7 +42,8 @@ func (e *emitter) setServiceValues() {
 	v["mode"] = templates.Code(string(s.Mode))
 	v["balance"] = wordList(s.Balance)
 	v["hostRegex"] = templates.Text(hostRegex(s.VHosts))
-	if v["sslCert"] = templates.Code(""); len(s.SSLCerts) > 0 {
+	v["sslCert"] = templates.Code("")
+	if len(s.SSLCerts) > 0 {
 		v["sslCert"] = templates.Code(" ssl" + joined(" crt ", s.SSLCerts))
 	}
 	if len(s.VHosts) > 0 {
@@ -60,7 +61,8 @@ func (e *emitter) setServiceValues() {
 	}
 	if s.RevProxyPath != "" {
 		prefix := strings.TrimSuffix(strings.TrimSuffix(s.RevProxyPath, `\3`), "/")
-		v["rootpath"], v["locationPrefix"] = templates.Text(s.RevProxyPath), templates.Text(conf.Literal(strings.ReplaceAll(prefix, `\`, `\\`)))
+		v["rootpath"] = templates.Text(s.RevProxyPath)
+		v["locationPrefix"] = templates.Text(conf.Literal(strings.ReplaceAll(prefix, `\`, `\\`)))
 	}
 	if s.RedirPath != "" {
 		v["redirpath"] = templates.Text(s.RedirPath)
@@ -98,7 +100,8 @@ func (e *emitter) setCheck(c *marathon.HealthCheck) {
 	field("healthCheck[gracePeriodSeconds]", "healthCheckGracePeriodSeconds", number(c.GracePeriodSeconds))
 	field("healthCheck[maxConsecutiveFailures]", "healthCheckMaxConsecutiveFailures", number(c.MaxConsecutiveFailures))
 	v["healthCheck[delaySeconds]"], v["healthCheck[path]"] = number(c.DelaySeconds), v["healthCheckPath"]
-	if v["healthCheckPortIndex"] = none; c.PortIndex >= 0 {
+	v["healthCheckPortIndex"] = none
+	if c.PortIndex >= 0 {
 		field("healthCheck[portIndex]", "healthCheckPortIndex", number(c.PortIndex))
 	}
 	if c.Port != 0 {

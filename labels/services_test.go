@@ -195,3 +195,15 @@ func TestEveryExampleIsValid(t *testing.T) {
 		}
 	}
 }
+
+func TestProblemsComeInOneOrder(t *testing.T) {
+	def := &marathon.App{ID: "/a", Ports: []marathon.Port{{Service: 10000}}, Labels: map[string]string{}}
+	for _, name := range strings.Fields("A B C D E F G H BACKEND_HEAD FRONTEND_HEAD USERLIST_HEAD") {
+		def.Labels["HAPROXY_0_"+name] = "x"
+	}
+	options := Options{Groups: []string{"*"}, NoTemplates: true}
+	_, first := Services(App{Definition: def}, options)
+	if _, second := Services(App{Definition: def}, options); len(first) != len(def.Labels) || !slices.Equal(first, second) {
+		t.Errorf("got\n%v\nand then\n%v", first, second)
+	}
+}

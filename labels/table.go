@@ -31,11 +31,12 @@ var appLabels = []Info{
 // A label is a HAPROXY_{n}_ label that is not a template.
 type label struct {
 	Info
-	// set gets the trimmed value. An error costs the app its definition.
+	// set gets the trimmed value. An error costs the app its definition. It is
+	// nil for the labels that Options.Hidden reads.
 	set func(*draft, string) error
 	// guard marks a label that decides who can reach the service, or where.
 	guard bool
-	// emptyCounts marks a label whose empty value differs from no label.
+	// emptyCounts passes an empty value to set, where it would count as no label.
 	emptyCounts bool
 	// needs says what the label does nothing without.
 	needs need
@@ -51,9 +52,9 @@ const (
 
 var portLabels = []label{
 	{Info: Info{"GROUP", "The groups of this port, instead of `HAPROXY_GROUP`.", "internal"},
-		guard: true, emptyCounts: true},
+		guard: true},
 	{Info: Info{"ENABLED", "Whether the port is exposed. True by default, except under `--strict-mode`.", "true"},
-		guard: true, emptyCounts: true},
+		guard: true},
 	{Info: Info{"VHOST", "Host names, separated by commas. `*.example.test` matches all subdomains; `host:port` matches that port only.", "shop.example.test"},
 		set: setVHosts},
 	{Info: Info{"PATH", "Route only paths that start with one of these words. `-i` ignores case.", "-i /api /v2"},

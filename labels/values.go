@@ -33,7 +33,8 @@ func trim(value string) string {
 func list(value string) []string {
 	var items []string
 	for item := range strings.SplitSeq(value, ",") {
-		if item = trim(item); item != "" {
+		item = trim(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}
@@ -63,7 +64,8 @@ func readsAsFalse(value string) string {
 func boolean(field func(*draft) *bool) func(*draft, string) error {
 	return func(d *draft, value string) error {
 		truth, clearly := readBool(value)
-		if *field(d) = truth; !clearly {
+		*field(d) = truth
+		if !clearly {
 			d.warn(readsAsFalse(value))
 		}
 		d.switchedOff = !truth
@@ -116,10 +118,12 @@ func setVHosts(d *draft, value string) error {
 	return nil
 }
 
-func setWeight(d *draft, value string) (err error) {
-	if d.Weight, err = strconv.Atoi(value); err != nil {
+func setWeight(d *draft, value string) error {
+	weight, err := strconv.Atoi(value)
+	if err != nil {
 		return unwanted(value, "a whole number")
 	}
+	d.Weight = weight
 	return nil
 }
 
@@ -140,16 +144,19 @@ func setAuth(d *draft, value string) error {
 }
 
 func setMode(d *draft, value string) error {
-	if d.Mode = Mode(strings.ToLower(value)); d.Mode != HTTP && d.Mode != TCP {
+	d.Mode = Mode(strings.ToLower(value))
+	if d.Mode != HTTP && d.Mode != TCP {
 		return unwanted(value, "http or tcp")
 	}
 	return nil
 }
 
-func setPort(d *draft, value string) (err error) {
-	if d.Port, err = strconv.Atoi(value); err != nil || !isPort(d.Port) {
+func setPort(d *draft, value string) error {
+	port, err := strconv.Atoi(value)
+	if err != nil || !isPort(port) {
 		return unwanted(value, "a port from 1 to 65535")
 	}
+	d.Port = port
 	return nil
 }
 

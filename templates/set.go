@@ -43,9 +43,10 @@ func Load(getenv func(string) string, folders ...string) (*Set, error) {
 }
 
 func find(name string, getenv func(string) string, folders []string) (string, bool, error) {
-	if source := getenv(name); len(source) > maxSize {
+	switch source := getenv(name); {
+	case len(source) > maxSize:
 		return "", false, fmt.Errorf("the variable holds %d bytes; the limit is %d", len(source), maxSize)
-	} else if source != "" {
+	case source != "":
 		return typed(source), true, nil
 	}
 	for _, folder := range folders {

@@ -26,20 +26,23 @@ func GroupID(appLabels map[string]string) string {
 
 // Merge makes one app of the colours of a deployment group. It has the group's
 // id, the old colour's definition, and the tasks of all. A colour that cannot be
-// read is left out, unless none can.
+// read is left out, unless none can. There must be at least one colour.
 func Merge(colours []labels.App) (labels.App, []problem.Problem) {
 	var (
 		merged   labels.App
 		problems []problem.Problem
 	)
 	for _, colour := range colours {
-		switch def := colour.Definition; {
-		case def.Malformed != "":
+		def := colour.Definition
+		if def.Malformed != "" {
 			problems = append(problems, problem.Fail(def.ID, "", "the definition cannot be read: "+def.Malformed))
-		case merged.Definition == nil:
-			merged, problems = colour, append(problems, lint(def)...)
-		default:
-			merged, problems = mergeTwo(merged, colour), append(problems, lint(def)...)
+			continue
+		}
+		problems = append(problems, lint(def)...)
+		if merged.Definition == nil {
+			merged = colour
+		} else {
+			merged = mergeTwo(merged, colour)
 		}
 	}
 	if merged.Definition == nil {

@@ -57,10 +57,11 @@ func (r *Result) Applied(f *Findings) *Findings {
 	changed := false
 	for _, app := range r.Apps {
 		for _, v := range []*variant{app.own, app.fallback} {
-			if v != nil && len(f.Refused) > 0 {
-				if refusal, ok := f.Refused[v.key]; ok {
-					next.Refused[v.key] = refusal
-				}
+			if v == nil {
+				continue
+			}
+			if refusal, ok := f.Refused[v.key]; ok {
+				next.Refused[v.key] = refusal
 			}
 		}
 		last, known := f.lastGood[app.name]

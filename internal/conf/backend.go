@@ -220,13 +220,4 @@ func (t *traits) reuseObstacle() string {
 
 // joinRaw writes a line without its spacing and comment. It keeps the quotes,
 // which decide whether variables expand.
-func joinRaw(words []Word) string {
-	var line strings.Builder
-	for i, w := range words {
-		if i > 0 {
-			line.WriteByte(' ')
-		}
-		line.WriteString(w.Raw)
-	}
-	return line.String()
-}
+func joinRaw(words []Word) string { return strings.Join(rawOf(words), " ") }

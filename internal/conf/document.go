@@ -76,7 +76,8 @@ func Sections(fragments ...Fragment) []*Section {
 				words := append(Words(line), "")
 				current, start = &Section{Kind: words[0], Name: words[1]}, cut
 			}
-			if at += len(line); strings.TrimSpace(line) != "" {
+			at += len(line)
+			if strings.TrimSpace(line) != "" {
 				cut = at
 			}
 		}

@@ -117,7 +117,8 @@ func Translate(s *Section) (*Section, []Translation) {
 		next := phased{Fragment: Fragment{line, origin}}
 		if directive, args, ok := findRemoved(line, s); ok {
 			text, t := directive.apply(line, args, s)
-			if t.Origin = origin; t.Advice == "" {
+			t.Origin = origin
+			if t.Advice == "" {
 				next.Text, next.phase = text, directive.phase
 			}
 			report = append(report, t)

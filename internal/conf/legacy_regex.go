@@ -72,7 +72,8 @@ func deleteHeader(side string) func([]Word) (string, bool) {
 			return rule(args[1:], side, "del-header", strings.ToLower(m[1]), "-m beg"), true
 		}
 		name, value, grouped, ok := splitHeaderRegex(args[0].Value)
-		if value = strings.TrimPrefix(value, "^"); !ok || grouped || value != "" && value != ".*" && value != ".*$" {
+		value = strings.TrimPrefix(value, "^")
+		if !ok || grouped || value != "" && value != ".*" && value != ".*$" {
 			return "", false
 		}
 		return rule(args[1:], side, "del-header", name), true
@@ -98,7 +99,8 @@ func splitTargetRegex(regex string) (target, methodRef string, ok bool) {
 	if m == nil || hasBareAlternative(regex) || m[1] == "" && m[2] != "" {
 		return "", "", false
 	}
-	if methodRef = `\1`; m[2] != "" {
+	methodRef = `\1`
+	if m[2] != "" {
 		methodRef = `\1 `
 	}
 	return "^" + m[1] + m[2] + m[3], methodRef, true

@@ -3,7 +3,6 @@ package conf
 import (
 	"cmp"
 	"slices"
-	"strings"
 )
 
 // A Plan takes a running HAProxy from one document towards another.
@@ -86,7 +85,8 @@ func (d *differ) compareBackends(at int, old, next *Section) {
 	}
 	if reason != "" || len(steps) > 0 && slices.Contains(d.refused, old.Name) {
 		d.stale = append(d.stale, old)
-		if steps = interimSteps(running, wanted); len(steps) == 0 {
+		steps = interimSteps(running, wanted)
+		if len(steps) == 0 {
 			return
 		}
 		next, steps = old.withDrains(steps)
@@ -110,95 +110,6 @@ func (d *differ) pinned() (backends []string) {
 		}
 	}
 	return backends
-}
-
-// A matcher pairs each running section, in order, with the wanted one of its name.
-type matcher struct {
-	running, wanted []*Section
-
-	next    int
-	index   map[[2]string]int // made only if the two lists part ways
-	changed string
-}
-
-func (m *matcher) match(old *Section) *Section {
-	if m.next < len(m.wanted) && (m.wanted[m.next] == old || m.wanted[m.next].NamedAs(old)) {
-		m.next++
-		return m.wanted[m.next-1]
-	}
-	if m.index == nil {
-		m.index = make(map[[2]string]int, len(m.wanted)-m.next)
-		for i := len(m.wanted) - 1; i >= m.next; i-- {
-			m.index[[2]string{m.wanted[i].Kind, m.wanted[i].Name}] = i
-		}
-	}
-	at, found := m.index[[2]string{old.Kind, old.Name}]
-	if !found {
-		m.changed = cmp.Or(m.changed, old.title()+" is gone")
-		return nil
-	}
-	m.changed, m.next = m.difference(), at+1
-	return m.wanted[at]
-}
-
-// difference describes the first place so far where the lists of sections differ.
-func (m *matcher) difference() string {
-	if m.changed != "" || m.next == len(m.wanted) {
-		return m.changed
-	}
-	extra := m.wanted[m.next]
-	if extra.Name != "" && slices.ContainsFunc(m.running, extra.NamedAs) {
-		return extra.title() + " moved"
-	}
-	return "new " + extra.title()
-}
-
-// NamedAs reports whether two sections have the same kind and name.
-func (s *Section) NamedAs(other *Section) bool { return s.Name == other.Name && s.Kind == other.Kind }
-
-func (s *Section) title() string {
-	if !isName(s.Name) {
-		return cmp.Or(s.Kind, "text before the first section")
-	}
-	return s.Kind + " " + s.Name
-}
-
-// sameWords compares two sections apart from spacing, comments and fragments.
-func sameWords(a, b *Section) bool {
-	x, y := lineReader{rest: a.Fragments}, lineReader{rest: b.Fragments}
-	for {
-		p, q := x.next(), y.next()
-		if p != q {
-			pWords, _ := Split(p)
-			qWords, _ := Split(q)
-			if !slices.Equal(pWords, qWords) {
-				return false
-			}
-		}
-		if p == "" {
-			return true
-		}
-	}
-}
-
-type lineReader struct {
-	text string
-	rest []Fragment
-}
-
-// next returns the next line that says something, or "" at the end.
-func (r *lineReader) next() (line string) {
-	for line == "" || line[0] == '#' {
-		if r.text == "" {
-			if len(r.rest) == 0 {
-				return ""
-			}
-			r.text, r.rest = r.rest[0].Text, r.rest[1:]
-		}
-		line, r.text, _ = strings.Cut(r.text, "\n")
-		line = strings.TrimLeft(line, " \t\r")
-	}
-	return line
 }
 
 func mapsDifference(running, wanted []Map) string {

@@ -65,7 +65,8 @@ func (s *Server) readOptions(words []Word, v Version) (obstacle string) {
 			}
 		}
 	}
-	if s.Options = strings.Join(append(options, impliedOptions(has)...), " "); !isLiteral(s.Options) {
+	s.Options = strings.Join(append(options, impliedOptions(has)...), " ")
+	if !isLiteral(s.Options) {
 		obstacle = cmp.Or(obstacle, "a server option with quotes or special characters")
 	}
 	return obstacle

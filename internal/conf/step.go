@@ -1,9 +1,6 @@
 package conf
 
-import (
-	"slices"
-	"strings"
-)
+import "slices"
 
 // An Action is one kind of change to a server.
 type Action string
@@ -106,19 +103,18 @@ func (s *Section) withDrains(steps []Step) (*Section, []Step) {
 	for _, step := range steps {
 		pending[step.Server.Name] = step
 	}
-	drained := &Section{Kind: s.Kind, Name: s.Name}
-	for _, f := range s.Fragments {
-		var text strings.Builder
-		for line := range strings.Lines(f.Text) {
-			if words, _ := Split(line); len(words) > 2 && len(words) < MaxWords && words[0].Value == "server" {
-				if step, ok := pending[words[1].Value]; ok {
-					line, done = "  "+joinRaw(words)+" disabled\n", append(done, step)
-				}
-			}
-			text.WriteString(line)
+	drained := s.Edit(func(line string, _ Origin) string {
+		words, _ := Split(line)
+		if len(words) <= 2 || len(words) >= MaxWords || words[0].Value != "server" {
+			return line
 		}
-		drained.Fragments = append(drained.Fragments, Fragment{text.String(), f.Origin})
-	}
+		step, ok := pending[words[1].Value]
+		if !ok {
+			return line
+		}
+		done = append(done, step)
+		return Directive(joinRaw(words), "disabled")
+	})
 	return drained, done
 }
 

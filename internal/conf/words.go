@@ -63,9 +63,11 @@ func Keyword(line string) string {
 }
 
 func readWord(s string) (Word, Quoting) {
-	if end := strings.IndexAny(s, blanks+"\r\n#'\"\\"); end < 0 {
+	end := strings.IndexAny(s, blanks+"\r\n#'\"\\")
+	if end < 0 {
 		return Word{s, s}, Bare
-	} else if isSpace(s[end]) || s[end] == '#' {
+	}
+	if isSpace(s[end]) || s[end] == '#' {
 		return Word{s[:end], s[:end]}, Bare
 	}
 	var value []byte

@@ -1,0 +1,129 @@
+package haproxy
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/problem"
+)
+
+// checkReach refuses text in a service's template that would reach other apps' sections.
+func checkReach(text string) error {
+	depth := 0
+	for line := range strings.Lines(text) {
+		switch keyword := wordAt(conf.Words(line), 0); {
+		case keyword == "global", keyword == "defaults":
+			return fmt.Errorf("a %s section would change other apps; put its lines in this app's frontend or backend", keyword)
+		case depth > 0 && conf.OpensSection(line):
+			return fmt.Errorf("a %s line inside .if would leave the lines after it to another app; move it out", keyword)
+		case keyword == ".if":
+			depth++
+		case keyword == ".endif":
+			depth--
+		}
+		if depth < 0 {
+			break
+		}
+	}
+	if depth != 0 {
+		return errors.New("an unpaired .if or .endif would hide other apps; pair them within the template")
+	}
+	return nil
+}
+
+// head runs a template that opens a section. An override with no section line
+// adds to the head that it hides; an empty one gives nothing, for no section.
+func (e *emitter) head(name string) []conf.Fragment {
+	var fragments []conf.Fragment
+	for f := range e.layers(name) {
+		if f.Text == "" {
+			return nil
+		}
+		text, opens := sectionLineFirst(f.Text)
+		fragments = slices.Insert(fragments, 0, conf.Fragment{Text: text, Origin: f.Origin})
+		if opens {
+			break
+		}
+	}
+	return fragments
+}
+
+// layers runs a template as the label has it, then the operator, then our default.
+func (e *emitter) layers(name string) iter.Seq[conf.Fragment] {
+	return func(yield func(conf.Fragment) bool) {
+		if e.overrides(name) && !yield(e.emit(name)) {
+			return
+		}
+		if yield(e.run(name, e.global(name), "")) {
+			yield(e.run(name, e.stock(name), ""))
+		}
+	}
+}
+
+// sectionLineFirst moves directives that stand before the first section line,
+// where they would join the previous section, to just after it.
+func sectionLineFirst(text string) (string, bool) {
+	at, strays := 0, false
+	for line := range strings.Lines(text) {
+		if conf.OpensSection(line) {
+			if strays {
+				text = "\n" + line + text[:at] + text[at+len(line):]
+			}
+			return text, true
+		}
+		keyword := conf.Keyword(line)
+		at, strays = at+len(line), strays || keyword != "" && keyword[0] != '.'
+	}
+	return text, false
+}
+
+// sections groups fragments and translates the directives that HAProxy has removed.
+func (e *emitter) sections(fragments ...conf.Fragment) []*conf.Section {
+	sections := conf.Sections(fragments...)
+	for i, s := range sections {
+		var translations []conf.Translation
+		sections[i], translations = conf.Translate(s)
+		for _, t := range translations {
+			e.report(t)
+		}
+	}
+	return sections
+}
+
+func (e *emitter) report(t conf.Translation) {
+	removed := problem.Quote(conf.Redact(t.Old)) + " has been removed from HAProxy"
+	if t.Advice != "" {
+		e.fail(t.Origin, fmt.Errorf("%s and has no exact translation; use %s", removed, t.Advice))
+		return
+	}
+	message := removed + " and is read as `" + conf.Redact(t.New) + "`; write that instead"
+	if t.New == "" {
+		message = removed + " and is left out; delete it"
+	}
+	if t.Label == "" {
+		t.App, t.Label = "", "HAPROXY_"+t.Template
+	}
+	e.problems = append(e.problems, problem.Warn(t.App, t.Label, message))
+}
+
+// frontendName avoids a frontend and a backend of one name, which HAProxy refuses from 3.3 on.
+func (o Options) frontendName(backend string) string {
+	if o.Version.AtLeast(3, 3) {
+		return backend + "_in"
+	}
+	return backend
+}
+
+func (o Options) renameFrontend(sections []*conf.Section, backend string) []*conf.Section {
+	name := o.frontendName(backend)
+	for i, s := range sections {
+		if s.Kind == "frontend" && s.Name == backend && name != backend {
+			sections[i] = s.Rename(name)
+		}
+	}
+	return sections
+}

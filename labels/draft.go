@@ -1,0 +1,162 @@
+package labels
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/marathonlb/marathon-lb/internal/problem"
+	"github.com/marathonlb/marathon-lb/marathon"
+	"github.com/marathonlb/marathon-lb/templates"
+)
+
+// A draft is a service while its labels are being read.
+type draft struct {
+	MarathonService
+	app        *marathon.App
+	checkIndex int
+	namesVHost bool
+	problems   []problem.Problem
+
+	// About the label being read:
+	key, raw    string
+	switchedOff bool
+}
+
+func (d *draft) warn(message string) {
+	d.problems = append(d.problems, problem.Warn(d.AppID, d.key, message))
+}
+
+func (d *draft) fail(err error) {
+	d.problems = append(d.problems, problem.Fail(d.AppID, d.key, err.Error()))
+}
+
+func newDraft(app *marathon.App, index int, o Options) *draft {
+	d := &draft{app: app, checkIndex: -1, MarathonService: MarathonService{
+		AppID: app.ID, ConfiguredAt: app.ConfiguredAt, Index: index, BindAddr: o.BindAddr,
+	}}
+	switch port := app.Ports[index]; {
+	case app.Pod && port.UDP:
+		return d
+	case isPort(port.Service):
+		d.Port = port.Service
+	case app.IPPerTask && !app.Pod: // it was assigned none
+		return d
+	}
+	d.readTemplates(o)
+	var inUse []label
+	for _, l := range portLabels {
+		if d.read(l) {
+			inUse = append(inUse, l)
+		}
+	}
+	d.settle()
+	d.warnOfIdle(inUse)
+	return d
+}
+
+func (d *draft) readTemplates(o Options) {
+	for key, value := range d.app.Labels {
+		index, name, ok := splitKey(key)
+		if !ok || index != d.Index {
+			continue
+		}
+		if info, _ := templates.Lookup(name); !info.PerApp {
+			continue
+		}
+		d.key = key
+		if o.NoTemplates {
+			d.fail(errTemplatesOff)
+		} else if len(value) > maxLabel {
+			d.fail(tooLong(value))
+		}
+		if d.Templates == nil {
+			d.Templates = map[string]string{}
+		}
+		d.Templates[name] = value
+	}
+}
+
+var errTemplatesOff = errors.New("this balancer runs with --no-label-templates; remove the label, or ask its operator")
+
+func tooLong(value string) error {
+	return fmt.Errorf("holds %d bytes; the limit is %d", len(value), maxLabel)
+}
+
+// read applies one label, and reports whether it asks for anything.
+func (d *draft) read(l label) bool {
+	key := d.Label(l.Name)
+	raw, ok := d.app.Labels[key]
+	value := trim(raw)
+	if !ok || l.set == nil || value == "" && !l.emptyCounts {
+		return false
+	}
+	d.key, d.raw, d.switchedOff = key, raw, false
+	err := checkPlain(value)
+	if len(raw) > maxLabel {
+		err = tooLong(raw)
+	}
+	if err == nil {
+		err = l.set(d, value)
+	}
+	if err != nil {
+		d.fail(err)
+	}
+	return err == nil && !d.switchedOff
+}
+
+// settle fills in what follows from the labels together.
+func (d *draft) settle() {
+	if len(d.Balance) == 0 {
+		d.Balance = []string{"roundrobin"}
+	}
+	if len(d.Path) > 0 && d.Weight == 0 {
+		d.Weight = 1
+	}
+	d.Check = checkOf(d.app, d.Index)
+	if d.Mode == "" {
+		d.Mode = TCP
+		if d.namesVHost || d.Check != nil && d.Check.Protocol == "HTTP" {
+			d.Mode = HTTP
+		}
+	}
+	if d.Check == nil && d.checkIndex >= 0 {
+		d.Check = checkOf(d.app, d.checkIndex)
+		if d.Check != nil && strings.Contains(d.Check.Protocol, "HTTP") {
+			d.Mode = HTTP
+		}
+	}
+	if d.Mode == TCP && len(d.VHosts) > 0 {
+		d.key, d.VHosts = d.Label("VHOST"), nil
+		d.warn("a service in tcp mode cannot have a vhost, so only its port is served; set MODE to http, or remove the vhost")
+	}
+}
+
+func checkOf(app *marathon.App, index int) *marathon.HealthCheck {
+	for i, check := range app.HealthChecks {
+		if check.Port != 0 || check.PortIndex == index {
+			return &app.HealthChecks[i]
+		}
+	}
+	return nil
+}
+
+// warnOfIdle reports the labels that parse but have no effect.
+func (d *draft) warnOfIdle(inUse []label) {
+	d.key = d.Label("PORT")
+	if d.Port == 0 && !problem.Fatal(d.problems) {
+		if d.app.Pod && (len(inUse) > 0 || d.Index == 0) {
+			d.warn("a pod has no service ports, so this endpoint is not exposed; give it one with this label")
+		}
+		return
+	}
+	for _, l := range inUse {
+		d.key = d.Label(l.Name)
+		switch {
+		case l.needs == needsHTTP && d.Mode != HTTP:
+			d.warn("does nothing in tcp mode; set " + d.Label("MODE") + " to http")
+		case l.needs == needsVHost && len(d.VHosts) == 0:
+			d.warn("does nothing without a vhost; set " + d.Label("VHOST"))
+		}
+	}
+}
