@@ -82,7 +82,7 @@ func (l *layout) reportShadows() {
 		return nil, ""
 	}
 	for _, p := range slices.SortedStableFunc(slices.Values(l.routed), precedence) {
-		paths, anyCase, plain := Prefixes(p.service.Path)
+		paths, anyCase, plain := conf.PathPrefixes(p.service.Path)
 		if !plain || p.rules.custom || p.backendless {
 			continue
 		}
@@ -135,16 +135,4 @@ func (l *layout) reportSharedACLs() {
 			}
 		}
 	}
-}
-
-// Prefixes reads the words of a PATH label. No words give the empty prefix, which
-// every path has. plain is false if they use a flag of HAProxy's other than -i.
-func Prefixes(words []string) (paths []string, anyCase, plain bool) {
-	if len(words) == 0 {
-		return []string{""}, false, true
-	}
-	for len(words) > 0 && words[0] == "-i" {
-		words, anyCase = words[1:], true
-	}
-	return words, anyCase, len(words) == 0 || !strings.HasPrefix(words[0], "-")
 }

@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/marathonlb/marathon-lb/haproxy"
 	"github.com/marathonlb/marathon-lb/internal/build"
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/problem"
@@ -275,6 +274,6 @@ func (e *Explanation) whyOutranked(service Service, vhosts []string, t *trace) s
 
 // hasPrefix is false only if the words of a PATH label surely do not take a path.
 func hasPrefix(words []string, path string) bool {
-	prefixes, anyCase, plain := haproxy.Prefixes(words)
+	prefixes, anyCase, plain := conf.PathPrefixes(words)
 	return !plain || slices.ContainsFunc(prefixes, func(prefix string) bool { return matches("beg", path, prefix, anyCase) == yes })
 }
