@@ -76,3 +76,27 @@ func TestBlameFallsOnTheAppWhoseTextClashes(t *testing.T) {
 		}
 	})
 }
+
+func TestUpdatesGoOnOnceTheAppThatAGlobalTemplateNamesIsGone(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.add("/fallback", "0_MODE", "http")
+	s.Env = []string{fmt.Sprintf(`HAPROXY_HTTP_FRONTEND_HEAD=frontend marathon_http_in\n  bind %s:%d\n  mode http\n  default_backend fallback_%d`,
+		s.Addr, s.HTTPPort, rig.ServicePort(t, s.sim, "/fallback", 0))}
+	s.Serve()
+	s.must(s.sim.Delete("/fallback"))
+	s.AwaitLog("HAPROXY_HTTP_FRONTEND_HEAD", "no app has the backend fallback_")
+	s.must(s.sim.Deploy(s.app("/later", 1, "0_VHOST", "later~")))
+	s.HTTP(s.host("later~"), "/").AwaitApp("/later")
+}
+
+func TestBlameFallsOnTheAppWhoseValueBreaksAGlobalTemplate(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.Env = []string{"HAPROXY_HTTP_FRONTEND_ACL_WITH_PATH=  use_backend {backend} if {{ {hostMatch} }} {{ path_reg {path} }}"}
+	s.add("/no-regex", "0_VHOST", "no-regex~", "0_PATH", "/a[")
+	s.add("/good", "0_VHOST", "good~")
+	s.Serve()
+	s.routes("good~", "/", "/good")
+	s.AwaitLog("/no-regex: HAPROXY_0_PATH", "HAProxy refuses it")
+}
