@@ -74,15 +74,16 @@ func (a *Applier) dropBusy(free func(haproxy.BusyPort) bool) {
 	})
 }
 
-// releasePorts gives services back the ports that have come free.
-func (a *Applier) releasePorts(ctx context.Context) {
+// releasePorts gives services back the ports that have come free. It does not ask
+// whose they are: a wrong guess would bring a failed reload each second.
+func (a *Applier) releasePorts() {
 	var addrs []netip.AddrPort
 	for _, port := range a.Findings().Busy {
 		if port.Why == inUse {
 			addrs = append(addrs, port.Addr)
 		}
 	}
-	if still := a.busy(ctx, addrs); len(still) < len(addrs) {
+	if still := proxy.Busy(addrs, nil); len(still) < len(addrs) {
 		a.dropBusy(func(p haproxy.BusyPort) bool {
 			return slices.Contains(addrs, p.Addr) && !slices.Contains(still, p.Addr)
 		})

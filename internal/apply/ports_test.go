@@ -12,6 +12,7 @@ import (
 
 	"github.com/sirupsen/logrus/hooks/test"
 
+	"github.com/marathonlb/marathon-lb/haproxy"
 	"github.com/marathonlb/marathon-lb/internal/proxy"
 	"github.com/marathonlb/marathon-lb/internal/testbed"
 )
@@ -42,4 +43,34 @@ func TestPortOfAnHAProxyInAnotherContainerIsNotBusy(t *testing.T) {
 	if got := a.busy(t.Context(), []netip.AddrPort{its, theirs}); !slices.Equal(got, []netip.AddrPort{theirs}) {
 		t.Errorf("got %v, want only %v", got, theirs)
 	}
+}
+
+// lookalike is an HAProxy of ours whose sockets /proc cannot tell from the test's.
+type lookalike struct{ *recorder }
+
+func (lookalike) PIDs(context.Context) ([]int, error) { return []int{os.Getpid()}, nil }
+
+func TestPortThatAReloadFailedOnStaysOutUntilItIsFree(t *testing.T) {
+	other, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", testbed.Port(t)))
+	must(t, err)
+	defer other.Close()
+	dir := testbed.Dir(t)
+	store, err := proxy.OpenStore(filepath.Join(dir, "haproxy.cfg"), dir, 0)
+	must(t, err)
+	defer store.Close()
+	a, _ := New(Options{HAProxy: lookalike{&recorder{}}, Store: store})
+	a.addBusy([]haproxy.BusyPort{{Addr: netip.MustParseAddrPort(other.Addr().String()), Why: inUse}})
+
+	a.releasePorts()
+	if len(a.Findings().Busy) == 0 {
+		t.Fatal("the port is tried again although it is still taken")
+	}
+	must(t, other.Close())
+	testbed.Eventually(t, func() error {
+		a.releasePorts()
+		if busy := a.Findings().Busy; len(busy) > 0 {
+			return fmt.Errorf("still left out: %v", busy)
+		}
+		return nil
+	})
 }

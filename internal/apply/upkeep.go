@@ -23,7 +23,7 @@ func (a *Applier) runUpkeep(ctx context.Context) {
 			sweeping = true
 		case <-tick.C:
 			sweeping = sweeping && a.servers.Sweep(ctx) > 0
-			a.releasePorts(ctx)
+			a.releasePorts()
 		}
 	}
 }
