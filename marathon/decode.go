@@ -124,9 +124,11 @@ func (d replyDecoder) open(want jsontext.Kind) error {
 // finish explains err, or else checks that the reply ends here.
 func (d replyDecoder) finish(err error) error {
 	if err == nil {
-		if _, err = d.ReadToken(); errors.Is(err, io.EOF) {
+		_, err = d.ReadToken()
+		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err == nil {
+		}
+		if err == nil {
 			return errors.New("more follows the JSON value")
 		}
 	}

@@ -100,7 +100,8 @@ func parseFrame(frame []byte) []Event {
 func frameFields(frame []byte) (name string, data []byte) {
 	for line := range bytes.FieldsFuncSeq(frame, func(r rune) bool { return r == '\r' || r == '\n' }) {
 		field, value, _ := bytes.Cut(line, []byte(":"))
-		switch value = bytes.TrimSpace(value); {
+		value = bytes.TrimSpace(value)
+		switch {
 		case string(field) == "event" && string(value) != "message": // the protocol's word for no name
 			name = string(value)
 		case string(field) == "data" && len(value) > 0:

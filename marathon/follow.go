@@ -41,7 +41,8 @@ type eventSource interface {
 
 func follow(ctx context.Context, source eventSource, maxBackoff time.Duration, handle func(Event)) {
 	hosts := source.NumHosts()
-	for host, failures := 0, 0; ; {
+	host, failures := 0, 0
+	for {
 		lasted, err := subscribe(ctx, source, host, handle)
 		if ctx.Err() != nil {
 			return

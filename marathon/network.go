@@ -85,7 +85,8 @@ func (n *networking) layout() portLayout {
 	mode := n.mode()
 	l := portLayout{ipPerTask: mode == containerMode, defined: n.definedPorts()}
 	if mode != hostMode {
-		if l.mappings = n.Container.Mappings; len(l.mappings) == 0 {
+		l.mappings = n.Container.Mappings
+		if len(l.mappings) == 0 {
 			l.mappings = n.Container.Docker.Mappings
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/marathonlb/marathon-lb/internal/bell"
 	"github.com/marathonlb/marathon-lb/internal/build"
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/proxy"
@@ -85,30 +86,20 @@ type Applier struct {
 	findings atomic.Pointer[build.Findings]
 
 	due struct {
-		servers, files, mend, sweep, retrial bell // work that one lane leaves for another
-		fromDisk, retry, resync              bell // asked for from outside
+		servers, files, mend, sweep, retrial bell.Bell // work that one lane leaves for another
+		fromDisk, retry, resync              bell.Bell // asked for from outside
 	}
-	learned bell
+	learned bell.Bell
 	delays  delays
 	reloader
-}
-
-// A bell wakes one goroutine. Rings that it has not heard yet merge into one.
-type bell chan struct{}
-
-func (b bell) ring() {
-	select {
-	case b <- struct{}{}:
-	default:
-	}
 }
 
 // New returns an applier, and the config that an earlier run left in place, or nil.
 func New(options Options) (*Applier, *conf.Document) {
 	a := &Applier{Options: options, servers: live.New(options.AdminSocket, options.Version, options.Log)}
 	d := &a.due
-	for _, b := range []*bell{&d.servers, &d.files, &d.mend, &d.sweep, &d.retrial, &d.fromDisk, &d.retry, &d.resync, &a.learned} {
-		*b = make(bell, 1)
+	for _, b := range []*bell.Bell{&d.servers, &d.files, &d.mend, &d.sweep, &d.retrial, &d.fromDisk, &d.retry, &d.resync, &a.learned} {
+		*b = bell.New()
 	}
 	a.findings.Store(&build.Findings{})
 	a.child, _ = options.HAProxy.(child)
@@ -124,19 +115,19 @@ func New(options Options) (*Applier, *conf.Document) {
 func (a *Applier) Want(w Want) {
 	a.delays.heard(w.HeardAt)
 	a.wanted.Store(&w)
-	a.due.servers.ring()
+	a.due.servers.Ring()
 }
 
 // Resynced says that the latest want follows a whole list from Marathon, which
 // is the time to compare the files and HAProxy's servers with it.
-func (a *Applier) Resynced() { a.due.resync.ring() }
+func (a *Applier) Resynced() { a.due.resync.Ring() }
 
 // Retry tries again, now, whatever has been refused or given up on.
-func (a *Applier) Retry() { a.due.retry.ring() }
+func (a *Applier) Retry() { a.due.retry.Ring() }
 
 // ReloadFromDisk checks the files in place and reloads them. If someone has edited
 // them, that stands until the next change or resync.
-func (a *Applier) ReloadFromDisk() { a.due.fromDisk.ring() }
+func (a *Applier) ReloadFromDisk() { a.due.fromDisk.Ring() }
 
 // Findings returns what the next build has to know.
 func (a *Applier) Findings() *build.Findings { return a.findings.Load() }
@@ -148,8 +139,10 @@ func (a *Applier) Learned() <-chan struct{} { return a.learned }
 func (a *Applier) learn(change func(*build.Findings) *build.Findings) {
 	a.learning.Lock()
 	defer a.learning.Unlock()
-	if next := change(a.Findings()); a.findings.Swap(next) != next {
-		a.learned.ring()
+	before := a.Findings()
+	if next := change(before); next != before {
+		a.findings.Store(next)
+		a.learned.Ring()
 	}
 }
 
@@ -168,7 +161,8 @@ func (a *Applier) Run(ctx context.Context) {
 // Once applies one state of the cluster, building it again as long as there is
 // more to learn, and returns once HAProxy has confirmed it or will not.
 func (a *Applier) Once(ctx context.Context, rebuild func(*build.Findings) *build.Result) error {
-	for mended := false; ; {
+	mended := false
+	for {
 		a.wanted.Store(&Want{Build: rebuild(a.Findings())})
 		err := a.settle(ctx)
 		switch {

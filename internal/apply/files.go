@@ -62,14 +62,14 @@ func (a *Applier) runFiles(ctx context.Context) {
 		case <-a.due.resync:
 			a.written = nil
 			a.overruled.Store(nil)
-			a.due.mend.ring()
+			a.due.mend.Ring()
 		case <-minute.C:
 			a.invalid = nil
-			a.due.retrial.ring()
+			a.due.retrial.Ring()
 		case <-a.due.retry:
 			a.invalid, a.failure = nil, failure{}
 			a.forgetUnbindable()
-			a.due.retrial.ring()
+			a.due.retrial.Ring()
 		}
 		if at := a.pass(ctx); !at.IsZero() {
 			retry.Reset(time.Until(at))
@@ -108,7 +108,8 @@ func (a *Applier) settle(ctx context.Context) (err error) {
 		return nil
 	}
 	a.Board.SetBuild(w.Build)
-	if reason = cmp.Or(reason, a.otherReason(w)); reason == "" && w.Build.Config.Fault == nil {
+	reason = cmp.Or(reason, a.otherReason(w))
+	if reason == "" && w.Build.Config.Fault == nil {
 		a.Board.Recovered(status.Validate, "the config is valid again")
 		a.applied(w)
 		err = a.write(w.document())

@@ -109,14 +109,13 @@ func (a *Applier) learnUnbindable(result *build.Result, err error) bool {
 func unbindable(message string, services []netip.AddrPort) (found []haproxy.BusyPort) {
 	for _, m := range bindFailure.FindAllStringSubmatch(message, -1) {
 		for _, addr := range conf.ParseBind(m[2] + ":" + m[3]) {
-			why := "cannot be bound (" + strings.ToLower(m[1]) + "; SIGHUP tries again)"
-			if strings.Contains(m[1], "in use") && len(proxy.Busy([]netip.AddrPort{addr}, nil)) > 0 {
-				why = inUse
-			} else if strings.Contains(m[1], "in use") {
-				continue // it has come free already
-			}
-			if slices.Contains(services, addr) {
+			switch cause := m[1]; {
+			case !slices.Contains(services, addr):
+			case !strings.Contains(cause, "in use"):
+				why := "cannot be bound (" + strings.ToLower(cause) + "; SIGHUP tries again)"
 				found = append(found, haproxy.BusyPort{Addr: addr, Why: why})
+			case len(proxy.Busy([]netip.AddrPort{addr}, nil)) > 0: // else it has come free already
+				found = append(found, haproxy.BusyPort{Addr: addr, Why: inUse})
 			}
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
@@ -21,7 +20,7 @@ func (a *Applier) runServers(ctx context.Context) {
 			if a.RuntimeAPI {
 				a.follow(ctx)
 			}
-			a.due.files.ring()
+			a.due.files.Ring()
 		}
 	}
 }
@@ -32,7 +31,8 @@ func (a *Applier) follow(ctx context.Context) (w *Want, reload string) {
 	a.following.Lock()
 	defer a.following.Unlock()
 	heardAt := a.delays.take()
-	if w = a.wanted.Load(); w == nil || w.sameAs(a.overruled.Load()) {
+	w = a.wanted.Load()
+	if w == nil || w.sameAs(a.overruled.Load()) {
 		return nil, ""
 	}
 	a.overruled.Store(nil)
@@ -40,13 +40,14 @@ func (a *Applier) follow(ctx context.Context) (w *Want, reload string) {
 		reload = a.reloadOnly(w.document())
 	} else {
 		outcome := a.servers.Follow(ctx, w.document())
-		if reload = outcome.Reload; len(outcome.Steps) > 0 {
+		reload = outcome.Reload
+		if len(outcome.Steps) > 0 {
 			summary := describe(outcome.Steps)
 			a.Log.Infof("changed without a reload: %s", summary)
 			a.Board.Applied(status.Change{At: time.Now(), Kind: status.Runtime, Reason: summary, Delay: since(heardAt)})
 		}
 		if outcome.Leaving > 0 {
-			a.due.sweep.ring()
+			a.due.sweep.Ring()
 		}
 	}
 	if reload != "" {
@@ -77,37 +78,4 @@ func describe(steps []conf.Step) string {
 		parts = append(parts, fmt.Sprintf("and %d more", len(steps)-most))
 	}
 	return strings.Join(parts, ", ")
-}
-
-// delays remembers when we heard of the changes that have not been applied yet.
-type delays struct {
-	mu                   sync.Mutex
-	unfollowed, unloaded time.Time
-}
-
-func (d *delays) heard(at time.Time)       { d.keepEarliest(&d.unfollowed, at) }
-func (d *delays) awaitReload(at time.Time) { d.keepEarliest(&d.unloaded, at) }
-func (d *delays) take() time.Time          { return d.clear(&d.unfollowed) }
-func (d *delays) takeReload() time.Time    { return d.clear(&d.unloaded) }
-
-func (d *delays) keepEarliest(slot *time.Time, at time.Time) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if slot.IsZero() || !at.IsZero() && at.Before(*slot) {
-		*slot = at
-	}
-}
-
-func (d *delays) clear(slot *time.Time) (at time.Time) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	at, *slot = *slot, time.Time{}
-	return at
-}
-
-func since(t time.Time) time.Duration {
-	if t.IsZero() {
-		return 0
-	}
-	return time.Since(t)
 }

@@ -13,16 +13,21 @@ import (
 func (a *Applier) runUpkeep(ctx context.Context) {
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()
-	for sweeping := false; ; {
+	sweeping := false
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-a.due.mend:
-			sweeping = a.mend(ctx) || sweeping
+			if a.mend(ctx) {
+				sweeping = true
+			}
 		case <-a.due.sweep:
 			sweeping = true
 		case <-tick.C:
-			sweeping = sweeping && a.servers.Sweep(ctx) > 0
+			if sweeping {
+				sweeping = a.servers.Sweep(ctx) > 0
+			}
 			a.releasePorts()
 		}
 	}
@@ -43,7 +48,7 @@ func (a *Applier) mend(ctx context.Context) bool {
 	}
 	a.Board.Recovered(status.Drift, "HAProxy's servers can be compared with ours again")
 	if reload != "" { // Follow gives that reason from now on
-		a.due.files.ring()
+		a.due.files.Ring()
 	}
 	return mended > 0
 }

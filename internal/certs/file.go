@@ -68,7 +68,8 @@ func load(path, dir string) file {
 			b.blocks = append(b.blocks, b.key)
 		}
 	}
-	if f.cert, f.err = b.verify(); f.err != nil {
+	f.cert, f.err = b.verify()
+	if f.err != nil {
 		return f
 	}
 	f.cert.Path, f.use = path, path

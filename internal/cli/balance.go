@@ -50,7 +50,7 @@ func balance(ctx context.Context, s *settings, sys System, log *logrus.Logger, s
 		return err
 	}
 	if s.Dry {
-		return b.print(ctx)
+		return b.dryRun(ctx)
 	}
 	store, err := proxy.OpenStore(s.ConfigPath, s.paths().state, s.ArchiveVersions)
 	if err != nil {
@@ -66,8 +66,8 @@ func balance(ctx context.Context, s *settings, sys System, log *logrus.Logger, s
 	return b.follow(ctx, store, signals)
 }
 
-// print is --dry.
-func (b *balancer) print(ctx context.Context) error {
+// dryRun prints the config, and changes nothing.
+func (b *balancer) dryRun(ctx context.Context) error {
 	apps, err := b.survey(ctx, b.client, b.pipeline, build.Earlier{}, b.log)
 	if err != nil {
 		return err
@@ -129,7 +129,7 @@ func (b *balancer) follow(ctx context.Context, store *proxy.Store, signals <-cha
 	var running sync.WaitGroup
 	running.Go(func() { applier.Run(ctx) })
 	running.Go(func() { loop.Run(ctx) })
-	relay(ctx, signals, map[os.Signal]func(){syscall.SIGHUP: loop.Sync, syscall.SIGUSR1: applier.ReloadFromDisk})
+	dispatchSignals(ctx, signals, map[os.Signal]func(){syscall.SIGHUP: loop.Sync, syscall.SIGUSR1: applier.ReloadFromDisk})
 	b.notify(systemdStopping)
 	running.Wait()
 	if supervisor != nil {
@@ -138,7 +138,7 @@ func (b *balancer) follow(ctx context.Context, store *proxy.Store, signals <-cha
 	return nil
 }
 
-func relay(ctx context.Context, signals <-chan os.Signal, actions map[os.Signal]func()) {
+func dispatchSignals(ctx context.Context, signals <-chan os.Signal, actions map[os.Signal]func()) {
 	for {
 		select {
 		case <-ctx.Done():
@@ -175,7 +175,8 @@ func (b *balancer) notify(state string) {
 func (b *balancer) external() *proxy.External {
 	command := b.Command
 	if len(command) == 0 && !b.Mode.runsHAProxy() {
-		if command = proxy.DetectCommand(); command == nil {
+		command = proxy.DetectCommand()
+		if command == nil {
 			b.log.Warn("no init system knows HAProxy and there is no --command, so nothing will reload it")
 		}
 	}

@@ -139,7 +139,8 @@ func setCommand(to *[]string) func(string) error {
 
 func addText(to *[]string) func(string) error {
 	return func(value string) error {
-		if value = strings.TrimSpace(value); value == "" {
+		value = strings.TrimSpace(value)
+		if value == "" {
 			return errors.New("want a value that is not empty")
 		}
 		*to = append(*to, value)
@@ -156,7 +157,8 @@ func setCommaList(to *[]string) func(string) error {
 
 func commaList(text string) (items []string) {
 	for item := range strings.SplitSeq(text, ",") {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}
@@ -185,7 +187,8 @@ func validHost(host string) bool {
 
 func setHost(to *string) func(string) error {
 	return func(value string) error {
-		if *to = strings.Trim(value, "[]"); !validHost(*to) {
+		*to = strings.Trim(value, "[]")
+		if !validHost(*to) {
 			return errors.New("want *, an IP address or a host name, with no port")
 		}
 		return nil

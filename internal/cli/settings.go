@@ -36,8 +36,7 @@ const (
 // Fields in lower case only feed resolve.
 type settings struct {
 	Mode         mode
-	PollInterval time.Duration   // in modePoll
-	Given        map[string]bool // by flag name: set by the user, not by default
+	PollInterval time.Duration // in modePoll
 
 	Marathon      []string
 	MaxBackoff    time.Duration
@@ -90,7 +89,6 @@ type settings struct {
 
 // resolve completes the flags' values with the mode and the environment.
 func (s *settings) resolve(in invocation) error {
-	s.Given = in.given
 	s.CacheCapacity = max(s.CacheCapacity, 1) // the original took 0
 	for _, step := range []func(invocation) error{
 		s.resolveMode, s.resolveRuntimeAPI, s.resolvePaths, s.resolveRendering,

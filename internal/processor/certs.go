@@ -17,7 +17,8 @@ func (p *Processor) watchCerts(ctx context.Context, set certs.Set) {
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()
 	var own map[string]string
-	for changing := false; ; {
+	changing := false
+	for {
 		select {
 		case <-ctx.Done():
 			return
@@ -56,7 +57,8 @@ func (p *Processor) labelCerts(known map[string]string) map[string]string {
 	for _, app := range result.Apps {
 		for i := range app.Services {
 			for _, path := range app.Services[i].SSLCerts {
-				if stamps[path] = cmp.Or(stamps[path], known[path]); stamps[path] == "" {
+				stamps[path] = cmp.Or(stamps[path], known[path])
+				if stamps[path] == "" {
 					stamps[path] = stampOf(path)
 				}
 			}

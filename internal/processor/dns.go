@@ -38,13 +38,17 @@ type dns struct {
 	failing map[string]time.Time
 }
 
+func (d *dns) inFlight() int { return d.pending - len(d.queue) }
+
 // startLookups resolves the agents' names that are due, and returns when to call again.
 func (p *Processor) startLookups(ctx context.Context, now time.Time) time.Time {
 	d := &p.dns
 	hosts, next := p.Cluster.Lookups(now)
-	d.queue, d.pending = append(d.queue, hosts...), d.pending+len(hosts)
-	for ; len(d.queue) > 0 && d.pending-len(d.queue) < mostLookups; d.queue = d.queue[1:] {
+	d.queue = append(d.queue, hosts...)
+	d.pending += len(hosts)
+	for len(d.queue) > 0 && d.inFlight() < mostLookups {
 		host := d.queue[0]
+		d.queue = d.queue[1:]
 		p.workers.Go(func() {
 			addrs, err := p.Lookup.bounded(ctx, host)
 			p.post(ctx, func(now time.Time) { p.resolved(host, addrs, err, now) })

@@ -76,7 +76,7 @@ func (l *lister) hurry(now time.Time) {
 func (l *lister) startsAt() time.Time {
 	switch n := len(l.inFlight); {
 	case n == 0 && !l.due.IsZero(), n == 1 && l.urgent:
-		return latest(l.due, l.notBefore)
+		return later(l.due, l.notBefore)
 	case n > 0:
 		return l.startedAt.Add(max(stalled, l.took+l.took/8))
 	}
@@ -88,8 +88,8 @@ func (p *Processor) startList(ctx context.Context, l *lister, now time.Time) tim
 	if at := l.startsAt(); at.IsZero() || now.Before(at) {
 		return at
 	}
-	if hadToWait := l.due.Before(l.notBefore); !hadToWait {
-		l.gap = 0
+	if !l.due.Before(l.notBefore) {
+		l.gap = 0 // nothing had to wait, so the burst is over
 	}
 	f := &listing{stamp: p.Cluster.Stamp(), startedAt: now, heardAt: l.heardAt, trusted: l.trusted}
 	l.due, l.heardAt, l.urgent, l.startedAt = time.Time{}, time.Time{}, false, now
@@ -149,7 +149,8 @@ func (p *Processor) answered(l *lister, f *listing, apps []marathon.App, err err
 func (l *lister) retry(f *listing, now time.Time) {
 	wait := min(firstRetry<<min(l.failures, 8), longestRetry)
 	l.failures++
-	l.emptySince, l.notBefore = time.Time{}, earliest(now.Add(wait/2+rand.N(wait/2)), f.startedAt.Add(stalled))
+	l.emptySince = time.Time{}
+	l.notBefore = earliest(now.Add(wait/2+rand.N(wait/2)), f.startedAt.Add(stalled))
 	l.want(now, f.heardAt)
 }
 
@@ -187,7 +188,9 @@ func (l *lister) pace(now time.Time, took time.Duration) {
 
 // doubts reports whether a list is empty for no reason that we know of.
 func (p *Processor) doubts(l *lister, f *listing, apps []marathon.App, now time.Time) bool {
-	had := p.Cluster.Has(l.kind) || p.Serving && l.kind == state.Apps && !p.Cluster.Listed(state.Apps) && !p.Cluster.Has(state.Pods)
+	// Before the first list, the servers of an earlier run are apps unless pods account for them.
+	inherited := p.Serving && l.kind == state.Apps && !p.Cluster.Listed(state.Apps) && !p.Cluster.Has(state.Pods)
+	had := inherited || p.Cluster.Has(l.kind)
 	if len(apps) > 0 || !had || f.trusted > l.spent {
 		l.emptySince = time.Time{}
 		return false

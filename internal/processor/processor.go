@@ -13,6 +13,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/marathonlb/marathon-lb/internal/apply"
+	"github.com/marathonlb/marathon-lb/internal/bell"
 	"github.com/marathonlb/marathon-lb/internal/build"
 	"github.com/marathonlb/marathon-lb/internal/certs"
 	"github.com/marathonlb/marathon-lb/internal/state"
@@ -54,7 +55,8 @@ type Options struct {
 	SkipCertFiles bool
 	// PollInterval, if not 0, replaces the event stream.
 	PollInterval time.Duration
-	// Serving is set when an earlier run has left a config with servers, which a doubtful first answer must not wipe out.
+	// Serving is set when an earlier run has left a config with servers, which a doubtful
+	// or partial first answer must not wipe out.
 	Serving bool
 
 	Board *status.Board
@@ -66,11 +68,11 @@ type Processor struct {
 	Options
 	// inbox carries work to the goroutine that owns everything below.
 	inbox   chan func(now time.Time)
-	syncDue chan struct{}
+	syncDue bell.Bell
 	workers sync.WaitGroup
 	latest  atomic.Pointer[build.Result]
 	// built tells the watcher of certificates that latest has changed.
-	built chan struct{}
+	built bell.Bell
 
 	lists   [2]*lister
 	singles singles
@@ -90,7 +92,7 @@ type Processor struct {
 // New returns a processor that has not fetched anything yet.
 func New(options Options) *Processor {
 	p := &Processor{
-		Options: options, inbox: make(chan func(time.Time), 256), syncDue: make(chan struct{}, 1), built: make(chan struct{}, 1),
+		Options: options, inbox: make(chan func(time.Time), 256), syncDue: bell.New(), built: bell.New(),
 		spared: map[taskName]reprieve{},
 	}
 	p.lists = [2]*lister{
@@ -104,14 +106,7 @@ func New(options Options) *Processor {
 
 // Sync does what SIGHUP asks for: it fetches now, believes what it gets, and
 // tries refused apps again. It does not wait.
-func (p *Processor) Sync() { ring(p.syncDue) }
-
-func ring(bell chan<- struct{}) {
-	select {
-	case bell <- struct{}{}:
-	default:
-	}
-}
+func (p *Processor) Sync() { p.syncDue.Ring() }
 
 // Run works until ctx ends.
 func (p *Processor) Run(ctx context.Context) {
@@ -146,13 +141,23 @@ func (p *Processor) Run(ctx context.Context) {
 		case <-p.Applier.Learned():
 			p.dirty = true
 		}
-		now := time.Now()
-		next := earliest(p.endReprieves(now), p.startSingles(ctx, now), p.startLookups(ctx, now), p.publish(now),
-			p.startList(ctx, p.lists[state.Apps], now), p.startList(ctx, p.lists[state.Pods], now))
-		if timer.Stop(); !next.IsZero() {
+		timer.Stop()
+		if next := p.act(ctx, time.Now()); !next.IsZero() {
 			timer.Reset(time.Until(next))
 		}
 	}
+}
+
+// act does all that is due, in an order that matters, and returns when more will be, or zero.
+func (p *Processor) act(ctx context.Context, now time.Time) time.Time {
+	return earliest(
+		p.endReprieves(now),
+		p.startSingles(ctx, now),
+		p.startLookups(ctx, now),
+		p.publish(now),
+		p.startList(ctx, p.lists[state.Apps], now),
+		p.startList(ctx, p.lists[state.Pods], now),
+	)
 }
 
 // post hands work to the goroutine that owns the state.
@@ -178,7 +183,7 @@ func (p *Processor) publish(now time.Time) time.Time {
 	}
 	result := p.Builder.Build(build.Input{Apps: p.Cluster.Apps(), Certs: p.certPaths, Findings: p.Applier.Findings()})
 	p.latest.Store(result)
-	ring(p.built)
+	p.built.Ring()
 	p.Applier.Want(apply.Want{Build: result, Certs: p.certChanges, HeardAt: p.heardAt})
 	if p.resynced {
 		p.Applier.Resynced()
@@ -211,7 +216,7 @@ func earliest(times ...time.Time) (first time.Time) {
 	return first
 }
 
-func latest(a, b time.Time) time.Time {
+func later(a, b time.Time) time.Time {
 	if a.After(b) {
 		return a
 	}

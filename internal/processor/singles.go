@@ -45,8 +45,10 @@ func (s *singles) want(id string, now time.Time) bool {
 	if s.apps[id] == nil {
 		s.apps[id] = &single{}
 	}
-	app, waiting := s.apps[id], 0
-	app.heardAt, app.events = earliest(app.heardAt, now), app.events+1
+	app := s.apps[id]
+	app.heardAt = earliest(app.heardAt, now)
+	app.events++
+	waiting := 0
 	for _, other := range s.apps {
 		if !other.heardAt.IsZero() {
 			waiting++

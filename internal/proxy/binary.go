@@ -72,16 +72,7 @@ func locate(name string) (string, error) {
 	return "", err
 }
 
-// Check runs `haproxy -c` on a file. When HAProxy says no, the error is a
-// *Refusal; any other error says nothing about the config.
-func (b Binary) Check(ctx context.Context, path string) error {
-	if _, err := os.Stat(path); err != nil {
-		return fmt.Errorf("check the config: %w", err)
-	}
-	return b.check(ctx, path, nil, strings.NewReplacer())
-}
-
-// check hands HAProxy the given open files, and passes its words through rename.
+// check runs `haproxy -c` with the given open files, and passes its words through rename.
 func (b Binary) check(ctx context.Context, path string, files []*os.File, rename *strings.Replacer) error {
 	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()

@@ -73,7 +73,7 @@ func TestRefusalNamesLinesInStableWords(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			path := filepath.Join(t.TempDir(), "a (b).cfg")
 			put(t, path, defaults+c.config)
-			for _, err := range []error{s.Check(t.Context(), b, Files{Config: []byte(defaults + c.config)}), b.Check(t.Context(), path)} {
+			for _, err := range []error{s.Check(t.Context(), b, Files{Config: []byte(defaults + c.config)}), b.check(t.Context(), path, nil, strings.NewReplacer())} {
 				var refusal *Refusal
 				if !errors.As(err, &refusal) || refusal.Alerts[0] != c.want {
 					t.Fatalf("got %#v, want first %#v", err, c.want)
@@ -122,7 +122,6 @@ func TestTroubleWithACheckIsNoRefusal(t *testing.T) {
 		"no memory": check(t.Context(), "echo '[ALERT] (1) : parsing [/proc/self/fd/3:4] : out of memory.'; exit 1"),
 		"silent":    check(t.Context(), "exit 1"),
 		"cancelled": check(ended, "echo '[ALERT] (1) : bad'; exit 1"),
-		"no file":   haproxy(t).Check(t.Context(), s.configPath),
 	} {
 		if err == nil || errors.As(err, new(*Refusal)) {
 			t.Errorf("%s: got %#v", name, err)

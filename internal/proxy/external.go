@@ -102,7 +102,8 @@ func (e *External) run(ctx context.Context) error {
 	defer cancel()
 	cmd := command(ctx, e.command[0], e.command[1:]...)
 	cmd.Stdout, cmd.Stderr = output, output
-	if err = cmd.Run(); err != nil && ctx.Err() != nil {
+	err = cmd.Run()
+	if err != nil && ctx.Err() != nil {
 		err = ctx.Err()
 	}
 	_, _ = unix.FcntlInt(output.Fd(), unix.F_ADD_SEALS, unix.F_SEAL_GROW) // or a daemon could fill the memory

@@ -215,7 +215,8 @@ func followLinks(path string) (string, error) {
 		if err != nil {
 			return filepath.Abs(path)
 		}
-		if path = target; !filepath.IsAbs(target) {
+		path = target
+		if !filepath.IsAbs(target) {
 			path = filepath.Join(dir, target)
 		}
 	}

@@ -11,6 +11,8 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/sirupsen/logrus"
+
+	"github.com/marathonlb/marathon-lb/internal/bell"
 )
 
 const (
@@ -37,7 +39,7 @@ type relay struct {
 	log    logrus.FieldLogger
 	path   string
 	places *regexp.Regexp
-	marked chan struct{}
+	marked bell.Bell
 	seen   *lru.Cache[string, struct{}]
 
 	mu      sync.Mutex
@@ -51,7 +53,7 @@ type relay struct {
 
 func newRelay(log logrus.FieldLogger, configPath string) *relay {
 	seen, _ := lru.New[string, struct{}](1 << 14) // fails only for a size below 1
-	return &relay{log: log, path: configPath, places: placePattern(configPath), marked: make(chan struct{}, 1), seen: seen}
+	return &relay{log: log, path: configPath, places: placePattern(configPath), marked: bell.New(), seen: seen}
 }
 
 // open returns the file to give to a child as its standard error.
@@ -99,10 +101,7 @@ func (r *relay) read(from *bufio.Reader) {
 			batch.Reset()
 		}
 		if marked {
-			select {
-			case r.marked <- struct{}{}:
-			default:
-			}
+			r.marked.Ring()
 		}
 		if err != nil {
 			return

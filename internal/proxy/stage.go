@@ -81,7 +81,8 @@ func findPath(config []byte, path, replacement string) []mention {
 				break
 			}
 			from := at + i
-			if at = from + len(spelling); endsPath(from-1) && endsPath(at) {
+			at = from + len(spelling)
+			if endsPath(from-1) && endsPath(at) {
 				mentions = append(mentions, mention{from, at, replacement})
 			}
 		}

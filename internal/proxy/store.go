@@ -27,8 +27,8 @@ const (
 	format = 1
 )
 
-// ErrLocked means that another instance has the state folder.
-var ErrLocked = errors.New("another instance is using it")
+// errLocked means that another instance has the state folder.
+var errLocked = errors.New("another instance is using it")
 
 // Files is a config and its maps. The maps lie beside the config, which names
 // them as <folder of the config>/<name of the map>.
@@ -60,7 +60,7 @@ func OpenStore(configPath, stateDir string, archives int) (*Store, error) {
 	if locked, err := s.lock.TryLock(); err != nil {
 		return nil, fmt.Errorf("lock the state folder: %w; name a writable one with --state-dir", err)
 	} else if !locked {
-		return nil, fmt.Errorf("state folder %s: %w; stop that one, or give this one its own --state-dir", stateDir, ErrLocked)
+		return nil, fmt.Errorf("state folder %s: %w; stop that one, or give this one its own --state-dir", stateDir, errLocked)
 	}
 	err := s.checkFormat()
 	if err == nil {

@@ -53,7 +53,7 @@ func wantInPlace(t *testing.T, s *Store, want Files) {
 func TestSecondInstanceIsRefused(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, dir)
-	if _, err := reopen(dir); !errors.Is(err, ErrLocked) {
+	if _, err := reopen(dir); !errors.Is(err, errLocked) {
 		t.Fatalf("got %v", err)
 	}
 	must(t, s.Close())

@@ -158,7 +158,9 @@ func (c *Cluster) Resolved(host string, answer []netip.Addr, now time.Time) (cha
 		if entry.addr != before.addr {
 			r.move(host, entry.addr)
 		}
-		changed = c.show(r) || changed
+		if c.show(r) {
+			changed = true
+		}
 	}
 	return changed
 }

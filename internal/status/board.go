@@ -123,7 +123,8 @@ func (b *Board) SetStreaming(open bool) { b.update(func(s *Snapshot) { s.Streami
 
 // SetReady notes whether HAProxy runs a config from Marathon.
 func (b *Board) SetReady(ready bool) {
-	if b.update(func(s *Snapshot) { s.Ready = ready }); ready {
+	b.update(func(s *Snapshot) { s.Ready = ready })
+	if ready {
 		b.onReady()
 	}
 }
@@ -166,7 +167,7 @@ func (b *Board) logNew(before, after []problem.Problem) {
 	for _, p := range after {
 		failing[p.App] = failing[p.App] || p.Severity == problem.Error
 		if !known[p] {
-			Log(b.log, p)
+			b.logProblem(p)
 		}
 	}
 	for _, p := range before {
@@ -177,12 +178,11 @@ func (b *Board) logNew(before, after []problem.Problem) {
 	}
 }
 
-// Log writes a problem at the level of its severity.
-func Log(log logrus.FieldLogger, p problem.Problem) {
+func (b *Board) logProblem(p problem.Problem) {
 	if p.Severity == problem.Error {
-		log.Error(p.String())
+		b.log.Error(p.String())
 	} else {
-		log.Warn(p.String())
+		b.log.Warn(p.String())
 	}
 }
 

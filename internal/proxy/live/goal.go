@@ -52,7 +52,8 @@ func goalIn(b conf.Backend, server string) goal {
 	return goal{key: key{b.Name, server}, line: line, gone: !stays, barrier: b.Static}
 }
 
-func (g goal) takesOut() int {
+// rank puts the goals that take a server out after those that give one traffic.
+func (g goal) rank() int {
 	if g.gone || g.line.Drained {
 		return 1
 	}
@@ -66,7 +67,7 @@ func (s *Servers) reach(ctx context.Context, c *client, backend string, goals []
 	if err != nil {
 		return 0, err
 	}
-	slices.SortStableFunc(goals, func(a, b goal) int { return cmp.Compare(a.takesOut(), b.takesOut()) })
+	slices.SortStableFunc(goals, func(a, b goal) int { return cmp.Compare(a.rank(), b.rank()) })
 	for _, g := range goals {
 		did, err := s.reachOne(ctx, c, g, rows)
 		if err != nil {
@@ -125,7 +126,8 @@ func (s *Servers) hold(ctx context.Context, c *client, r row) (changed bool, err
 func (s *Servers) release(ctx context.Context, c *client, r row) (changed bool, err error) {
 	n := s.notes[r.key]
 	n.operator = n.operatorMode(r)
-	if changed = n.holds(r); changed {
+	changed = n.holds(r)
+	if changed {
 		if r.checkIsOff() {
 			if err := c.enableCheck(ctx, r.key); err != nil {
 				return true, err
@@ -186,7 +188,8 @@ func (s *Servers) freeID(ctx context.Context, c *client, g goal, rows map[string
 			return fmt.Errorf("server %s has the id that %s needs: %w", k.server, g.server, err)
 		}
 		delete(rows, k.server)
-		if s.forget(k); s.reloading {
+		s.forget(k)
+		if s.reloading {
 			s.unsure[k] = true
 		}
 	}

@@ -94,7 +94,8 @@ func (s *Servers) Follow(ctx context.Context, wanted *conf.Document) Outcome {
 	c := &client{path: s.socket}
 	defer c.close()
 	var done []conf.Step
-	for refused := slices.Clip(s.refused); ; {
+	refused := slices.Clip(s.refused)
+	for {
 		plan := conf.DiffAround(running, wanted, s.version, refused)
 		steps, failed, err := s.carryOut(ctx, c, plan)
 		done = append(done, steps...)
@@ -102,7 +103,8 @@ func (s *Servers) Follow(ctx context.Context, wanted *conf.Document) Outcome {
 		if err == nil && len(failed) > 0 {
 			// Plan again around them: their kills still cannot wait, and a server line
 			// that HAProxy refused must not end up in the running document.
-			if refused = append(refused, failed...); !s.reloading {
+			refused = append(refused, failed...)
+			if !s.reloading {
 				s.refused = refused
 			}
 			continue
@@ -178,7 +180,9 @@ func (s *Servers) jobs(plan conf.Plan) []*job {
 	}
 	for _, step := range plan.Steps {
 		j, g := jobFor(step.Backend), goalOf(step)
-		j.steps, j.goals, planned[g.key] = append(j.steps, step), append(j.goals, g), true
+		j.steps = append(j.steps, step)
+		j.goals = append(j.goals, g)
+		planned[g.key] = true
 	}
 	if s.reloading {
 		return jobs

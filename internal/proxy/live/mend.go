@@ -31,7 +31,8 @@ func (s *Servers) Mend(ctx context.Context) (mended int, reload string, err erro
 	failures := map[string]error{}
 	for _, backend := range slices.Sorted(maps.Keys(suspects)) {
 		n, err := s.mendBackend(ctx, c, worker, suspects[backend])
-		if mended += n; isRefusal(err) {
+		mended += n
+		if isRefusal(err) {
 			failures[backend] = err
 		} else if err != nil {
 			return mended, "", fmt.Errorf("mend backend %s: %w", backend, err)
@@ -44,7 +45,8 @@ func (s *Servers) Mend(ctx context.Context) (mended int, reload string, err erro
 func (s *Servers) suspects(ctx context.Context, doc *conf.Document) (map[string][]key, error) {
 	unseen, known := map[key]conf.Server{}, map[string]bool{}
 	for b := range doc.Backends(s.version, func(*conf.Section) bool { return true }) {
-		if known[b.Name] = !b.Opaque; known[b.Name] {
+		known[b.Name] = !b.Opaque
+		if !b.Opaque {
 			for _, server := range b.Servers {
 				unseen[key{b.Name, server.Name}] = conf.Server{Address: server.Address, Drained: server.Drained}
 			}
