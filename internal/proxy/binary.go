@@ -28,6 +28,8 @@ type Binary struct {
 	Path       string
 	Version    conf.Version
 	Prometheus bool // it has the built-in exporter
+	// Environ is what a config can read of the environment. Nil means ours, without its secrets.
+	Environ []string
 }
 
 var versionLine = regexp.MustCompile(`(?m)^HA-?Proxy version (\d+)\.(\d+)`)
@@ -76,7 +78,7 @@ func locate(name string) (string, error) {
 func (b Binary) check(ctx context.Context, path string, files []*os.File, rename *strings.Replacer) error {
 	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()
-	cmd := command(ctx, b.Path, "-c", "-f", path)
+	cmd := b.command(ctx, "-c", "-f", path)
 	cmd.ExtraFiles = files
 	out, err := cmd.CombinedOutput()
 	if err == nil {
@@ -96,6 +98,14 @@ func (b Binary) check(ctx context.Context, path string, files []*os.File, rename
 		}
 	}
 	return fmt.Errorf("run %s -c: %w%s", b.Path, err, quoteOutput(out))
+}
+
+func (b Binary) command(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := command(ctx, b.Path, args...)
+	if b.Environ != nil {
+		cmd.Env = b.Environ
+	}
+	return cmd
 }
 
 // command prepares a child in a session of its own, where Ctrl-C does not reach

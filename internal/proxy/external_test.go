@@ -132,3 +132,12 @@ func TestChildrenSeeNoCredentials(t *testing.T) {
 		t.Error("want only MARATHON in the child's environment")
 	}
 }
+
+func TestConfigReadsOnlyTheEnvironmentThatItIsGiven(t *testing.T) {
+	t.Setenv("HIDDEN", "b")
+	r := newRig(t)
+	r.binary.Environ = []string{"SHOWN=a"}
+	must(t, r.Stop(t.Context()))
+	must(t, r.load(`"${SHOWN}${HIDDEN}"`, ""))
+	wantBody(t, r.port, "a")
+}

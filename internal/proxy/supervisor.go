@@ -70,7 +70,7 @@ func (s *Supervisor) start(ctx context.Context) error {
 	if pid := s.master.endLeftover(ctx); pid != 0 {
 		s.log.Warnf("ended the HAProxy that an earlier run left behind (pid %d)", pid)
 	}
-	cmd := command(context.WithoutCancel(ctx), s.binary.Path, "-W", "-db", "-S", s.master.path+",mode,600", "-f", s.configPath)
+	cmd := s.binary.command(context.WithoutCancel(ctx), "-W", "-db", "-S", s.master.path+",mode,600", "-f", s.configPath)
 	cmd.Stdout = s.stdout
 	c, err := startChild(cmd, s.relay, s.exited)
 	if err != nil {
