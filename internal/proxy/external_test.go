@@ -137,7 +137,6 @@ func TestConfigReadsOnlyTheEnvironmentThatItIsGiven(t *testing.T) {
 	t.Setenv("HIDDEN", "b")
 	r := newRig(t)
 	r.binary.Environ = []string{"SHOWN=a"}
-	must(t, r.Stop(t.Context()))
 	must(t, r.load(`"${SHOWN}${HIDDEN}"`, ""))
 	wantBody(t, r.port, "a")
 }
