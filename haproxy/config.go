@@ -27,6 +27,8 @@ type Config struct {
 	Document *conf.Document
 	// Problems are those between apps, and those of the global templates.
 	Problems []problem.Problem
+	// Notice says how the config was fitted to this machine, which is no fault of any label or template.
+	Notice string
 	// Fault is set when a global template cannot be rendered. The document then
 	// lacks the apps that use it, and must not be loaded.
 	Fault *TemplateError

@@ -239,18 +239,19 @@ func (h *head) noteFolders() {
 }
 
 // fitted returns the head for a number of services. Where its maxconn needs
-// more descriptors than HAProxy may open, HAProxy is left to choose one.
-func (h *head) fitted(limit, services int) ([]*conf.Section, []problem.Problem) {
+// more descriptors than HAProxy may open, HAProxy is left to choose one, and
+// notice says so.
+func (h *head) fitted(limit, services int) (sections []*conf.Section, notice string) {
 	// Each service takes a listener and a descriptor for each check. Counting
 	// tasks would be exact, and would make scaling an app a reason to reload.
 	const spare, perService = 256, 10
 	maxconn, err := strconv.Atoi(h.global("maxconn"))
 	if err != nil || limit == 0 || 2*maxconn+spare+perService*services <= limit {
-		return h.sections, nil
+		return h.sections, ""
 	}
 	fitted := head{sections: slices.Clone(h.sections)}
 	fitted.edit("global", without("maxconn", "ulimit-n"))
-	return fitted.sections, []problem.Problem{problem.Warn("", "", fmt.Sprintf(
+	return fitted.sections, fmt.Sprintf(
 		"the descriptor limit of %d is too low for maxconn %d, so HAProxy takes a maxconn that fits, under %d; raise it with ulimit -n or LimitNOFILE",
-		limit, maxconn, limit/2))}
+		limit, maxconn, limit/2)
 }

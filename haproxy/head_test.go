@@ -105,9 +105,9 @@ func TestMaxconnGivesWayToTheDescriptorLimit(t *testing.T) {
 		t.Fatal(err)
 	}
 	for limit, kept := range map[int]bool{4096: false, 100_000: false, 1 << 20: true, 0: true} {
-		sections, problems := h.fitted(limit, 10)
-		if text := headText(sections); strings.Contains(text, "maxconn 50000") != kept || (problems == nil) != kept || !strings.Contains(text, "maxconn 10000") {
-			t.Errorf("a limit of %d gives %v and:\n%s", limit, problems, text)
+		sections, notice := h.fitted(limit, 10)
+		if text := headText(sections); strings.Contains(text, "maxconn 50000") != kept || (notice == "") != kept || !strings.Contains(text, "maxconn 10000") {
+			t.Errorf("a limit of %d gives %q and:\n%s", limit, notice, text)
 		}
 	}
 }

@@ -39,7 +39,7 @@ func (r *Renderer) layOut(apps []*App, machine Machine) *Config {
 	}
 	l.place()
 	l.meetNeighbours()
-	head, problems := r.head.fitted(r.options.DescriptorLimit, len(l.placed))
+	head, notice := r.head.fitted(r.options.DescriptorLimit, len(l.placed))
 	shared := l.sharedFrontends()
 	l.settleBinds(slices.Concat(head, shared))
 	l.reportShadows()
@@ -58,7 +58,8 @@ func (r *Renderer) layOut(apps []*App, machine Machine) *Config {
 		sections = append(append(sections, p.bound(p.backend)...), p.bound(p.rules.sections)...)
 	}
 	l.Document = &conf.Document{Sections: append(sections, l.stubs(sections)...), Maps: l.maps()}
-	l.Problems = slices.Concat(l.Problems, problems, r.head.problems, l.global.problems)
+	l.Notice = notice
+	l.Problems = slices.Concat(l.Problems, r.head.problems, l.global.problems)
 	l.Fault = cmp.Or(l.global.fault, l.Fault)
 	l.listRoutes()
 	return l.Config

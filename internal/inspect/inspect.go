@@ -65,17 +65,9 @@ func (i Inspector) settle(ctx context.Context, apps []*labels.App) (*outcome, er
 func newOutcome(result *build.Result, options build.Options, more ...problem.Problem) *outcome {
 	o := &outcome{Result: result, options: options, problems: map[string][]problem.Problem{}, routes: routesOf(result)}
 	for _, p := range append(more, result.Problems()...) {
-		if !aboutThisMachine(p) {
-			o.problems[p.App] = append(o.problems[p.App], p)
-		}
+		o.problems[p.App] = append(o.problems[p.App], p)
 	}
 	return o
-}
-
-// aboutThisMachine holds for a warning that names neither an app nor a template,
-// such as that of a low descriptor limit. The balancer runs on another machine.
-func aboutThisMachine(p problem.Problem) bool {
-	return p.App == "" && p.Label == "" && p.Severity == problem.Warning
 }
 
 // notes say where the answer rests on less than the balancer would have.

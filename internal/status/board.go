@@ -143,6 +143,9 @@ func (b *Board) SetBuild(result *build.Result) {
 	}
 	problems := result.Problems()
 	b.update(func(s *Snapshot) {
+		if notice := result.Config.Notice; notice != "" && (s.Build == nil || s.Build.Config.Notice != notice) {
+			b.log.Warn(notice)
+		}
 		b.logNew(b.buildProblems, problems)
 		s.Build, b.buildProblems = result, problems
 	})
