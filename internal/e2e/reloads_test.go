@@ -79,8 +79,11 @@ func TestOurOwnLinesDrawNoWarningFromHAProxy(t *testing.T) {
 	sim := rig.Marathon(t, hostedApp("/a", 1), hostedApp("/b", 1, "0_REDIRECT_TO_HTTPS", "true"),
 		hostedApp("/c", 1, "0_AUTH", "realm:alice:$6$salt$hash"), rig.App("/tcp", 1))
 	b := rig.Serve(t, sim)
+	scaleHostedApp(t, sim, b, "/a", 2) // from here on, 2.6 words its messages otherwise
 	b.Signal(syscall.SIGTERM)
 	wantExitStatus(t, b, 0)
+	wantLogLines(t, b, 0, "haproxy: ", "stopped")
+	wantLogLines(t, b, 0, "haproxy: ", "exited")
 	wantLogLines(t, b, 0, "haproxy: ", "rule placed after")
 	wantLogLines(t, b, 0, "haproxy: ", "ignored")
 }

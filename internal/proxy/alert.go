@@ -66,13 +66,16 @@ func redact(text string) string {
 // A message is what HAProxy says in one go: a tagged line and the lines that continue it.
 type message struct{ level, text string }
 
+// cliPrefix starts every message of a 2.6 worker once it has added a server.
+const cliPrefix = "CLI : "
+
 func splitMessages(output string) []message {
 	var messages []message
 	for line := range strings.Lines(output) {
 		line = strings.TrimRight(line, " \r\n")
 		switch head := messageHead.FindStringSubmatch(line); {
 		case head != nil:
-			messages = append(messages, message{head[1], line[len(head[0]):]})
+			messages = append(messages, message{head[1], strings.TrimPrefix(line[len(head[0]):], cliPrefix)})
 		case line == "":
 		case len(messages) == 0:
 			messages = append(messages, message{text: line})

@@ -25,7 +25,7 @@ const (
 )
 
 var (
-	routine = regexp.MustCompile(`^(Proxy \S+ stopped|Former worker .* code 0 |Exiting Master|All workers exited|` +
+	routine = regexp.MustCompile(`^(Proxy \S+ stopped|(Former|Current) worker .* code 0 |Exiting Master|All workers exited|` +
 		`Loading failure|Failed to load worker|Reexecuting Master|Reloading HAProxy|Stopping |Pausing |Paused |Resum|Enabling )|` +
 		`^Server \S+ .*(maintenance|drain)|^\S*( ?: )?(New server registered|Server deleted)|` +
 		`idle-close-on-response' ignored|rule placed after a '(use_backend|redirect)' rule|` + // our own lines draw these
