@@ -359,6 +359,23 @@ func TestHAProxyLetsACertificateNameTooLongForAFileCostOnlyItself(t *testing.T) 
 	c.AwaitLog(t, "left out certificate "+long, "at most")
 }
 
+func TestHAProxyReadsOnlyTheVariablesThatTemplatesSee(t *testing.T) {
+	b := newHAProxyBed(t)
+	b.env = append(b.env, "CLOUD_TOKEN=hunter2", "LB_COLOUR=green")
+	b.setData("config", "template", `defaults
+  mode http
+  timeout client 5s
+frontend stats
+  bind {{ env.LB_STATS }}
+  http-request return status 200 content-type text/plain string ok
+frontend web
+  bind {{ env.LB_HTTP }}
+  http-request return status 200 content-type text/plain string "${LB_COLOUR}[${CLOUD_TOKEN}]"
+`)
+	b.start()
+	await(t, "what HAProxy reads", "green[]", func() string { return get("http://"+b.http, "") })
+}
+
 func TestHAProxyGivesTemplatesTheOriginalsVariablesAndNoSecrets(t *testing.T) {
 	b := newHAProxyBed(t)
 	b.env = append(b.env, "CLOUD_TOKEN=hunter2")

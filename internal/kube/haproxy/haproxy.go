@@ -20,6 +20,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/marathonlb/marathon-lb/internal/kube/cluster"
+	"github.com/marathonlb/marathon-lb/internal/kube/jinja"
 	"github.com/marathonlb/marathon-lb/internal/kube/runner"
 	"github.com/marathonlb/marathon-lb/internal/proxy"
 )
@@ -88,7 +89,7 @@ func (o Options) Run(ctx context.Context, env *runner.Env) error {
 	password := cmp.Or(o.StatsPassword, rand.Text())
 	c := &controller{env: env, queue: env.NewQueue(), renderer: renderer{password, variables, filepath.Join(dir, adminSocket)}}
 	defer c.queue.Close()
-	if c.haproxy, err = openInstance(ctx, env, o.Program, dir); err != nil {
+	if c.haproxy, err = openInstance(ctx, env, o.Program, dir, o.haproxyEnviron(variables)); err != nil {
 		return err
 	}
 	defer c.haproxy.close(ctx)
@@ -201,4 +202,16 @@ func (c *controller) mend(ctx context.Context) error {
 		c.queue.Add(configKey)
 	}
 	return nil
+}
+
+// haproxyEnviron keeps a config from reading, as "${NAME}", what its template may not see.
+func (o Options) haproxyEnviron(visible jinja.Dict) []string {
+	environ := []string{} // nil would mean all of ours
+	for _, variable := range o.Environ {
+		name, _, _ := strings.Cut(variable, "=")
+		if _, ok := visible[name]; ok || name == "PATH" || name == "STATISTICS_PASSWORD" {
+			environ = append(environ, variable)
+		}
+	}
+	return environ
 }

@@ -47,7 +47,7 @@ type instance struct {
 	interval   time.Duration
 }
 
-func openInstance(ctx context.Context, env *runner.Env, program, dir string) (*instance, error) {
+func openInstance(ctx context.Context, env *runner.Env, program, dir string, environ []string) (*instance, error) {
 	if socket := filepath.Join(dir, masterSocket); len(socket) > maxSocketPath {
 		return nil, fmt.Errorf("--state-dir: %s is too long for a socket; choose a shorter path", socket)
 	}
@@ -55,6 +55,7 @@ func openInstance(ctx context.Context, env *runner.Env, program, dir string) (*i
 	if err != nil {
 		return nil, err
 	}
+	binary.Environ = environ
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("create the state folder: %w; name a writable one with --state-dir", err)
 	}
