@@ -30,10 +30,11 @@ demo: haproxy .bin/marathon-lb
 	@exec .bin/demo
 
 # Most end-to-end tests wait on a condition, so many more than one a core can run at once.
+# Go cannot cache their results, since they build the binaries themselves.
 test:
 	@.ci/need haproxy gcc curl openssl chromium zsh fish groff=groff-base
 	@.ci/install-kube-tools
-	go test -race -p 2 -parallel 8 -timeout 45m ./...
+	go test -race -count 1 -p 2 -parallel 8 -timeout 45m ./...
 
 test-dist: haproxy dist
 	TEST_DIST=$(CURDIR)/dist go test -count 1 ./internal/dist
