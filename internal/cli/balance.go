@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime/debug"
 	"sync"
 	"syscall"
 	"time"
@@ -125,6 +126,10 @@ func (b *balancer) follow(ctx context.Context, store *proxy.Store, signals <-cha
 	}
 
 	b.log.Infof("%s %s is following %s for the groups %q", program, b.sys.Version, b.client.Host(), b.Groups)
+	if b.sys.Getenv("GOGC") == "" {
+		// Each list is decoded beside the state that it replaces, and Go would let the heap grow to twice both.
+		debug.SetGCPercent(50)
+	}
 	proxy.ReapOrphans(ctx)
 	var running sync.WaitGroup
 	running.Go(func() { applier.Run(ctx) })

@@ -178,7 +178,10 @@ func (r *relay) write(m message) {
 			level = logrus.DebugLevel
 		}
 	}
-	r.log.WithFields(nil).Log(level, "haproxy: "+redact(m.text))
+	// Each reload brings a line for every proxy, which is not worth redacting for nobody.
+	if entry := r.log.WithFields(nil); entry.Logger.IsLevelEnabled(level) {
+		entry.Log(level, "haproxy: "+redact(m.text))
+	}
 }
 
 // level says how much a message matters. A warning that comes with each reload
