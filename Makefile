@@ -32,7 +32,8 @@ demo: haproxy .bin/marathon-lb
 # Most end-to-end tests wait on a condition, so many more than one a core can run at once.
 # Go cannot cache their results, since they build the binaries themselves.
 test:
-	@.ci/need haproxy gcc curl openssl chromium zsh fish groff=groff-base
+	@.ci/need haproxy gcc curl openssl
+	@.ci/need chromium zsh fish groff=groff-base || [ "$$CI" != true ] # their tests skip
 	@.ci/install-kube-tools
 	go test -race -count 1 -p 2 -parallel 8 -timeout 45m ./...
 
@@ -56,7 +57,7 @@ soak: haproxy
 	SOAK_DURATION=$(SOAK_DURATION) go test -count 1 -v -timeout 0 -run '^TestSoak$$' ./internal/e2e
 
 bench: haproxy $(TRAEFIK) .bin/marathon-lb
-	TEST_TRAEFIK=$(TRAEFIK) BENCH_BINARY=$(CURDIR)/.bin/marathon-lb BENCH_TABLE=$(CURDIR)/.bin/bench.md \
+	@TEST_TRAEFIK=$(TRAEFIK) BENCH_BINARY=$(CURDIR)/.bin/marathon-lb BENCH_TABLE=$(CURDIR)/.bin/bench.md \
 		go test -run '^$$' -bench . -benchtime 1x -timeout 1h ./internal/bench >&2
 	@cat .bin/bench.md
 
