@@ -111,3 +111,15 @@ func TestMaxconnGivesWayToTheDescriptorLimit(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyOurOwnHeadSparesTheHTTPClientItsAuthorities(t *testing.T) {
+	for text, spared := range map[string]bool{"": true, "global\n  lua-load /etc/own.lua\n": false} {
+		h, err := headWith(t, text, Options{Version: conf.Oldest})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := headText(h.sections); strings.Contains(got, "httpclient.ssl.verify none") != spared {
+			t.Errorf("the head %q gives:\n%s", text, got)
+		}
+	}
+}
