@@ -49,7 +49,7 @@ func (r *Renderer) newHead() (*head, error) {
 	h.edit("", func(s *conf.Section) *conf.Section { return o.Log.redirect(s.Edit(o.modernLine)) })
 	h.addAdminSocket(cmp.Or(o.AdminSocket, stockAdminSocket))
 	h.addReloadSettings(o)
-	if !o.Templates.Get("HEAD").Overridden() && o.Version.AtLeast(2, 6) {
+	if !r.global("HEAD").Overridden() && o.Version.AtLeast(2, 6) {
 		// HAProxy reads all the system's authorities for its HTTP client on each check and
 		// reload. Our own head loads no Lua and enables no ACME, which would use that client.
 		h.addGlobal("httpclient.ssl.verify none")
