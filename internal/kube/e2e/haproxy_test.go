@@ -229,7 +229,7 @@ func TestHAProxyLetsABadPodCostOnlyItself(t *testing.T) {
 	b.setData("config", "template", strings.Replace(b.template(), "{{ service.port }}", "{{ service.port }} weight {{ pod.metadata.labels.w or 1 }}", 1))
 	b.pod("a", "app: web", readiness(true))
 	c := b.start()
-	load(t, b.get, "a", "b", "bad")
+	defer load(t, b.get, "a", "b", "bad")()
 	b.pod("bad", "app: web, w: '9999'", readiness(true))
 	c.AwaitLog(t, "left out pod "+b.Name+"/bad of service web", "weight")
 	b.pod("b", "app: web", readiness(true))

@@ -252,7 +252,8 @@ func serve(t testing.TB, address, text string) {
 }
 
 // load sends requests until the returned function is called, and fails the test
-// at an answer that is not among the good ones.
+// at an answer that is not among the good ones. Call it before the test ends:
+// cleanups would first close the servers that were started under the load.
 func load(t testing.TB, request func() string, good ...string) (stop func()) {
 	done := make(chan struct{})
 	var running sync.WaitGroup

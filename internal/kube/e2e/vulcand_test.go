@@ -255,7 +255,7 @@ func TestVulcandLeavesOutOnlyWhatIsBadOrNotItsClass(t *testing.T) {
 	c.awaitMetric(t, "kube_sync_problems", "4")
 
 	t.Log("the second takes over a route that the first gives up")
-	load(t, func() string { return b.get("a.test/") }, "first", "second")
+	defer load(t, func() string { return b.get("a.test/") }, "first", "second")()
 	b.Delete(ingress, "a")
 	b.await("a.test/", "second")
 	if n := c.CountLog("no service nowhere"); n != 1 {
