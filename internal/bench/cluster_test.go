@@ -44,5 +44,5 @@ func cluster(b *testing.B, size int, invalid bool) *marathonsim.Sim {
 		apps = append(apps, bad)
 	}
 	port := 9999 // too many to reserve one by one; the balancer has a loopback address of its own
-	return rig.MarathonWith(b, marathonsim.Options{NoGzip: true, ServicePort: func() int { port++; return port }}, apps...)
+	return rig.MarathonWith(b, marathonsim.Options{NoGzip: true, KillGrace: rig.UntilEndGrace, ServicePort: func() int { port++; return port }}, apps...)
 }

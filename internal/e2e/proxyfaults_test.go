@@ -121,7 +121,7 @@ func TestFailedCommandIsRetriedThoughTheFileIsInPlace(t *testing.T) {
 	rig.Must(t, sim.Deploy(hostedApp("/blog", 1)))
 	wantExitStatus(t, o.run("--max-reload-retries", "0"), 1)
 	o.command.unset("fail")
-	wantUnwritten := watchWrites(t, o.ConfigPath())
+	wantUnwritten := o.WatchConfig()
 	wantExitStatus(t, o.run(), 0)
 	wantUnwritten()
 	rig.Must(t, viaHost(o.Balancer, "/blog").Reaches("/blog"))

@@ -225,19 +225,6 @@ func (o outsider) follow(flags ...string) *rig.Balancer {
 	return b
 }
 
-// watchWrites returns a check that a file has not been written since.
-func watchWrites(t *testing.T, path string) (wantUnwritten func()) {
-	t.Helper()
-	before, err := os.Stat(path)
-	rig.Must(t, err)
-	return func() {
-		t.Helper()
-		if after, err := os.Stat(path); err != nil || !os.SameFile(before, after) || !after.ModTime().Equal(before.ModTime()) {
-			t.Errorf("%s has been written again (%v)", path, err)
-		}
-	}
-}
-
 // awaitServers waits until HAProxy and the file have a server for each of an app's tasks, and no other.
 func awaitServers(t *testing.T, sim *marathonsim.Sim, b *rig.Balancer, id string) {
 	t.Helper()

@@ -18,7 +18,7 @@ func TestOneSyncReloadsAnOutsideHAProxyOnlyForAChange(t *testing.T) {
 	o := newOutsider(t, sim)
 	rig.Must(t, viaHost(o.Balancer, "/shop").Spreads(sim.Tasks("/shop")...))
 
-	wantUnwritten := watchWrites(t, o.ConfigPath())
+	wantUnwritten := o.WatchConfig()
 	wantExitStatus(t, o.run(), 0)
 	if wantUnwritten(); o.command.runs() != 0 {
 		t.Error("the command ran although nothing had changed")
@@ -66,7 +66,7 @@ func TestPollFollowsWithoutEventsAndLeavesAnUnchangedConfigAlone(t *testing.T) {
 	b := rig.New(t, sim)
 	b.Env = []string{"POLL_INTERVAL=0.2"}
 	b.Start("poll").AwaitReady()
-	wantUnwritten := watchWrites(t, b.ConfigPath())
+	wantUnwritten := b.WatchConfig()
 	for range 3 {
 		awaitResyncAfter(b, func() {})
 	}

@@ -28,7 +28,6 @@ func TestTasksChangeWithoutAReload(t *testing.T) {
 			oldest := sim.Tasks("/rolling")[0]
 			rig.Must(t, sim.Kill(oldest.ID))
 			viaHost(b, "/rolling").AwaitTasks(sim.Tasks("/rolling")...)
-			rig.Must(t, sim.EndGrace(oldest.ID))
 		}
 		rig.Must(t, sim.Restart("/rolling"))
 		awaitServers(t, sim, b, "/rolling")

@@ -72,7 +72,9 @@ func TestSoak(t *testing.T) {
 func startSoak(t *testing.T, seed uint64) *soak {
 	checked := rig.App("/checked", 2, "0_VHOST", "checked.test")
 	checked.HealthChecks = []marathonsim.HealthCheck{{Protocol: "MESOS_HTTP", Path: marathonsim.HealthPath}}
-	sim := rig.Marathon(t, rig.App("/plain", 2, "0_VHOST", "plain.test"), checked, podOnPort("pod", marathonsim.Host, testbed.Port(t)))
+	// A fault can keep the news of a kill from the balancer, so a task dies when its round ends.
+	sim := rig.MarathonWith(t, marathonsim.Options{KillGrace: rig.UntilEndGrace},
+		rig.App("/plain", 2, "0_VHOST", "plain.test"), checked, podOnPort("pod", marathonsim.Host, testbed.Port(t)))
 	s := &soak{rand.New(rand.NewPCG(seed, 0)), t, sim, rig.New(t, sim)}
 	s.b.Env = []string{"GOMAXPROCS=2"} // sets the size of the connection pool
 	flags := []string{"--health-check", "--max-backoff", "1"}

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/marathonlb/marathon-lb/internal/marathonsim"
 	"github.com/marathonlb/marathon-lb/internal/rig"
 	"github.com/marathonlb/marathon-lb/internal/testbed"
 )
@@ -50,7 +51,8 @@ func TestKilledCheckBlamesNoApp(t *testing.T) {
 
 func TestKillDoesNotWaitForACheck(t *testing.T) {
 	t.Parallel()
-	sim, checks := rig.Marathon(t, hostedApp("/shop", 3)), countedChecks(t)
+	// The killed task stays alive to count the requests that reach it.
+	sim, checks := rig.MarathonWith(t, marathonsim.Options{KillGrace: rig.UntilEndGrace}, hostedApp("/shop", 3)), countedChecks(t)
 	b := rig.Serve(t, sim, "--haproxy-bin", checks.path)
 	checks.set("hold", "")
 	checks.unset("runs")

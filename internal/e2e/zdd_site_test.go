@@ -66,9 +66,7 @@ func (s *zddSite) group(t *testing.T, name string, instances int) *zddGroup {
 	t.Helper()
 	g := &zddGroup{zddSite: &zddSite{sim: s.sim}, t: t, name: name}
 	for _, running := range s.balancers {
-		b := rig.New(t, s.sim) // never started: its requests go to the running one, and fail this subtest
-		b.Addr, b.HTTPPort, b.StatsPort = running.Addr, running.HTTPPort, running.StatsPort
-		g.balancers = append(g.balancers, b)
+		g.balancers = append(g.balancers, running.For(t))
 	}
 	g.app = rig.App("/"+name, instances, "0_VHOST", name+".test", "DEPLOYMENT_GROUP", name, "DEPLOYMENT_ALT_PORT", strconv.Itoa(testbed.Port(t)))
 	g.app.Ports = []marathonsim.Port{{Service: testbed.Port(t)}}

@@ -100,6 +100,13 @@ func (b *Balancer) Start(args ...string) *Balancer {
 	return b
 }
 
+// For returns the same running balancer, but failures end another test, such as a subtest.
+func (b *Balancer) For(t testing.TB) *Balancer {
+	other := *b
+	other.t = t
+	return &other
+}
+
 // Wait waits for the process to end, and returns its exit status.
 func (b *Balancer) Wait() int {
 	b.t.Helper()
@@ -206,10 +213,18 @@ func (b *Balancer) Config() string {
 	return string(text)
 }
 
+// adminSocket also finds the socket of a balancer that has mounts of its own.
+func (b *Balancer) adminSocket() string {
+	if b.cmd != nil && len(b.Wrapper) > 0 {
+		return filepath.Join("/proc", strconv.Itoa(b.PID()), "root", b.Dir, "socket")
+	}
+	return filepath.Join(b.Dir, "socket")
+}
+
 // Admin sends a command to HAProxy's admin socket.
 func (b *Balancer) Admin(command string) string {
 	b.t.Helper()
-	reply, err := socket.Run(b.t.Context(), filepath.Join(b.Dir, "socket"), command)
+	reply, err := socket.Run(b.t.Context(), b.adminSocket(), command)
 	Must(b.t, err)
 	return reply
 }
@@ -218,7 +233,7 @@ func (b *Balancer) Admin(command string) string {
 func (b *Balancer) Worker() (pid int) {
 	b.t.Helper()
 	testbed.Eventually(b.t, func() error {
-		info, err := socket.Run(b.t.Context(), filepath.Join(b.Dir, "socket"), "show info")
+		info, err := socket.Run(b.t.Context(), b.adminSocket(), "show info")
 		if err == nil {
 			_, rest, _ := strings.Cut(info, "\nPid: ")
 			_, err = fmt.Sscan(rest, &pid)

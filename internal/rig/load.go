@@ -42,31 +42,32 @@ func (r Request) Load(clients int) *Load {
 	return l
 }
 
-// keepAliveTimeout is when the default head closes an idle connection. A client that a
-// busy machine has held up for that long can meet the close, and must try a new connection.
+// keepAliveTimeout is when the default head closes an idle connection.
 const keepAliveTimeout = time.Second
 
+// run never repeats a request, so every failure counts.
 func (l *Load) run(r Request, transport *http.Transport, done <-chan struct{}) {
 	defer transport.CloseIdleConnections()
 	pace := time.NewTicker(4 * time.Millisecond) // leaves the machine to the tests beside this one
 	defer pace.Stop()
-	for previous := time.Now(); ; {
+	for lastSent := time.Now(); ; {
 		select {
 		case <-done:
 			return
 		case <-pace.C:
 		}
-		start := time.Now()
-		response, reused, err := r.send(transport, http.MethodPost)
-		idle := time.Since(previous)
-		if previous = start; err != nil && reused && response.Status == 0 && idle >= keepAliveTimeout {
-			response, _, err = r.send(transport, http.MethodPost)
+		// A busy machine can hold a client up until HAProxy closes its idle connection.
+		// We cannot know when HAProxy sent its last answer, only that it was after we asked.
+		if time.Since(lastSent) > keepAliveTimeout/4 {
+			transport.CloseIdleConnections()
 		}
+		lastSent = time.Now()
+		response, err := r.send(transport, http.MethodPost)
 		if err == nil && response.Status != http.StatusOK {
 			err = fmt.Errorf("%s: status %d", r, response.Status)
 		}
 		if err != nil {
-			err = fmt.Errorf("at %s, %s after the one before: %w", time.Now().Format("15:04:05.000"), idle, err)
+			err = fmt.Errorf("sent at %s, after %s: %w", lastSent.Format("15:04:05.000"), time.Since(lastSent), err)
 			l.failed.Add(1)
 			l.first.CompareAndSwap(nil, &err)
 		}

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"net"
 	"net/http"
-	"net/http/httptrace"
 	"slices"
 	"strings"
 	"testing"
@@ -29,7 +28,8 @@ type Request struct {
 	// HTTP2 offers that protocol over HTTPS.
 	HTTP2 bool
 
-	t testing.TB
+	t        testing.TB
+	balancer *Balancer
 }
 
 // A Response is an answer, with the task's echo if a task gave it.
@@ -67,7 +67,7 @@ func (b *Balancer) Stats(path string) Request { return b.Port(b.StatsPort, path)
 
 // Port returns a request to any port, such as a service port.
 func (b *Balancer) Port(port int, path string) Request {
-	return Request{t: b.t, URL: fmt.Sprintf("http://%s:%d%s", b.Addr, port, path), Header: http.Header{}}
+	return Request{t: b.t, balancer: b, URL: fmt.Sprintf("http://%s:%d%s", b.Addr, port, path), Header: http.Header{}}
 }
 
 // With returns the request with one more header.
@@ -106,27 +106,24 @@ func (r Request) transport(keepAlive bool) *http.Transport {
 func (r Request) Do() (Response, error) {
 	transport := r.transport(false)
 	defer transport.CloseIdleConnections()
-	response, _, err := r.send(transport, http.MethodGet)
-	return response, err
+	return r.send(transport, http.MethodGet)
 }
 
-// send also reports whether the request went over a connection that was used before.
-func (r Request) send(transport *http.Transport, method string) (_ Response, reused bool, _ error) {
-	trace := &httptrace.ClientTrace{GotConn: func(conn httptrace.GotConnInfo) { reused = conn.Reused }}
-	request, err := http.NewRequestWithContext(httptrace.WithClientTrace(r.t.Context(), trace), method, r.URL, nil)
+func (r Request) send(transport *http.Transport, method string) (Response, error) {
+	request, err := http.NewRequestWithContext(r.t.Context(), method, r.URL, nil)
 	if err != nil {
-		return Response{}, false, err
+		return Response{}, err
 	}
 	request.Host, request.Header = r.Host, r.Header
 	answer, err := transport.RoundTrip(request)
 	if err != nil {
-		return Response{}, reused, fmt.Errorf("%s: %w", r, err)
+		return Response{}, fmt.Errorf("%s: %w", r, err)
 	}
 	defer answer.Body.Close()
 	body, err := io.ReadAll(answer.Body)
 	response := Response{Status: answer.StatusCode, Proto: answer.Proto, Header: answer.Header, Body: string(body), TLS: answer.TLS}
 	_ = json.Unmarshal(body, &response.Echo) // HAProxy's own answers are no echo
-	return response, reused, err
+	return response, err
 }
 
 func (r Request) String() string { return fmt.Sprintf("%s (Host %q)", r.URL, r.Host) }
@@ -188,8 +185,13 @@ func (r Request) AwaitApp(appID string) {
 	testbed.Eventually(r.t, func() error { return r.Reaches(appID) })
 }
 
-// AwaitTasks waits for Spreads.
+// AwaitTasks waits for Spreads, and until no dead task is in service beside those tasks.
 func (r Request) AwaitTasks(tasks ...marathonsim.Task) {
 	r.t.Helper()
-	testbed.Eventually(r.t, func() error { return r.Spreads(tasks...) })
+	testbed.Eventually(r.t, func() error {
+		if err := r.Spreads(tasks...); err != nil {
+			return err
+		}
+		return r.balancer.noDeadServerBeside(tasks)
+	})
 }

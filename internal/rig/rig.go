@@ -65,8 +65,15 @@ func Must(t testing.TB, err error) {
 	}
 }
 
+// killGrace is how long a killed task still accepts requests. It is short, so that
+// a balancer which is late to remove the task sends requests to a closed port.
+const killGrace = time.Second
+
+// UntilEndGrace is a KillGrace for a test that decides itself when each killed task dies.
+const UntilEndGrace = time.Hour
+
 // Marathon starts a simulator with the given apps. Its service ports are free
-// ones, and a killed task goes on answering until the test calls EndGrace.
+// ones, and a killed task dies soon after the kill.
 func Marathon(t testing.TB, apps ...marathonsim.Definition) *marathonsim.Sim {
 	t.Helper()
 	return MarathonWith(t, marathonsim.Options{}, apps...)
@@ -79,7 +86,7 @@ func MarathonWith(t testing.TB, options marathonsim.Options, apps ...marathonsim
 		options.ServicePort = func() int { return testbed.Port(t) }
 	}
 	if options.KillGrace == 0 {
-		options.KillGrace = time.Hour
+		options.KillGrace = killGrace
 	}
 	sim, err := marathonsim.Start(options)
 	Must(t, err)
