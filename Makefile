@@ -15,7 +15,7 @@ BUILD         := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.versio
 
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/local/sbin:/usr/sbin
 
-.PHONY: build demo test test-dist lint fuzz soak bench bench-kube golden docs install dist clean haproxy FORCE
+.PHONY: build demo test test-dist lint fuzz soak bench bench-kube released-api golden docs install dist clean haproxy FORCE
 
 build: .bin/marathon-lb .bin/marathon-sim .bin/kube-sync
 
@@ -42,6 +42,7 @@ test-dist: haproxy dist
 
 lint: $(GOLANGCI_LINT)
 	go vet ./...
+	go run ./internal/dev/apicheck
 	$(GOLANGCI_LINT) run ./...
 
 $(GOLANGCI_LINT):
@@ -67,6 +68,10 @@ bench-kube: haproxy
 
 $(TRAEFIK):
 	micromamba create -q -y -p $(CACHE)/traefik-$(TRAEFIK_VERSION) -c conda-forge traefik=$(TRAEFIK_VERSION)
+
+# Run this on the commit that is released.
+released-api:
+	go run ./internal/dev/apicheck -write
 
 golden:
 	UPDATE_GOLDEN=1 go test ./haproxy ./internal/cli
