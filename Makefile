@@ -26,7 +26,7 @@ haproxy:
 	@.ci/need haproxy
 
 demo: haproxy .bin/marathon-lb
-	@$(BUILD) -o .bin/demo ./internal/demo
+	@$(BUILD) -o .bin/demo ./internal/dev/demo
 	@exec .bin/demo
 
 # Most end-to-end tests wait on a condition, so many more than one a core can run at once.
@@ -55,16 +55,16 @@ fuzz:
 	done
 
 soak: haproxy
-	SOAK_DURATION=$(SOAK_DURATION) go test -count 1 -v -timeout 0 -run '^TestSoak$$' ./internal/e2e
+	SOAK_DURATION=$(SOAK_DURATION) go test -count 1 -v -timeout 0 -run '^TestSoak$$' ./internal/dev/e2e
 
 bench: haproxy $(TRAEFIK) .bin/marathon-lb
 	@TEST_TRAEFIK=$(TRAEFIK) BENCH_BINARY=$(CURDIR)/.bin/marathon-lb BENCH_TABLE=$(CURDIR)/.bin/bench.md \
-		go test -run '^$$' -bench . -benchtime 1x -timeout 1h ./internal/bench >&2
+		go test -run '^$$' -bench . -benchtime 1x -timeout 1h ./internal/dev/bench >&2
 	@cat .bin/bench.md
 
 bench-kube: haproxy
 	@.ci/install-kube-tools
-	go test -run '^$$' -bench PodToTraffic -benchtime 100x ./internal/kube/e2e
+	go test -run '^$$' -bench PodToTraffic -benchtime 100x ./internal/dev/kubee2e
 
 $(TRAEFIK):
 	micromamba create -q -y -p $(CACHE)/traefik-$(TRAEFIK_VERSION) -c conda-forge traefik=$(TRAEFIK_VERSION)

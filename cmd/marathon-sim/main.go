@@ -5,7 +5,7 @@ import (
 	"context"
 	"os"
 
-	"github.com/marathonlb/marathon-lb/internal/marathonsim"
+	"github.com/marathonlb/marathon-lb/internal/dev/marathonsim"
 )
 
 func main() {

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/marathonlb/marathon-lb/internal/testbed"
+	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
 )
 
 func must(t testing.TB, err error) {

@@ -14,14 +14,14 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/marathonlb/marathon-lb/internal/admin"
-	"github.com/marathonlb/marathon-lb/internal/apply"
-	"github.com/marathonlb/marathon-lb/internal/build"
+	"github.com/marathonlb/marathon-lb/internal/balancer/admin"
+	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
+	"github.com/marathonlb/marathon-lb/internal/balancer/status"
 	"github.com/marathonlb/marathon-lb/internal/certs"
 	"github.com/marathonlb/marathon-lb/internal/logging"
-	"github.com/marathonlb/marathon-lb/internal/processor"
 	"github.com/marathonlb/marathon-lb/internal/proxy"
-	"github.com/marathonlb/marathon-lb/internal/status"
+	"github.com/marathonlb/marathon-lb/internal/proxy/apply"
+	"github.com/marathonlb/marathon-lb/internal/source"
 	"github.com/marathonlb/marathon-lb/marathon"
 )
 
@@ -32,7 +32,7 @@ type balancer struct {
 	log      *logrus.Logger
 	client   *marathon.Client
 	binary   *proxy.Binary // nil if there is none and none is needed
-	pipeline build.Options
+	pipeline pipeline.Options
 	board    *status.Board
 }
 
@@ -69,11 +69,11 @@ func balance(ctx context.Context, s *settings, sys System, log *logrus.Logger, s
 
 // dryRun prints the config, and changes nothing.
 func (b *balancer) dryRun(ctx context.Context) error {
-	apps, err := b.survey(ctx, b.client, b.pipeline, build.Earlier{}, b.log)
+	apps, err := b.survey(ctx, b.client, b.pipeline, pipeline.Earlier{}, b.log)
 	if err != nil {
 		return err
 	}
-	result := build.New(b.pipeline).Build(build.Input{Apps: apps, Certs: b.Certs.Paths})
+	result := pipeline.New(b.pipeline).Build(pipeline.Input{Apps: apps, Certs: b.Certs.Paths})
 	b.board.SetBuild(result)
 	if _, err := b.sys.Stdout.Write(result.Config.Document.Bytes()); err != nil {
 		return fmt.Errorf("print the config: %w", err)
@@ -90,10 +90,10 @@ func (b *balancer) syncOnce(ctx context.Context, store *proxy.Store) error {
 	if err != nil {
 		return err
 	}
-	set, builder := b.certReader()(), build.New(b.pipeline)
+	set, builder := b.certReader()(), pipeline.New(b.pipeline)
 	b.board.SetCerts(set)
-	return applier.Once(ctx, func(findings *build.Findings) *build.Result {
-		return builder.Build(build.Input{Apps: apps, Certs: set.Paths, Findings: findings})
+	return applier.Once(ctx, func(findings *pipeline.Findings) *pipeline.Result {
+		return builder.Build(pipeline.Input{Apps: apps, Certs: set.Paths, Findings: findings})
 	})
 }
 
@@ -107,8 +107,8 @@ func (b *balancer) follow(ctx context.Context, store *proxy.Store, signals <-cha
 		target = supervisor
 	}
 	applier, earlier := b.newApplier(store, target)
-	loop := processor.New(processor.Options{
-		Marathon: b.client, Lookup: processor.SystemLookup, Cluster: b.cluster(b.pipeline, earlier), Builder: build.New(b.pipeline),
+	loop := source.New(source.Options{
+		Marathon: b.client, Lookup: source.SystemLookup, Cluster: b.cluster(b.pipeline, earlier), Builder: pipeline.New(b.pipeline),
 		Applier: applier, Certs: b.certReader(), SkipCertFiles: b.SkipValidation, PollInterval: b.PollInterval,
 		Serving: earlier.Serving, Board: b.board, Log: b.log,
 	})
@@ -188,7 +188,7 @@ func (b *balancer) external() *proxy.External {
 	return proxy.NewExternal(command, b.pipeline.Renderer.Places().AdminSocket, b.ReloadInterval, b.log)
 }
 
-func (b *balancer) newApplier(store *proxy.Store, target apply.HAProxy) (*apply.Applier, build.Earlier) {
+func (b *balancer) newApplier(store *proxy.Store, target apply.HAProxy) (*apply.Applier, pipeline.Earlier) {
 	o := apply.Options{
 		HAProxy: target, Store: store, AdminSocket: b.pipeline.Renderer.Places().AdminSocket, Version: versionOf(b.binary),
 		RuntimeAPI: b.RuntimeAPI, RefuseWhole: b.SkipConfigCleanup,
@@ -198,7 +198,7 @@ func (b *balancer) newApplier(store *proxy.Store, target apply.HAProxy) (*apply.
 		o.Binary = b.binary
 	}
 	applier, onDisk := apply.New(o)
-	return applier, build.ReadEarlier(onDisk)
+	return applier, pipeline.ReadEarlier(onDisk)
 }
 
 // certReader returns a function that says which certificates to serve.

@@ -11,9 +11,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/marathonlb/marathon-lb/internal/build"
-	"github.com/marathonlb/marathon-lb/internal/inspect"
-	"github.com/marathonlb/marathon-lb/internal/state"
+	"github.com/marathonlb/marathon-lb/internal/balancer/inspect"
+	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
+	"github.com/marathonlb/marathon-lb/internal/source/state"
 	"github.com/marathonlb/marathon-lb/marathon"
 )
 
@@ -75,7 +75,7 @@ func (s *checkSettings) run(ctx context.Context, in invocation) error {
 	err = s.inspect(ctx, in, func(ctx context.Context, i inspection) (err error) {
 		var subject inspect.Subject
 		if len(in.args) > 0 {
-			cluster := i.cluster(i.Pipeline, build.Earlier{})
+			cluster := i.cluster(i.Pipeline, pipeline.Earlier{})
 			cluster.SetList(state.Apps, cluster.Stamp(), definitions, time.Now())
 			subject = inspect.Subject{Apps: cluster.Apps(), Files: files}
 		} else if subject.Apps, err = i.survey(ctx); err != nil {

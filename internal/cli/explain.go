@@ -3,7 +3,7 @@ package cli
 import (
 	"context"
 
-	"github.com/marathonlb/marathon-lb/internal/inspect"
+	"github.com/marathonlb/marathon-lb/internal/balancer/inspect"
 )
 
 func explainCommand() command {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/marathonlb/marathon-lb/internal/build"
-	"github.com/marathonlb/marathon-lb/internal/inspect"
+	"github.com/marathonlb/marathon-lb/internal/balancer/inspect"
+	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/proxy"
 	"github.com/marathonlb/marathon-lb/labels"
 	"github.com/marathonlb/marathon-lb/templates"
@@ -103,5 +103,5 @@ func (i inspection) survey(ctx context.Context) ([]*labels.App, error) {
 	if len(options.Labels.Groups) == 0 {
 		options.Labels.Groups = []string{"*"}
 	}
-	return i.settings.survey(ctx, client, options, build.Earlier{}, i.log)
+	return i.settings.survey(ctx, client, options, pipeline.Earlier{}, i.log)
 }

@@ -10,12 +10,12 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/marathonlb/marathon-lb/haproxy"
-	"github.com/marathonlb/marathon-lb/internal/build"
+	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/logging"
-	"github.com/marathonlb/marathon-lb/internal/processor"
 	"github.com/marathonlb/marathon-lb/internal/proxy"
-	"github.com/marathonlb/marathon-lb/internal/state"
+	"github.com/marathonlb/marathon-lb/internal/source"
+	"github.com/marathonlb/marathon-lb/internal/source/state"
 	"github.com/marathonlb/marathon-lb/labels"
 	"github.com/marathonlb/marathon-lb/marathon"
 	"github.com/marathonlb/marathon-lb/templates"
@@ -76,10 +76,10 @@ func versionOf(binary *proxy.Binary) conf.Version {
 }
 
 // buildOptions reads the templates and prepares the pipeline. binary may be nil.
-func (s *settings) buildOptions(sys System, binary *proxy.Binary) (build.Options, error) {
+func (s *settings) buildOptions(sys System, binary *proxy.Binary) (pipeline.Options, error) {
 	set, err := templates.Load(sys.Getenv, s.TemplateDirs...)
 	if err != nil {
-		return build.Options{}, err
+		return pipeline.Options{}, err
 	}
 	p := s.paths()
 	o := haproxy.Options{
@@ -96,7 +96,7 @@ func (s *settings) buildOptions(sys System, binary *proxy.Binary) (build.Options
 		o.DescriptorLimit = proxy.DescriptorLimit()
 	}
 	renderer, err := haproxy.NewRenderer(o)
-	return build.Options{
+	return pipeline.Options{
 		Renderer: renderer, FrameworkName: s.FrameworkName, KeepEmptyBackends: s.KeepEmptyBackends,
 		MinPort: s.MinServicePort, MaxPort: s.MaxServicePort,
 		Labels: labels.Options{Groups: s.Groups, Strict: s.StrictMode, BindAddr: s.ServiceAddr, NoTemplates: s.NoLabelTemplates},
@@ -113,7 +113,7 @@ func (s *settings) haproxyLog(sys System) haproxy.LogTarget {
 	return haproxy.LogToSyslog
 }
 
-func (s *settings) cluster(options build.Options, earlier build.Earlier) *state.Cluster {
+func (s *settings) cluster(options pipeline.Options, earlier pipeline.Earlier) *state.Cluster {
 	return state.New(state.Options{
 		HealthCheck: s.HealthCheck, IgnoreReadiness: s.IgnoreReadiness, CacheCapacity: s.CacheCapacity,
 		Wanted: options.Wanted, LastAddress: earlier.Address,
@@ -121,10 +121,10 @@ func (s *settings) cluster(options build.Options, earlier build.Earlier) *state.
 }
 
 // survey returns the apps and pods from one look at Marathon.
-func (s *settings) survey(ctx context.Context, client *marathon.Client, options build.Options, earlier build.Earlier, log logrus.FieldLogger) ([]*labels.App, error) {
+func (s *settings) survey(ctx context.Context, client *marathon.Client, options pipeline.Options, earlier pipeline.Earlier, log logrus.FieldLogger) ([]*labels.App, error) {
 	cluster := s.cluster(options, earlier)
-	err := processor.Survey(ctx, processor.Options{
-		Marathon: client, Lookup: processor.SystemLookup, Cluster: cluster, Serving: earlier.Serving, Log: log,
+	err := source.Survey(ctx, source.Options{
+		Marathon: client, Lookup: source.SystemLookup, Cluster: cluster, Serving: earlier.Serving, Log: log,
 	})
 	return cluster.Apps(), err
 }

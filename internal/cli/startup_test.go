@@ -11,7 +11,7 @@ import (
 
 	"github.com/sirupsen/logrus/hooks/test"
 
-	"github.com/marathonlb/marathon-lb/internal/testbed"
+	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
 )
 
 func TestCertificatesComeFromFlagsThenEnvironmentElseSelfSigned(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/marathonlb/marathon-lb/internal/testbed"
+	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
 )
 
 // oneWord maps ways of writing a word to its value.

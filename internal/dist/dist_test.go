@@ -15,9 +15,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/marathonlb/marathon-lb/internal/marathonsim"
-	"github.com/marathonlb/marathon-lb/internal/rig"
-	"github.com/marathonlb/marathon-lb/internal/testbed"
+	"github.com/marathonlb/marathon-lb/internal/dev/marathonsim"
+	"github.com/marathonlb/marathon-lb/internal/dev/rig"
+	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/marathonlb/marathon-lb/internal/testbed"
+	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
 )
 
 // TestMain lets a test run this binary again in a part that needs a process of its own.

@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/marathonlb/marathon-lb/internal/stats"
+	"github.com/marathonlb/marathon-lb/internal/proxy/stats"
 	"github.com/marathonlb/marathon-lb/labels"
 )
 

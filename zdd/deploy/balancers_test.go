@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/marathonlb/marathon-lb/internal/testbed"
+	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
 )
 
 const statsPage = `# pxname,svname,qcur,scur,status,

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/marathonlb/marathon-lb/internal/marathonapi"
-	"github.com/marathonlb/marathon-lb/internal/state"
+	"github.com/marathonlb/marathon-lb/internal/source/state"
 	"github.com/marathonlb/marathon-lb/labels"
 	"github.com/marathonlb/marathon-lb/marathon"
 	"github.com/marathonlb/marathon-lb/zdd"

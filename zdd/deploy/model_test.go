@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/marathonlb/marathon-lb/internal/stats"
+	"github.com/marathonlb/marathon-lb/internal/proxy/stats"
 	"github.com/marathonlb/marathon-lb/labels"
 	"github.com/marathonlb/marathon-lb/marathon"
 	"github.com/marathonlb/marathon-lb/zdd"

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/marathonlb/marathon-lb/internal/kube/kubetest"
+	"github.com/marathonlb/marathon-lb/internal/dev/kubetest"
 )
 
 func TestWriteMakesNoChangeIfSomeoneElseTookAKeyMeanwhile(t *testing.T) {

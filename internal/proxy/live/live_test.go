@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
-	"github.com/marathonlb/marathon-lb/internal/testbed"
+	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
 )
 
 const x = "backend x\n  balance roundrobin\n  option httpchk GET /health"

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
-	"github.com/marathonlb/marathon-lb/internal/testbed"
+	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
 )
 
 // optionSamples holds a use of each server option that may go over the socket.

@@ -11,7 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
-	"github.com/marathonlb/marathon-lb/internal/testbed"
+	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
 )
 
 // wantSameAsFresh compares HAProxy with a new one started from the running document.

@@ -22,8 +22,8 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
 	"github.com/marathonlb/marathon-lb/internal/proxy/socket"
-	"github.com/marathonlb/marathon-lb/internal/testbed"
 )
 
 // A rig is a real HAProxy and the Servers that look after it. Its frontend sends

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
 	"github.com/marathonlb/marathon-lb/internal/proxy/socket"
-	"github.com/marathonlb/marathon-lb/internal/testbed"
 )
 
 func start(t *testing.T) (admin, master string) {

@@ -1,0 +1,104 @@
+// Package admin answers the routes of the stats port that are not HAProxy's own.
+// HAProxy hands them to it over a unix socket.
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/marathonlb/marathon-lb/haproxy"
+	"github.com/marathonlb/marathon-lb/internal/balancer/status"
+	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/proxy"
+)
+
+// Options are what the routes read and do.
+type Options struct {
+	Board *status.Board
+	// Files returns the config in place with the named maps.
+	Files func(mapNames ...string) (proxy.Files, error)
+	PIDs  func(context.Context) ([]int, error)
+	// Sync and Reload do what SIGHUP and SIGUSR1 do, without waiting.
+	Sync, Reload func()
+	// Redact hides secrets in a text.
+	Redact  func(string) string
+	Version string
+}
+
+// Handler returns the routes.
+func Handler(o Options) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("/_haproxy_getconfig", plain(o.config))
+	mux.Handle("/_haproxy_getvhostmap", o.mapFile(haproxy.VHostMap))
+	mux.Handle("/_haproxy_getappmap", o.mapFile(haproxy.AppMap))
+	mux.Handle("/_haproxy_getpids", plain(o.pids))
+	mux.Handle("/_mlb_signal/hup", signal("SIGHUP", o.Sync))
+	mux.Handle("/_mlb_signal/usr1", signal("SIGUSR1", o.Reload))
+	mux.HandleFunc("GET /_mlb/ready", o.ready)
+	mux.Handle("GET /_mlb/metrics", promhttp.HandlerFor(o.Board.Metrics(), promhttp.HandlerOpts{}))
+	o.addStatusPage(mux)
+	return mux
+}
+
+// plain is a route that answers with text.
+type plain func(*http.Request) (string, error)
+
+func (p plain) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	text, err := p(r)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Content-Length", strconv.Itoa(len(text)))
+	fmt.Fprint(w, text)
+}
+
+func (o Options) config(*http.Request) (string, error) {
+	files, err := o.Files(haproxy.VHostMap)
+	return o.Redact(conf.Redact(string(files.Config))), err
+}
+
+func (o Options) mapFile(name string) plain {
+	return func(*http.Request) (string, error) {
+		files, err := o.Files(name)
+		if errors.Is(err, fs.ErrNotExist) {
+			return "", nil
+		} else if err != nil {
+			return "", err
+		}
+		return files.Maps[0].Text, nil
+	}
+}
+
+func (o Options) pids(r *http.Request) (string, error) {
+	pids, err := o.PIDs(r.Context())
+	words := make([]string, len(pids))
+	for i, pid := range pids {
+		words[i] = strconv.Itoa(pid)
+	}
+	return strings.Join(words, " "), err
+}
+
+func signal(name string, act func()) plain {
+	return func(*http.Request) (string, error) {
+		act()
+		return "Sent " + name + " signal to marathon-lb", nil
+	}
+}
+
+func (o Options) ready(w http.ResponseWriter, _ *http.Request) {
+	if !o.Board.Snapshot().Ready {
+		http.Error(w, "no config from Marathon is live yet", http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ready")
+}

@@ -1,0 +1,195 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
+	"github.com/marathonlb/marathon-lb/internal/problem"
+	"github.com/marathonlb/marathon-lb/labels"
+	"github.com/marathonlb/marathon-lb/marathon"
+	"github.com/marathonlb/marathon-lb/zdd"
+)
+
+const (
+	everyGroup = "*"
+	isBalancer = "FRAMEWORK_NAME names it as the balancer itself"
+)
+
+// A Subject is what Check checks.
+type Subject struct {
+	Apps []*labels.App
+	// Files names the file of each app, by id. It is nil for a live cluster.
+	Files map[string]string
+}
+
+// A checker gathers a report over several builds.
+type checker struct {
+	Inspector
+	apps          map[string]*AppReport
+	standInPorts  map[int]bool
+	setUpProblems []problem.Problem
+}
+
+// Check says what a balancer would make of the apps.
+func (i Inspector) Check(ctx context.Context, subject Subject) (*Report, error) {
+	c := &checker{Inspector: i, apps: make(map[string]*AppReport, len(subject.Apps))}
+	for _, apps := range rounds(c.prepare(subject)) {
+		o, err := i.settle(ctx, apps)
+		if err != nil {
+			return nil, err
+		}
+		c.setUpProblems = append(c.setUpProblems, o.problems[""]...)
+		for _, app := range o.Apps {
+			c.judge(o, app)
+		}
+	}
+	return c.report(subject), nil
+}
+
+// prepare opens a report for each app, and returns those to build, with their stand-ins.
+func (c *checker) prepare(subject Subject) (built []*labels.App) {
+	apps, groups := subject.Apps, c.Pipeline.Labels.Groups
+	if subject.Files != nil {
+		apps, c.standInPorts = standInPorts(apps, c.Pipeline)
+	}
+	for serial, app := range apps {
+		def := app.Definition
+		r := &AppReport{ID: def.ID, File: subject.Files[def.ID], ServedAs: cmp.Or(zdd.GroupID(def.Labels), def.ID), Verdict: Hidden}
+		c.apps[def.ID] = r
+		if r.ServedAs == "/"+c.Pipeline.FrameworkName {
+			r.Notes = []string{isBalancer}
+			continue
+		}
+		if len(groupsOf(def)) == 0 && def.Malformed == "" && !slices.Contains(groups, everyGroup) {
+			if len(def.Labels) == 0 {
+				r.Notes = []string{"it has no HAPROXY labels, so only a balancer with --group '*' serves it"}
+				continue
+			}
+			r.Problems = append(r.Problems, problem.Warn(def.ID, labels.Group,
+				"the app names no group, so only a balancer with --group '*' serves it; set this label, as to external"))
+		}
+		app, stoodIn := standInTasks(app, serial)
+		r.idle = stoodIn && subject.Files == nil
+		built = append(built, app)
+	}
+	return built
+}
+
+var groupLabel = regexp.MustCompile(`^HAPROXY_([0-9]+_)?GROUP$`)
+
+func groupsOf(def *marathon.App) (groups []string) {
+	for key, value := range def.Labels {
+		for group := range strings.SplitSeq(value, ",") {
+			if group = strings.TrimSpace(group); group != "" && groupLabel.MatchString(key) {
+				groups = append(groups, group)
+			}
+		}
+	}
+	return groups
+}
+
+// rounds gives each colour of a deployment group a build without the others. The
+// balancer reads only the old colour's labels, so a mistake in the new one's
+// would otherwise show when the deployment ends.
+func rounds(apps []*labels.App) [][]*labels.App {
+	colours, most := map[string][]*labels.App{}, 1
+	for _, app := range apps {
+		if group := zdd.GroupID(app.Definition.Labels); group != "" {
+			colours[group] = append(colours[group], app)
+			most = max(most, len(colours[group]))
+		}
+	}
+	all := make([][]*labels.App, most)
+	for round := range all {
+		all[round] = slices.DeleteFunc(slices.Clone(apps), func(app *labels.App) bool {
+			group := colours[zdd.GroupID(app.Definition.Labels)]
+			return group != nil && app != group[round%len(group)]
+		})
+	}
+	return all
+}
+
+// judge adds what one build made of an app to its report. The worst verdict stands.
+func (c *checker) judge(o *outcome, app *pipeline.App) {
+	r := c.apps[app.Sources[0].Definition.ID]
+	for _, p := range o.problemsOf(app) {
+		p.App = r.ID
+		r.Problems = append(r.Problems, p)
+	}
+	if r.Verdict == Excluded {
+		return
+	}
+	r.Routes, r.Notes = nil, o.hiddenPorts(app)
+	for _, service := range o.routes.services(app) {
+		if service.InConfig {
+			r.Routes = append(r.Routes, c.withoutStandIn(service.Route))
+		}
+	}
+	switch {
+	case len(r.Routes) > 0:
+		r.Verdict = Served
+	case problem.Fatal(r.Problems):
+		r.Verdict = Excluded
+	}
+	if r.idle && r.Verdict == Served {
+		r.Notes = append(r.Notes, "it has no task in service now, so these routes wait for one")
+	}
+}
+
+// problemsOf returns an app's own problems, and those that it has with others.
+func (o *outcome) problemsOf(app *pipeline.App) []problem.Problem {
+	problems := slices.Clone(app.Problems)
+	for _, p := range o.problems[app.Definition.ID] {
+		// An app and a deployment group can share an id, but not their own problems.
+		if slices.Contains(o.Config.Problems, p) {
+			problems = append(problems, p)
+		}
+	}
+	return problem.Sorted(problems)
+}
+
+// withoutStandIn keeps a port that we made up from being taken for a real one.
+func (c *checker) withoutStandIn(route Route) Route {
+	if c.standInPorts[route.Port] {
+		route.Binds = slices.Clone(route.Binds)
+		for i, bind := range route.Binds {
+			if host, ok := strings.CutSuffix(bind, hostPort("", route.Port)); ok {
+				route.Binds[i] = host + ":0"
+			}
+		}
+		route.Port, route.Backend = 0, ""
+	}
+	return route
+}
+
+func (c *checker) report(subject Subject) *Report {
+	report := &Report{Problems: c.setUpProblems, Notes: c.notes()}
+	if c.Sandbox != nil {
+		report.HAProxy = c.Sandbox.binary.Version.String()
+	}
+	for _, id := range slices.Sorted(maps.Keys(c.apps)) {
+		app := c.apps[id]
+		app.Problems = problem.Sorted(app.Problems)
+		report.Apps, report.Problems = append(report.Apps, *app), append(report.Problems, app.Problems...)
+	}
+	report.Problems = problem.Sorted(report.Problems)
+	if len(c.Pipeline.Labels.Groups) == 0 && len(report.Problems) > 0 && inSeveralGroups(subject.Apps) {
+		report.Notes = append(report.Notes, "all groups were checked as one balancer's; add --group to see only the conflicts within one")
+	}
+	return report
+}
+
+func inSeveralGroups(apps []*labels.App) bool {
+	seen := map[string]bool{}
+	for _, app := range apps {
+		for _, group := range groupsOf(app.Definition) {
+			seen[group] = true
+		}
+	}
+	return len(apps) > 1 && len(seen) > 1
+}

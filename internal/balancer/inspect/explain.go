@@ -1,0 +1,197 @@
+package inspect
+
+import (
+	"context"
+	"io"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/xrash/smetrics"
+
+	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
+	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/problem"
+	"github.com/marathonlb/marathon-lb/labels"
+	"github.com/marathonlb/marathon-lb/templates"
+)
+
+// An Explanation is the answer of `explain`: one sentence, and the facts behind it.
+type Explanation struct {
+	*outcome
+	templates *templates.Set
+	sentence  string
+	facts     sheet
+}
+
+// Explain says where a balancer that started now would send a target.
+func (i Inspector) Explain(ctx context.Context, apps []*labels.App, target Target) (*Explanation, error) {
+	o, err := i.settle(ctx, apps)
+	if err != nil {
+		return nil, err
+	}
+	e := &Explanation{outcome: o, templates: i.Templates}
+	switch app := e.appOf(target.id); {
+	case app != nil:
+		e.app(app, target.id)
+	case target.url != nil:
+		e.url(target)
+	case target.port != 0:
+		e.port(target.port)
+	default:
+		e.noApp(target.id)
+	}
+	if e.facts.problems(o.problems[""]); problem.Fatal(o.problems[""]) {
+		e.sentence = "The balancer would not apply this config. If it did: " + e.sentence
+	}
+	e.facts.notes(i.notes())
+	return e, nil
+}
+
+// WriteText writes the explanation for people.
+func (e *Explanation) WriteText(w io.Writer) error {
+	var s sheet
+	s.heading(e.sentence + ".")
+	s.lines = append(s.lines, e.facts.lines...)
+	return s.writeTo(w)
+}
+
+// appOf finds an app by the id that it is served under, or else by a colour's own.
+func (e *Explanation) appOf(id string) *pipeline.App {
+	var found *pipeline.App
+	for _, app := range e.Apps {
+		named := app.Definition.ID == id ||
+			slices.ContainsFunc(app.Sources, func(source *labels.App) bool { return source.Definition.ID == id })
+		if named && (found == nil || len(found.Services) == 0) {
+			found = app
+		}
+	}
+	return found
+}
+
+func (e *Explanation) noApp(id string) {
+	if id == "/"+e.options.FrameworkName && id != "/" {
+		e.sentence = id + " is not served: " + isBalancer
+		return
+	}
+	e.sentence = "Marathon has no app or pod " + id
+	const mostHints, mostSlips = 5, 2
+	for _, app := range e.Apps {
+		other := app.Definition.ID
+		if len(e.facts.lines) < mostHints && (path.Base(other) == path.Base(id) || strings.HasPrefix(other, id+"/") ||
+			smetrics.WagnerFischer(id, other, 1, 1, 1) <= mostSlips) {
+			e.facts.row("similar", other)
+		}
+	}
+}
+
+func (e *Explanation) app(app *pipeline.App, id string) {
+	services := e.routes.services(app)
+	if e.sentence = id + " is "; id != app.Definition.ID {
+		e.sentence += "a colour of " + app.Definition.ID + ", which is "
+	}
+	e.sentence += e.fate(app, services)
+	if app.Sources[0].Definition.ID != app.Definition.ID || len(app.Sources) > 1 {
+		for _, colour := range app.Sources {
+			e.facts.row("colour", colour.Definition.ID+", with "+count(len(colour.Tasks), "task"))
+		}
+	}
+	for _, service := range services {
+		e.facts.route(service.Route)
+		e.backend(service)
+	}
+	e.facts.problems(e.problemsOf(app))
+	if e.facts.notes(e.hiddenPorts(app)); app.Excluded {
+		e.facts.row("note", "a balancer that served the app before this error may still do so, with its last good labels; see its status page")
+	}
+}
+
+// fate completes "the app is …".
+func (e *Explanation) fate(app *pipeline.App, services []Service) string {
+	serves := func(s Service) bool { return s.InConfig && countIn(s.Tasks) > 0 }
+	switch {
+	case slices.ContainsFunc(services, serves):
+		return "served"
+	case problem.Fatal(e.problemsOf(app)):
+		return "not served: an error excludes it"
+	case len(services) == 0:
+		return "not served: it exposes no port to this balancer"
+	case len(app.Tasks) == 0:
+		return "not served: it has no task"
+	}
+	return "not served: none of its tasks is in service"
+}
+
+// backend lists a service's tasks, and returns how many servers take requests.
+// It goes by the server lines, which a template can point elsewhere.
+func (e *Explanation) backend(service Service) (servers int) {
+	section := sectionNamed(e.Config.Document, service.Backend, "backend")
+	if !service.InConfig || section == nil {
+		e.facts.row("backend", service.Backend+" is not in the config")
+		e.facts.tasks(service.Tasks)
+		return 0
+	}
+	e.facts.row("backend", service.Backend)
+	addresses, tasks := serverAddresses(section), slices.Clone(service.Tasks)
+	for i, task := range tasks {
+		if at := slices.Index(addresses, task.Address); task.State != Out && at >= 0 {
+			addresses = slices.Delete(addresses, at, at+1)
+		} else if task.State != Out {
+			tasks[i].State, tasks[i].Reason = Out, "a custom template gives no server line its address"
+		}
+	}
+	e.facts.tasks(tasks)
+	for _, address := range addresses {
+		e.facts.row("server", address+", from a custom template")
+	}
+	return countIn(tasks) + len(addresses)
+}
+
+func serverAddresses(backend *conf.Section) (addresses []string) {
+	for args := range backend.Directives("server") {
+		if len(args) > 1 {
+			addresses = append(addresses, args[1])
+		}
+	}
+	return addresses
+}
+
+// serviceOf finds the service that a backend belongs to.
+func (e *Explanation) serviceOf(backend string) (*pipeline.App, Service) {
+	placed := e.routes[backend]
+	if placed.app == nil {
+		return nil, Service{}
+	}
+	return placed.app, e.routes.service(placed.app, placed.service)
+}
+
+// A rival is an app that asks for the target and does not get it.
+type rival struct {
+	app *pipeline.App
+	why string
+}
+
+// whyOut returns the service on one of an app's ports, or else why it is not in the config.
+func (e *Explanation) whyOut(app *pipeline.App, index int) (Service, string) {
+	if why := e.whyNoService(app, index); why != "" {
+		return Service{}, why
+	}
+	services := e.routes.services(app)
+	i := slices.IndexFunc(services, func(s Service) bool { return s.PortIndex == index })
+	if !services[i].InConfig {
+		return Service{}, "it is " + e.fate(app, services[i:i+1])
+	}
+	return services[i], ""
+}
+
+func (e *Explanation) others(rivals []rival) {
+	for i, r := range rivals {
+		e.facts.row("other", r.app.Definition.ID+": "+r.why)
+		if i+1 < len(rivals) && rivals[i+1].app == r.app {
+			continue
+		}
+		for _, p := range e.problemsOf(r.app) {
+			e.facts.row(string(p.Severity), p.String())
+		}
+	}
+}

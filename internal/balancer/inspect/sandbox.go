@@ -1,0 +1,124 @@
+package inspect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/marathonlb/marathon-lb/haproxy"
+	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
+	"github.com/marathonlb/marathon-lb/internal/certs"
+	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/problem"
+	"github.com/marathonlb/marathon-lb/internal/proxy"
+	"github.com/marathonlb/marathon-lb/internal/proxy/apply"
+)
+
+// A Sandbox runs `haproxy -c` on a machine that is not the balancer's. It is a
+// temporary folder, with a certificate to stand in for those that are not here.
+type Sandbox struct {
+	binary    proxy.Binary
+	dir, cert string
+	store     *proxy.Store
+	// absent holds the files that the certificate has stood in for.
+	absent map[string]bool
+}
+
+// NewSandbox makes the folder, which Close removes.
+func NewSandbox(binary proxy.Binary) (*Sandbox, error) {
+	dir, err := os.MkdirTemp("", "marathon-lb-")
+	if err != nil {
+		return nil, fmt.Errorf("%w; set TMPDIR to a folder that you can write to, or add --skip-validation", err)
+	}
+	s := &Sandbox{binary: binary, dir: dir, cert: filepath.Join(dir, "stand-in.pem"), absent: map[string]bool{}}
+	if err = certs.SelfSigned(s.cert); err == nil {
+		s.store, err = proxy.OpenStore(s.ConfigPath(), dir, 0)
+	}
+	if err != nil {
+		return nil, errors.Join(err, os.RemoveAll(dir))
+	}
+	return s, nil
+}
+
+// ConfigPath is the place that configs must be rendered for.
+func (s *Sandbox) ConfigPath() string { return filepath.Join(s.dir, "haproxy.cfg") }
+
+// Close removes the folder.
+func (s *Sandbox) Close() error {
+	s.store.Close()
+	return os.RemoveAll(s.dir)
+}
+
+// refusals returns the definitions that keep HAProxy from accepting a build.
+func (s *Sandbox) refusals(ctx context.Context, result *pipeline.Result) (map[pipeline.Key]problem.Problem, error) {
+	if result.Config.Fault != nil {
+		return nil, nil
+	}
+	alerts, err := s.validate(ctx, result.Config.Document)
+	if err != nil || len(alerts) == 0 {
+		return nil, err
+	}
+	return result.Isolate(ctx, s.validate, alerts)
+}
+
+// validate keeps every line in its place, so that alerts still name its owner.
+func (s *Sandbox) validate(ctx context.Context, doc *conf.Document) ([]haproxy.Alert, error) {
+	local := &conf.Document{Sections: slices.Clone(doc.Sections), Maps: doc.Maps}
+	for i, section := range local.Sections {
+		if slices.ContainsFunc(certOptions, section.Contains) {
+			local.Sections[i] = section.Edit(s.standInCerts)
+		}
+	}
+	return apply.Validator(func(ctx context.Context, files proxy.Files) error {
+		return s.store.Check(ctx, s.binary, files)
+	})(ctx, local)
+}
+
+// certOptions are followed by a file that any certificate can stand in for.
+var certOptions = []string{"crt", "ca-file", "ca-verify-file"}
+
+func (s *Sandbox) standInCerts(line string, _ conf.Origin) string {
+	if !slices.Contains([]string{"bind", "server", "default-server"}, conf.Keyword(line)) {
+		return line
+	}
+	words, open := conf.Split(line)
+	raw, changed := conf.RawWords(line), false
+	for i := 1; i < len(words) && open == conf.Bare; i++ {
+		if path := words[i].Value; slices.Contains(certOptions, words[i-1].Value) && !readable(path) {
+			raw[i], s.absent[path], changed = conf.Quote(s.cert), true, true
+		}
+	}
+	if !changed {
+		return line
+	}
+	return conf.Directive(raw...)
+}
+
+// readable holds for a file that we may open, and a folder of such files.
+func readable(path string) bool {
+	opens := func(path string) bool {
+		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+			return false
+		}
+		file, err := os.Open(path)
+		return err == nil && file.Close() == nil
+	}
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return opens(path)
+	}
+	entries, _ := os.ReadDir(path) // a folder that cannot be listed has none
+	return len(entries) > 0 && !slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
+		return !entry.IsDir() && !opens(filepath.Join(path, entry.Name()))
+	})
+}
+
+func (s *Sandbox) notes() (notes []string) {
+	for _, path := range slices.Sorted(maps.Keys(s.absent)) {
+		notes = append(notes, problem.Quote(path)+" cannot be read here, so a temporary certificate stood in for it; the balancer needs the real one")
+	}
+	return notes
+}

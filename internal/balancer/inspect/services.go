@@ -1,0 +1,212 @@
+package inspect
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/marathonlb/marathon-lb/haproxy"
+	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
+	"github.com/marathonlb/marathon-lb/labels"
+)
+
+// A Route is the ways to one port of an app. It holds no secret.
+type Route struct {
+	PortIndex int         `json:"portIndex"`
+	Mode      labels.Mode `json:"mode"`
+	// Port is the service port. It is 0, and Backend empty, until Marathon picks one.
+	Port    int    `json:"port"`
+	Backend string `json:"backend"`
+	// Binds is empty for a service that has no frontend of its own.
+	Binds           []string `json:"binds"`
+	VHosts          []string `json:"vhosts"`
+	Path            []string `json:"path"`
+	Weight          int      `json:"weight"`
+	ByAppID         bool     `json:"byAppId"`
+	Auth            bool     `json:"auth"`
+	RedirectToHTTPS bool     `json:"redirectToHttps"`
+	// Custom is set when labels replace the routing rules, which may then match anything.
+	Custom bool `json:"customRules"`
+}
+
+// A Service is a route with the tasks behind it.
+type Service struct {
+	App string `json:"app"`
+	// InConfig is false for a service that is left out, as for want of a task.
+	InConfig bool `json:"inConfig"`
+	Route
+	Tasks []Task `json:"tasks"`
+}
+
+// A Task is a task as one service sees it.
+type Task struct {
+	ID      string    `json:"id"`
+	Address string    `json:"address"`
+	State   TaskState `json:"state"`
+	// Reason says why the task is not in.
+	Reason string `json:"reason"`
+}
+
+// A TaskState says whether a task gets traffic.
+type TaskState string
+
+// The states of a task.
+const (
+	In       TaskState = "in"
+	Draining TaskState = "draining"
+	Out      TaskState = "out"
+)
+
+// Services yields the exposed services of a build, by app and port.
+func Services(result *pipeline.Result) iter.Seq[Service] {
+	return func(yield func(Service) bool) {
+		routes := routesOf(result)
+		for _, app := range result.Apps {
+			for _, service := range routes.services(app) {
+				if !yield(service) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// routes holds the services that are in the config, by backend.
+type routes map[string]placement
+
+type placement struct {
+	haproxy.Route
+	app     *pipeline.App
+	service *labels.MarathonService
+}
+
+func routesOf(result *pipeline.Result) routes {
+	all := make(routes, len(result.Config.Routes))
+	for _, route := range result.Config.Routes {
+		all[route.Backend] = placement{Route: route}
+	}
+	for _, app := range result.Apps {
+		for i := range app.Services {
+			s := &app.Services[i]
+			if p := all[s.Backend()]; p.AppID == s.AppID && (p.service == nil || displaces(s, p.service)) {
+				all[p.Backend] = placement{p.Route, app, s}
+			}
+		}
+	}
+	return all
+}
+
+// displaces decides between an app and a deployment group of one id and port,
+// which a route does not tell apart. The older of those with a task is served.
+func displaces(s, holder *labels.MarathonService) bool {
+	return len(s.Servers) > 0 && (len(holder.Servers) == 0 || s.ConfiguredAt.Before(holder.ConfiguredAt))
+}
+
+func (r routes) services(app *pipeline.App) []Service {
+	services := make([]Service, len(app.Services))
+	for i := range app.Services {
+		services[i] = r.service(app, &app.Services[i])
+	}
+	return services
+}
+
+func (r routes) service(app *pipeline.App, s *labels.MarathonService) Service {
+	service := Service{App: s.AppID, Tasks: tasksOf(app, s), Route: Route{
+		PortIndex: s.Index, Mode: s.Mode, Port: s.Port, Backend: s.Backend(), VHosts: s.VHosts, Path: s.Path,
+		Weight: s.Weight, Auth: s.Auth != nil, RedirectToHTTPS: s.RedirectToHTTPS,
+	}}
+	placed := r[service.Backend]
+	if placed.service != s {
+		return service
+	}
+	service.InConfig, service.ByAppID, service.Custom = true, placed.ByAppID, placed.Custom
+	for _, addr := range placed.Binds {
+		service.Binds = append(service.Binds, addr.String())
+	}
+	if !placed.ByVHost {
+		service.VHosts, service.Path = nil, nil
+	}
+	return service
+}
+
+// tasksOf lists a service's servers, and then the app's tasks that are none.
+func tasksOf(app *pipeline.App, s *labels.MarathonService) []Task {
+	tasks := make([]Task, 0, len(app.Tasks))
+	serving := make(map[string]bool, len(s.Servers))
+	for _, server := range s.Servers {
+		task := Task{ID: server.TaskID, Address: server.Addr.String(), State: In}
+		if server.Draining {
+			task.State, task.Reason = Draining, "a task of the new colour has taken its place"
+		}
+		tasks, serving[task.ID] = append(tasks, task), true
+	}
+	for _, task := range app.Tasks {
+		if !serving[task.ID] {
+			tasks = append(tasks, taskOut(task, s.Index))
+		}
+	}
+	return tasks
+}
+
+func taskOut(task labels.Task, index int) Task {
+	out := Task{ID: task.ID, State: Out, Reason: task.Why()}
+	hasPort := index < len(task.Ports) && task.Ports[index] != 0
+	if hasPort && task.Addr.IsValid() {
+		out.Address = hostPort(task.Addr.String(), task.Ports[index])
+	}
+	switch {
+	case out.Reason != "":
+	case hasPort:
+		out.Reason = "another task has its address"
+	default:
+		out.Reason = fmt.Sprintf("it has no port of index %d", index)
+	}
+	return out
+}
+
+func countIn(tasks []Task) (n int) {
+	for _, task := range tasks {
+		if task.State == In {
+			n++
+		}
+	}
+	return n
+}
+
+// whyNoService says why one of an app's ports is not exposed, and is empty if it is.
+func (o *outcome) whyNoService(app *pipeline.App, index int) string {
+	def := app.Definition
+	switch hidden := o.options.Labels.Hidden(def.Labels, index); {
+	case hidden != "":
+		return hidden
+	case app.Excluded:
+		return "an error excludes the app"
+	case index >= len(def.Ports):
+		return "the app has no such port"
+	case slices.ContainsFunc(app.Services, func(s labels.MarathonService) bool { return s.Index == index }):
+		return ""
+	case def.Pod:
+		return fmt.Sprintf("a pod's endpoint needs TCP and HAPROXY_%d_PORT", index)
+	case def.Ports[index].Service != 0:
+		return "another of the app's ports has its service port"
+	case len(app.Tasks) == 0:
+		return "the app has no task, and so no service port yet"
+	}
+	return "it has no service port"
+}
+
+// hiddenPorts says for each port that is not exposed why it is not.
+func (o *outcome) hiddenPorts(app *pipeline.App) (reasons []string) {
+	if app.Excluded {
+		return nil
+	}
+	if len(app.Definition.Ports) == 0 {
+		return []string{"the app has no ports"}
+	}
+	for index := range app.Definition.Ports {
+		if why := o.whyNoService(app, index); why != "" {
+			reasons = append(reasons, fmt.Sprintf("port index %d is not exposed: %s", index, why))
+		}
+	}
+	return reasons
+}

@@ -1,0 +1,279 @@
+package inspect
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
+	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/problem"
+	"github.com/marathonlb/marathon-lb/templates"
+)
+
+func (e *Explanation) url(target Target) {
+	u, secure := target.url, target.url.Scheme == "https"
+	frontend, proviso := e.entrance(target)
+	if frontend == nil {
+		e.sentence = u.String() + " is refused: nothing listens on its port"
+		e.others(slices.Concat(e.portRivals(portOf(target)), e.hostRivals(u, nil)))
+		return
+	}
+	if frontend.Name == appIDFrontend || frontend.Name == statsListener {
+		e.port(portOf(target))
+		return
+	}
+	if endsTLS(frontend) != secure && (!secure || frontend.Has("mode", "http")) {
+		e.sentence = fmt.Sprintf("%s fails: port %d does not speak %s", u, portOf(target), strings.ToUpper(u.Scheme))
+		e.frontend(frontend)
+		return
+	}
+	r := request{host: known(u.Host), path: known(u.EscapedPath()), tls: secure}
+	if _, err := netip.ParseAddr(u.Hostname()); err != nil { // clients send no address as SNI
+		r.sni = strings.ToLower(u.Hostname())
+	}
+	t := e.enter(frontend, r)
+	e.sentence = u.String() + " " + e.tell(t) + proviso
+	if t.reply == nil && t.backend != nil && t.path.found == yes && t.path != r.path {
+		e.facts.row("note", "the task is asked for "+t.path.text)
+	}
+	if e.others(e.portRivals(portOf(target))); frontend.Name == httpFrontend || frontend.Name == httpsFrontend {
+		e.others(e.hostRivals(u, t))
+	}
+}
+
+func portOf(target Target) int {
+	if target.url.Scheme == "https" {
+		return cmp.Or(target.port, 443)
+	}
+	return cmp.Or(target.port, 80)
+}
+
+// entrance finds the frontend that a URL arrives at. A port that nobody asks for
+// is taken to be that of a proxy in front of the balancer.
+func (e *Explanation) entrance(target Target) (_ *conf.Section, proviso string) {
+	port := portOf(target)
+	listeners := e.listeners(port)
+	if addr, err := netip.ParseAddr(target.url.Hostname()); err == nil {
+		for _, section := range listeners {
+			if slices.Contains(section.Binds(), netip.AddrPortFrom(addr, uint16(port))) {
+				return section, ""
+			}
+		}
+	}
+	switch {
+	case len(listeners) > 1:
+		return listeners[0], ", if its host has the address of " + listeners[0].Name
+	case len(listeners) == 1:
+		return listeners[0], ""
+	case target.port != 0 && len(e.portRivals(port)) > 0:
+		return nil, ""
+	case target.port != 0:
+		proviso = fmt.Sprintf(", if port %d is forwarded to the %s frontend", port, strings.ToUpper(target.url.Scheme))
+	}
+	if target.url.Scheme == "https" {
+		return sectionNamed(e.Config.Document, httpsFrontend, "frontend"), proviso
+	}
+	return sectionNamed(e.Config.Document, httpFrontend, "frontend"), proviso
+}
+
+func (e *Explanation) enter(frontend *conf.Section, r request) *trace {
+	e.frontend(frontend)
+	r.maps = e.Config.Document.Maps
+	t := &trace{request: r, doc: e.Config.Document}
+	t.follow(frontend)
+	return t
+}
+
+// tell lists the facts of a trace, and returns what happens to its request.
+func (e *Explanation) tell(t *trace) (fate string) {
+	if t.challenge != nil {
+		fate = "asks for a password, then "
+		e.facts.row("rule", e.cite(*t.challenge))
+	}
+	for _, r := range t.decisive {
+		e.facts.row("rule", e.cite(r))
+	}
+	switch {
+	case t.reply != nil:
+		fate += t.reply.effect()
+		e.facts.row("rule", e.cite(*t.reply))
+	case t.backend != nil:
+		fate += e.arrive(t.backend)
+	case t.frontend.Has("mode", "tcp"):
+		fate += "matches no rule, so HAProxy closes the connection"
+	default:
+		fate += "matches no rule, so HAProxy answers 503"
+	}
+	if len(t.networks) > 0 {
+		fate += ", for clients in " + strings.Join(t.networks, " ") + " only"
+	}
+	for _, r := range t.doubts {
+		e.facts.row("unsure", e.cite(r))
+	}
+	if len(t.doubts) > 0 {
+		fate += ", unless a custom rule decides otherwise"
+		e.facts.row("note", "a rule marked unsure turns on more than the target tells, or on something that only HAProxy can work out")
+	}
+	return fate
+}
+
+func (e *Explanation) arrive(backend *conf.Section) (fate string) {
+	app, service := e.serviceOf(backend.Name)
+	servers := len(serverAddresses(backend))
+	if app == nil {
+		fate = "goes to the backend " + backend.Name
+		e.facts.row("backend", backend.Name+", which belongs to no app that is served")
+	} else {
+		fate, servers = "goes to "+service.App, e.backend(service)
+		e.facts.problems(e.problemsOf(app))
+	}
+	if servers == 0 {
+		fate += ", which has no task in service"
+	}
+	return fate
+}
+
+// effect says what a rule does by which HAProxy answers itself.
+func (r rule) effect() string {
+	effect := "is refused"
+	switch i := slices.IndexFunc(r.action, func(word string) bool { return word == "scheme" || word == "location" || word == "prefix" }); {
+	case r.action[0] == "return" || r.action[0] == "use-service":
+		effect = "is answered by HAProxy itself"
+	case i >= 0 && i+1 < len(r.action):
+		effect = "is redirected to " + r.action[i+1]
+	}
+	if r.App != "" {
+		effect += " by " + r.App
+	}
+	return effect
+}
+
+// mapFolder is the temporary folder in a rule that reads one of our maps.
+var mapFolder = regexp.MustCompile(`map\([^()]*/`)
+
+// cite quotes a rule, and names the label or template that it comes from unless that is ours.
+func (e *Explanation) cite(r rule) string {
+	text := mapFolder.ReplaceAllString(r.text, "map(")
+	if app := e.appOf(r.App); app != nil {
+		for _, s := range app.Services {
+			if s.Auth != nil {
+				text = strings.ReplaceAll(text, s.Auth.Hash, "<redacted>")
+			}
+		}
+	}
+	switch {
+	case r.Label != "":
+		return fmt.Sprintf("%s (%s of %s)", text, r.Label, r.App)
+	case !e.isStock(r):
+		return fmt.Sprintf("%s (template HAPROXY_%s)", text, r.Template)
+	}
+	return text
+}
+
+// isStock reports whether a rule is as our default templates write it.
+func (e *Explanation) isStock(r rule) bool {
+	_, fromTemplate := templates.Lookup(r.Template)
+	return r.Label == "" && (!fromTemplate || !e.templates.Get(r.Template).Overridden())
+}
+
+var vhostLabel = regexp.MustCompile(`^HAPROXY_(0|[1-9][0-9]*)_VHOST$`)
+
+// hostRivals finds the apps whose labels name a URL's host, other than the one
+// that gets it. It reads the labels as written, since a mistake in them is the
+// most likely reason. t is nil if the URL reaches no frontend.
+func (e *Explanation) hostRivals(u *url.URL, t *trace) (rivals []rival) {
+	for _, app := range e.Apps {
+		for _, key := range slices.Sorted(maps.Keys(app.Definition.Labels)) {
+			vhosts := namesFor(app.Definition.Labels[key], u)
+			m := vhostLabel.FindStringSubmatch(key)
+			if len(vhosts) == 0 || m == nil && !hasProblemWith(app, key) {
+				continue
+			}
+			why := key + " names this host, and is no vhost label"
+			if m != nil {
+				index, _ := strconv.Atoi(m[1]) // one that overflows is past the last port
+				why = e.whyPassedOver(app, index, vhosts, u, t)
+			}
+			if why != "" {
+				rivals = append(rivals, rival{app, why})
+			}
+		}
+	}
+	return rivals
+}
+
+func hasProblemWith(app *pipeline.App, key string) bool {
+	return slices.ContainsFunc(app.Problems, func(p problem.Problem) bool { return p.Label == key })
+}
+
+// namesFor returns the items of a label's value that are meant for a URL's host.
+func namesFor(value string, u *url.URL) (vhosts []string) {
+	host := strings.ToLower(u.Hostname())
+	for vhost := range strings.FieldsSeq(strings.ToLower(strings.ReplaceAll(value, ",", " "))) {
+		name := vhost
+		if _, rest, hasScheme := strings.Cut(name, "://"); hasScheme {
+			name = rest
+		}
+		name, _, _ = strings.Cut(name, "/")
+		name = (&url.URL{Host: name}).Hostname()
+		if name == host || strings.HasPrefix(name, "*.") && strings.HasSuffix(host, name[1:]) {
+			vhosts = append(vhosts, vhost)
+		}
+	}
+	return vhosts
+}
+
+// whyPassedOver says why a port that names a URL's host does not get it, and is empty if it does.
+func (e *Explanation) whyPassedOver(app *pipeline.App, index int, vhosts []string, u *url.URL, t *trace) string {
+	service, why := e.whyOut(app, index)
+	portless := func(vhost string) bool { return (&url.URL{Host: vhost}).Port() == "" }
+	fitsPort := func(vhost string) bool { return portless(vhost) || strings.HasSuffix(vhost, ":"+u.Port()) }
+	switch {
+	case why != "":
+		return why
+	case t == nil || len(service.VHosts) == 0:
+		return "no shared frontend leads to it"
+	case t.backend != nil && t.backend.Name == service.Backend:
+		return ""
+	case service.Custom:
+		return "its custom rules do not take this request"
+	case !hasPrefix(service.Path, u.EscapedPath()):
+		return "it takes only the paths " + strings.Join(service.Path, " ")
+	case t.reply != nil && t.reply.App == service.App:
+		return ""
+	case !slices.ContainsFunc(vhosts, fitsPort), t.backend == nil && t.reply == nil:
+		return "its vhost " + strings.Join(vhosts, " ") + " does not match this request"
+	}
+	return e.whyOutranked(service, vhosts, t)
+}
+
+func (e *Explanation) whyOutranked(service Service, vhosts []string, t *trace) string {
+	if t.backend == nil {
+		return "HAProxy runs redirects and refusals before any routing rule"
+	}
+	_, winner := e.serviceOf(t.backend.Name)
+	switch {
+	case !slices.ContainsFunc(vhosts, func(vhost string) bool { return slices.Contains(winner.VHosts, vhost) }) && !winner.Custom:
+		return "its vhost " + strings.Join(vhosts, " ") + " yields to a more exact one"
+	case e.routes[service.Backend].Mapped && !e.routes[winner.Backend].Mapped:
+		return "it is in the vhost map, which is tried later"
+	case e.routes[winner.Backend].Mapped && !e.routes[service.Backend].Mapped:
+		return "the vhost map is tried before its rule"
+	case service.Weight == winner.Weight:
+		return fmt.Sprintf("its rule comes later: both have weight %d, and ties go by app id", service.Weight)
+	}
+	return fmt.Sprintf("its rule comes later: it has weight %d, against %d", service.Weight, winner.Weight)
+}
+
+// hasPrefix is false only if the words of a PATH label surely do not take a path.
+func hasPrefix(words []string, path string) bool {
+	prefixes, anyCase, plain := conf.PathPrefixes(words)
+	return !plain || slices.ContainsFunc(prefixes, func(prefix string) bool { return matches("beg", path, prefix, anyCase) == yes })
+}

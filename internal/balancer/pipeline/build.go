@@ -1,0 +1,133 @@
+// Package pipeline is the pure pipeline from apps to config, which the balancer,
+// `check` and `explain` share. It keeps what did not change between two builds.
+package pipeline
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/marathonlb/marathon-lb/haproxy"
+	"github.com/marathonlb/marathon-lb/labels"
+	"github.com/marathonlb/marathon-lb/zdd"
+)
+
+// Options are the settings that stay the same from one build to the next.
+type Options struct {
+	Labels   labels.Options
+	Renderer *haproxy.Renderer
+	// FrameworkName is the id, without its slash, of an app that is never served.
+	FrameworkName string
+	// MinPort and MaxPort bound the service ports of IP-per-task apps. Both 0: none is assigned.
+	MinPort, MaxPort int
+	// KeepEmptyBackends assigns ports to apps without tasks too.
+	KeepEmptyBackends bool
+}
+
+// Wanted tells by its labels whether an app's tasks can end up in the config.
+// Those of a colour are served with the labels of another.
+func (o Options) Wanted(appLabels map[string]string) bool {
+	return o.Labels.Concerns(appLabels) || zdd.GroupID(appLabels) != ""
+}
+
+// Input is all that a build depends on.
+type Input struct {
+	// Apps are in Marathon's order. One that has not changed must be the same pointer as before.
+	Apps  []*labels.App
+	Certs []string
+	// Findings may be nil.
+	Findings *Findings
+}
+
+// A Builder builds configs. It is not safe for concurrent use; its results are.
+type Builder struct {
+	options Options
+	apps    map[name]*App
+	last    *Result
+}
+
+// A name tells a deployment group from an app of the same id.
+type name struct {
+	id    string
+	group bool
+}
+
+// New returns a builder that has built nothing yet.
+func New(options Options) *Builder {
+	return &Builder{options: options, apps: map[name]*App{}, last: &Result{}}
+}
+
+// Build returns the config for the input. The result depends on nothing else.
+func (b *Builder) Build(in Input) *Result {
+	findings := cmp.Or(in.Findings, noFindings)
+	result := &Result{Apps: make([]*App, 0, len(in.Apps)), options: b.options, findings: findings,
+		machine: haproxy.Machine{Certs: in.Certs, Busy: findings.Busy}}
+	ports := newPortRange(b.options.MinPort, b.options.MaxPort)
+	add := func(n name, sources []*labels.App) {
+		if n.id != "/"+b.options.FrameworkName {
+			result.Apps = append(result.Apps, b.app(n, sources, ports, findings))
+		}
+	}
+	var groups []string
+	colours := map[string][]*labels.App{}
+	for i, app := range in.Apps {
+		group := zdd.GroupID(app.Definition.Labels)
+		if group == "" {
+			add(name{id: app.Definition.ID}, in.Apps[i:i+1])
+			continue
+		}
+		if colours[group] == nil {
+			groups = append(groups, group)
+		}
+		colours[group] = append(colours[group], app)
+	}
+	for _, group := range groups {
+		add(name{group, true}, colours[group])
+	}
+	slices.SortStableFunc(result.Apps, func(a, b *App) int { return cmp.Compare(a.name.id, b.name.id) })
+	b.prune(result.Apps)
+	result.Config = result.render(b.last.Config, func(app *App) *haproxy.App { return app.rendered })
+	b.last = result
+	return result
+}
+
+// app returns the same pointer as before if nothing about the app has changed.
+func (b *Builder) app(n name, sources []*labels.App, ports *portRange, findings *Findings) *App {
+	previous := b.apps[n]
+	app := previous
+	if previous == nil || !slices.Equal(previous.Sources, sources) {
+		app = b.merge(n, sources)
+	}
+	if assigned := ports.assign(app.merged, b.options.KeepEmptyBackends); app != previous || !slices.Equal(assigned, app.assigned) {
+		app = b.read(*app, assigned, previous)
+	}
+	if app.findings != findings {
+		app = b.decide(*app, findings)
+	}
+	if app != previous {
+		b.apps[n] = app
+	}
+	return app
+}
+
+func (b *Builder) merge(n name, sources []*labels.App) *App {
+	app := &App{name: n, Sources: slices.Clone(sources), merged: *sources[0]}
+	if n.group {
+		colours := make([]labels.App, len(sources))
+		for i, source := range sources {
+			colours[i] = *source
+		}
+		app.merged, app.mergeProblems = zdd.Merge(colours)
+	}
+	return app
+}
+
+func (b *Builder) prune(current []*App) {
+	if len(b.apps) > len(current) {
+		keep := make(map[*App]bool, len(current))
+		for _, app := range current {
+			keep[app] = true
+		}
+		maps.DeleteFunc(b.apps, func(_ name, app *App) bool { return !keep[app] })
+	}
+}

@@ -1,0 +1,120 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/marathonlb/marathon-lb/haproxy"
+	"github.com/marathonlb/marathon-lb/internal/problem"
+)
+
+// A Result is one build. It is never changed once made.
+type Result struct {
+	Config *haproxy.Config
+	// Apps holds every app by id, also those that are not exposed.
+	Apps []*App
+
+	options  Options
+	machine  haproxy.Machine
+	findings *Findings
+}
+
+// render lays out what pick returns for each app.
+func (r *Result) render(previous *haproxy.Config, pick func(*App) *haproxy.App) *haproxy.Config {
+	apps := make([]*haproxy.App, 0, len(r.Apps))
+	for _, app := range r.Apps {
+		if rendered := pick(app); rendered != nil {
+			apps = append(apps, rendered)
+		}
+	}
+	return r.options.Renderer.Render(apps, r.machine, previous)
+}
+
+// Findings returns those that the result was built with.
+func (r *Result) Findings() *Findings { return r.findings }
+
+// Problems returns the problems of all apps and between them, errors first.
+func (r *Result) Problems() []problem.Problem {
+	problems := slices.Clone(r.Config.Problems)
+	if r.Config.Fault != nil {
+		problems = append(problems, problem.Fail("", "", r.Config.Fault.Error()))
+	}
+	for _, app := range r.Apps {
+		problems = append(problems, app.Problems...)
+	}
+	return problem.Sorted(problems)
+}
+
+// Isolate finds the definitions to blame for the alerts that the result's config drew.
+func (r *Result) Isolate(ctx context.Context, validate haproxy.Validator, alerts []haproxy.Alert) (map[Key]problem.Problem, error) {
+	refusals, err := r.Config.Isolate(ctx, validate, alerts)
+	refused := make(map[Key]problem.Problem, len(refusals))
+	for _, refusal := range refusals {
+		app := r.Apps[slices.IndexFunc(r.Apps, func(app *App) bool { return app.rendered == refusal.App })]
+		if app.LastGood {
+			refused[app.fallback.key] = refusal.Problem
+		} else {
+			refused[app.own.key] = refusal.Problem
+		}
+	}
+	return refused, err
+}
+
+// Retry returns the refused definitions that HAProxy accepts by now, as it may
+// once a missing file or name is back.
+func (r *Result) Retry(ctx context.Context, validate haproxy.Validator) ([]Key, error) {
+	hopeful, tried := map[*haproxy.App]Key{}, map[*App]*haproxy.App{}
+	for _, app := range r.Apps {
+		v, err := r.passesAlone(ctx, validate, app)
+		if err != nil {
+			return nil, err
+		}
+		if v != nil {
+			hopeful[v.rendered], tried[app] = v.key, v.rendered
+		}
+	}
+	if len(hopeful) == 0 {
+		return nil, nil
+	}
+	together := r.render(nil, func(app *App) *haproxy.App { return cmp.Or(tried[app], app.rendered) })
+	alerts, err := validate(ctx, together.Document)
+	if err != nil || len(alerts) == 0 {
+		return slices.Collect(maps.Values(hopeful)), err
+	}
+	refusals, err := together.Isolate(ctx, validate, alerts)
+	for _, refusal := range refusals {
+		delete(hopeful, refusal.App)
+	}
+	return slices.Collect(maps.Values(hopeful)), err
+}
+
+// passesAlone returns the first of an app's refused variants that is valid with no
+// other app served, or nil. Such a check costs little however large the cluster is.
+func (r *Result) passesAlone(ctx context.Context, validate haproxy.Validator, app *App) (*variant, error) {
+	for _, v := range []*variant{app.own, app.fallback} {
+		if v == nil || v.rendered == nil || !v.rendered.Served() {
+			continue
+		}
+		if _, refused := r.findings.Refused[v.key]; !refused {
+			continue
+		}
+		if alerts, err := validate(ctx, r.alone(app, v).Document); err != nil || len(alerts) == 0 {
+			return v, err
+		}
+	}
+	return nil, nil
+}
+
+func (r *Result) alone(only *App, v *variant) *haproxy.Config {
+	return r.render(nil, func(app *App) *haproxy.App {
+		switch {
+		case app == only:
+			return v.rendered
+		case app.rendered == nil:
+			return nil
+		}
+		return app.rendered.Withheld()
+	})
+}

@@ -1,0 +1,94 @@
+package pipeline
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/marathonlb/marathon-lb/haproxy"
+	"github.com/marathonlb/marathon-lb/internal/problem"
+	"github.com/marathonlb/marathon-lb/labels"
+	"github.com/marathonlb/marathon-lb/marathon"
+)
+
+// A variant is an app read with one set of labels.
+type variant struct {
+	key      Key
+	app      labels.App
+	services []labels.MarathonService
+	rendered *haproxy.App
+	problems []problem.Problem
+}
+
+// A Key identifies a definition: all of an app that shapes its config, apart from tasks.
+type Key struct {
+	app string
+	sum [16]byte
+}
+
+func keyOf(def *marathon.App) Key {
+	hash := sha256.New()
+	for _, label := range slices.Sorted(maps.Keys(def.Labels)) {
+		fmt.Fprintf(hash, "%q%q", label, def.Labels[label])
+	}
+	fmt.Fprint(hash, def.Ports, def.HealthChecks, def.Pod, def.IPPerTask)
+	return Key{def.ID, [16]byte(hash.Sum(nil))}
+}
+
+func (b *Builder) variant(app labels.App, previous *variant) *variant {
+	v := &variant{app: app}
+	v.services, v.problems = labels.Services(app, b.options.Labels)
+	if len(v.services) == 0 {
+		v.rendered = b.standIn(app.Definition, v.problems)
+		return v
+	}
+	var reusable *haproxy.App
+	v.key = keyOf(app.Definition)
+	if previous != nil && previous.key == v.key && previous.app.Definition.ConfiguredAt.Equal(app.Definition.ConfiguredAt) {
+		reusable = previous.rendered
+	}
+	v.rendered = b.options.Renderer.App(v.services, reusable)
+	for _, p := range v.rendered.Problems {
+		if p.App != "" { // the config reports those of global templates, once
+			v.problems = append(v.problems, p)
+		}
+	}
+	return v
+}
+
+// standIn keeps the backends of an app whose labels do not parse known by name,
+// or a template that names one would be refused. It returns nil if there is none.
+func (b *Builder) standIn(broken *marathon.App, problems []problem.Problem) *haproxy.App {
+	if !problem.Fatal(problems) {
+		return nil
+	}
+	def := *broken
+	def.Labels = maps.Clone(def.Labels)
+	for _, p := range problems {
+		if p.Severity == problem.Error {
+			delete(def.Labels, p.Label)
+		}
+	}
+	services, _ := labels.Services(labels.App{Definition: &def}, b.options.Labels)
+	if len(services) == 0 {
+		return nil
+	}
+	return b.options.Renderer.App(services, nil).Withheld()
+}
+
+// verdict returns the variant's problems, HAProxy's refusal among them.
+func (v *variant) verdict(findings *Findings) []problem.Problem {
+	if refusal, refused := findings.Refused[v.key]; refused {
+		return append(slices.Clone(v.problems), refusal)
+	}
+	return v.problems
+}
+
+func (v *variant) ports() []int {
+	ports := make([]int, len(v.services))
+	for i := range v.services {
+		ports[i] = v.services[i].Port
+	}
+	return ports
+}

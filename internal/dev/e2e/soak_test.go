@@ -1,0 +1,181 @@
+package e2e
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/marathonlb/marathon-lb/internal/dev/marathonsim"
+	"github.com/marathonlb/marathon-lb/internal/dev/rig"
+	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
+)
+
+var (
+	// soakLoaded are always there and under load. soakPassing come and go, which takes reloads.
+	soakLoaded  = []string{"plain", "checked", "pod"}
+	soakPassing = []string{"one", "two", "three"}
+)
+
+type soak struct {
+	*rand.Rand
+	t   *testing.T
+	sim *marathonsim.Sim
+	b   *rig.Balancer
+}
+
+// TestSoak makes random changes during random faults, for $SOAK_DURATION. $SOAK_SEED repeats a run's choices.
+func TestSoak(t *testing.T) {
+	t.Parallel()
+	duration, err := time.ParseDuration(cmp.Or(os.Getenv("SOAK_DURATION"), "4s"))
+	rig.Must(t, err)
+	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("SOAK_SEED"), fmt.Sprint(rand.Uint32())), 10, 64)
+	rig.Must(t, err)
+	t.Logf("SOAK_SEED=%d", seed)
+	s := startSoak(t, seed)
+
+	// Marathon's idle connections come and go: up to three, each with two goroutines.
+	ceilings := map[string]float64{"go_goroutines": 8, "process_open_fds": 5}
+	for series := range ceilings {
+		ceilings[series] += s.b.AwaitMetric(series, func(value float64) bool { return value > 0 })
+	}
+	var loads []*rig.Load
+	for _, name := range soakLoaded {
+		loads = append(loads, s.vhost(name).Load(2))
+	}
+	rounds, requests := 0, 0
+	for began := time.Now(); time.Since(began) < duration; rounds++ {
+		s.round()
+	}
+	for _, load := range loads {
+		requests += load.Stop()
+	}
+
+	s.converge()
+	for series, ceiling := range ceilings {
+		t.Logf("%s: %v of at most %v", series, s.b.AwaitMetric(series, func(value float64) bool { return value <= ceiling }), ceiling)
+	}
+	testbed.Eventually(t, func() error {
+		if pids := strings.Fields(s.b.Stats("/_haproxy_getpids").Get().Body); len(pids) != 2 {
+			return fmt.Errorf("HAProxy has the processes %v, want a master and a worker", pids)
+		}
+		return nil
+	})
+	t.Logf("%d rounds, %d requests", rounds, requests)
+}
+
+func startSoak(t *testing.T, seed uint64) *soak {
+	checked := rig.App("/checked", 2, "0_VHOST", "checked.test")
+	checked.HealthChecks = []marathonsim.HealthCheck{{Protocol: "MESOS_HTTP", Path: marathonsim.HealthPath}}
+	// A fault can keep the news of a kill from the balancer, so a task dies when its round ends.
+	sim := rig.MarathonWith(t, marathonsim.Options{KillGrace: rig.UntilEndGrace},
+		rig.App("/plain", 2, "0_VHOST", "plain.test"), checked, podOnPort("pod", marathonsim.Host, testbed.Port(t)))
+	s := &soak{rand.New(rand.NewPCG(seed, 0)), t, sim, rig.New(t, sim)}
+	s.b.Env = []string{"GOMAXPROCS=2"} // sets the size of the connection pool
+	flags := []string{"--health-check", "--max-backoff", "1"}
+	if s.IntN(2) == 0 {
+		flags = append(flags, "--haproxy-map")
+	}
+	s.b.Serve(flags...)
+	return s
+}
+
+func (s *soak) vhost(name string) rig.Request { return s.b.HTTP(name+".test", "/") }
+
+// round changes each app at most once, so that a balancer that misses the change still knows a live task.
+func (s *soak) round() {
+	fault, heal := s.fault()
+	story := []string{fault}
+	for _, name := range soakLoaded {
+		story = append(story, name+" "+s.change("/"+name, fault == "no fault"))
+	}
+	story = append(story, s.comeOrGo(soakPassing[s.IntN(len(soakPassing))]))
+	s.t.Log(time.Now().Format("15:04:05.000"), strings.Join(story, ", "))
+	heal()
+	s.converge()
+}
+
+func (s *soak) fault() (name string, heal func()) {
+	answers := []marathonsim.Fault{
+		marathonsim.HTML(), marathonsim.Body("{}"), marathonsim.CutShort(), marathonsim.Status(403), marathonsim.RetryAfter(time.Hour),
+	}
+	switch choice := s.IntN(16); choice {
+	case 0, 1, 2, 3, 4:
+		heal := s.sim.Break(marathonsim.Fetches, answers[choice])
+		return fmt.Sprint("bad answer ", choice), func() {
+			s.sim.Emit(1, "deployment_success", nil)
+			awaitMarathonRequests(s.t, s.sim, marathonsim.Fetches, 1)
+			heal()
+		}
+	case 5:
+		return "stale answers", s.sim.HoldAnswers(marathonsim.Fetches).Release
+	case 6:
+		unmute := s.sim.MuteEvents()
+		return "lost events", func() { unmute(); s.sim.CloseStreams() }
+	case 7:
+		return "election", func() {
+			s.sim.Elect(s.sim.Leader())
+			awaitMarathonRequests(s.t, s.sim, marathonsim.ListApps, 1)
+			s.sim.RestoreResults()
+		}
+	case 8:
+		s.sim.EmitRaw("data: {\r\n\r\n")
+		return "burst", func() { s.sim.Emit(2000, "status_update_event", map[string]any{"appId": "/plain"}) }
+	case 9:
+		s.sim.BreakOnce(marathonsim.GetApp, marathonsim.Hang())
+		return "hung fetch", func() {}
+	}
+	return "no fault", func() {}
+}
+
+// change replaces all tasks at once only while Marathon can tell of their successors.
+func (s *soak) change(id string, mayRestart bool) string {
+	tasks := s.sim.Tasks(id)
+	switch choice, pick := s.IntN(4), s.IntN(12); {
+	case choice == 0:
+		rig.Must(s.t, s.sim.Scale(id, 1+pick%4))
+		return fmt.Sprint("scaled to ", 1+pick%4)
+	case choice == 1 && len(tasks) > 1:
+		rig.Must(s.t, s.sim.Kill(tasks[pick%len(tasks)].ID))
+		return "lost a task"
+	case choice == 2 && mayRestart:
+		rig.Must(s.t, s.sim.Restart(id))
+		return "restarted"
+	}
+	return "unchanged"
+}
+
+func (s *soak) comeOrGo(name string) string {
+	if _, exists := s.sim.Info("/" + name); exists {
+		tasks := s.sim.Tasks("/" + name)
+		rig.Must(s.t, s.sim.Delete("/"+name))
+		for _, task := range tasks {
+			rig.Must(s.t, s.sim.EndGrace(task.ID))
+		}
+		return name + " deleted"
+	}
+	rig.Must(s.t, s.sim.Deploy(rig.App("/"+name, 1+s.IntN(2), "0_VHOST", name+".test")))
+	return name + " created"
+}
+
+// converge waits until routing equals Marathon's state, and then lets the dying tasks go.
+func (s *soak) converge() {
+	for _, name := range slices.Concat(soakPassing, soakLoaded) {
+		info, exists := s.sim.Info("/" + name)
+		if !exists {
+			s.vhost(name).AwaitStatus(503)
+			continue
+		}
+		s.vhost(name).AwaitTasks(s.sim.Tasks(info.ID)...)
+		for _, task := range info.Tasks {
+			if task.State == marathonsim.Killing {
+				rig.Must(s.t, s.sim.EndGrace(task.ID))
+			}
+		}
+	}
+}

@@ -1,4 +1,0 @@
-// Package e2e holds the tests that run kube-sync as a process against a real
-// API server, under the roles in examples/kube. They are in one package so that
-// they can share that server.
-package e2e
