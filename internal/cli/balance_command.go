@@ -10,7 +10,9 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/marathonlb/marathon-lb/internal/balancer"
 	"github.com/marathonlb/marathon-lb/internal/logging"
+	"github.com/marathonlb/marathon-lb/internal/marathonapi"
 )
 
 // balancerCommand answers to any name of the binary that no other command
@@ -35,7 +37,7 @@ func balancerCommand() command {
 		},
 		env:     balancerEnv(),
 		flags:   s.flags(),
-		words:   []string{string(modeSSE), string(modePoll)},
+		words:   []string{string(balancer.ModeSSE), string(balancer.ModePoll)},
 		maxArgs: 1,
 		run:     s.run,
 	}
@@ -78,11 +80,9 @@ func (s *settings) run(ctx context.Context, in invocation) error {
 	}
 	defer flush()
 
-	if err = s.tuneKernel(in.System, log); err == nil {
-		err = balance(ctx, s, in.System, log, signals)
-	}
+	err = balancer.Run(ctx, &s.Settings, in.System, log, signals)
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
-		if s.Mode != modeOnce && !s.Dry {
+		if s.Mode != balancer.ModeOnce && !s.Dry {
 			return nil
 		}
 		err = errors.New("stopped by a signal before the sync was done")
@@ -97,14 +97,14 @@ func (s *settings) run(ctx context.Context, in invocation) error {
 // start finds the credentials, and then opens a log that knows to hide them.
 func (s *settings) start(ctx context.Context, sys System) (log *logrus.Logger, flush func(), err error) {
 	getenv := sys.Getenv
-	if !s.Mode.runsHAProxy() {
+	if !s.Mode.RunsHAProxy() {
 		getenv = noEnvironment
 	}
-	if s.Credentials, err = s.Auth.resolve(ctx, getenv); err != nil {
+	if s.Credentials, err = (*authFlags)(&s.Auth).resolve(ctx, getenv); err != nil {
 		return nil, nil, err
 	}
 	s.Log.Out = sys.Stderr
-	s.Log.Secrets = slices.Concat(s.Credentials.Secrets, urlPasswords(s.Marathon))
+	s.Log.Secrets = slices.Concat(s.Credentials.Secrets, marathonapi.URLPasswords(s.Marathon))
 	if log, flush, err = logging.New(s.Log); err != nil {
 		return nil, nil, err
 	}

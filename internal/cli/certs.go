@@ -11,24 +11,15 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/marathonlb/marathon-lb/internal/balancer"
 	"github.com/marathonlb/marathon-lb/internal/textfile"
 )
 
 const lastCertVariable = 100
 
-// certificates says what the HTTPS frontend serves, and which of those files
-// have to be written before HAProxy starts.
-type certificates struct {
-	Paths      []string   // files and folders, in HAProxy's order
-	Write      []certFile // from the environment
-	SelfSigned string     // where to make one; empty if none is needed
-}
-
-type certFile struct{ Path, PEM string }
-
-// addFromEnvironment adds HAPROXY_SSL_CERT and its numbered kin, and falls back
+// addCertsFromEnvironment adds HAPROXY_SSL_CERT and its numbered kin, and falls back
 // on a self-signed certificate.
-func (c *certificates) addFromEnvironment(in invocation, stateDir string) (err error) {
+func addCertsFromEnvironment(c *balancer.Certificates, in invocation, stateDir string) (err error) {
 	dir, selfSigned := filepath.Dir(defaultCert), defaultCert
 	if stateDir != "" {
 		dir = filepath.Join(stateDir, "certs")
@@ -67,7 +58,7 @@ func defaultCertCounts(root, stateDir string) bool {
 	return bytes.Contains(text, []byte("PRIVATE KEY-----"))
 }
 
-func certsInEnvironment(getenv func(string) string, dir string) (files []certFile, err error) {
+func certsInEnvironment(getenv func(string) string, dir string) (files []balancer.CertFile, err error) {
 	suffixes := []string{""}
 	for i := range lastCertVariable + 1 {
 		suffixes = append(suffixes, strconv.Itoa(i))
@@ -82,7 +73,7 @@ func certsInEnvironment(getenv func(string) string, dir string) (files []certFil
 		if block, _ := pem.Decode([]byte(text)); block == nil {
 			return nil, usagef(`%s is not PEM text: want a certificate and its key, with line breaks or \n between lines; for a file use --ssl-certs`, variable)
 		}
-		files = append(files, certFile{filepath.Join(dir, "cert"+suffix+".pem"), text + "\n"})
+		files = append(files, balancer.CertFile{Path: filepath.Join(dir, "cert"+suffix+".pem"), PEM: text + "\n"})
 	}
 	return files, nil
 }

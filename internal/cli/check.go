@@ -9,11 +9,9 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
-	"time"
 
+	"github.com/marathonlb/marathon-lb/internal/balancer"
 	"github.com/marathonlb/marathon-lb/internal/balancer/inspect"
-	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
-	"github.com/marathonlb/marathon-lb/internal/source/state"
 	"github.com/marathonlb/marathon-lb/marathon"
 )
 
@@ -72,13 +70,11 @@ func (s *checkSettings) run(ctx context.Context, in invocation) error {
 		return exitError{status: 2, err: errors.New(inspect.Printable(err.Error()))}
 	}
 	var report *inspect.Report
-	err = s.inspect(ctx, in, func(ctx context.Context, i inspection) (err error) {
+	err = s.inspect(ctx, in, func(ctx context.Context, i balancer.Inspection) (err error) {
 		var subject inspect.Subject
 		if len(in.args) > 0 {
-			cluster := i.cluster(i.Pipeline, pipeline.Earlier{})
-			cluster.SetList(state.Apps, cluster.Stamp(), definitions, time.Now())
-			subject = inspect.Subject{Apps: cluster.Apps(), Files: files}
-		} else if subject.Apps, err = i.survey(ctx); err != nil {
+			subject = inspect.Subject{Apps: i.AppsOf(definitions), Files: files}
+		} else if subject.Apps, err = i.LiveApps(ctx); err != nil {
 			return err
 		}
 		report, err = i.Check(ctx, subject)

@@ -1,7 +1,6 @@
 // Package cli is the command line of marathon-lb. Tables of commands and flags
 // drive parsing, help, the reference, the man page and shell completion. The
-// package turns flags and the environment into checked settings, and wires the
-// other packages together.
+// package turns flags and the environment into checked settings.
 package cli
 
 import (
@@ -15,19 +14,14 @@ import (
 	"runtime/debug"
 	"slices"
 
+	"github.com/marathonlb/marathon-lb/internal/balancer"
 	"github.com/marathonlb/marathon-lb/internal/logging"
 )
 
 const program = "marathon-lb"
 
 // System is what the program takes from the machine that it runs on.
-type System struct {
-	Version        string
-	Getenv         func(name string) string
-	Stdin          io.Reader
-	Stdout, Stderr io.Writer
-	Root           string // the folder that holds etc/ssl and proc/sys
-}
+type System = balancer.System
 
 // Host returns the System of this process. An empty version is taken from the
 // build information.

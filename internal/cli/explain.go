@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 
+	"github.com/marathonlb/marathon-lb/internal/balancer"
 	"github.com/marathonlb/marathon-lb/internal/balancer/inspect"
 )
 
@@ -34,8 +35,8 @@ func (s *settings) explain(ctx context.Context, in invocation) error {
 		return usagef("the target cannot be read: %v", err)
 	}
 	var explanation *inspect.Explanation
-	err = s.inspect(ctx, in, func(ctx context.Context, i inspection) error {
-		apps, err := i.survey(ctx)
+	err = s.inspect(ctx, in, func(ctx context.Context, i balancer.Inspection) error {
+		apps, err := i.LiveApps(ctx)
 		if err == nil {
 			explanation, err = i.Explain(ctx, apps, target)
 		}

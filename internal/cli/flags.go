@@ -22,7 +22,7 @@ const defaultCert = "/etc/ssl/cert.pem"
 
 // flags returns the balancer's table. Other commands take parts of it.
 func (s *settings) flags() []flag {
-	return slices.Concat(s.marathonFlags(), s.Auth.flags(), s.renderFlags(), s.applyFlags(), logFlags(&s.Log))
+	return slices.Concat(s.marathonFlags(), (*authFlags)(&s.Auth).flags(), s.renderFlags(), s.applyFlags(), logFlags(&s.Log))
 }
 
 func (s *settings) marathonFlags() []flag {
@@ -40,11 +40,11 @@ func (s *settings) marathonFlags() []flag {
 
 func (a *authFlags) flags() []flag {
 	return inGroup(groupCredentials,
-		flag{name: "marathon-auth-credential-file", kind: kindValue, arg: "FILE", set: setText(&a.file),
+		flag{name: "marathon-auth-credential-file", kind: kindValue, arg: "FILE", set: setText(&a.File),
 			doc: "A file that holds `user:password`. It wins over every other source of credentials."},
 		flag{name: "auth-credentials", kind: kindValue, arg: "USER:PASSWORD", secret: true, set: a.setPair,
 			doc: "Marathon's user and password. Other users of the machine can see a command line, so prefer the file."},
-		flag{name: "dcos-auth-credentials", kind: kindValue, arg: "JSON", secret: true, env: "DCOS_SERVICE_ACCOUNT_CREDENTIAL", set: setText(&a.dcos),
+		flag{name: "dcos-auth-credentials", kind: kindValue, arg: "JSON", secret: true, env: "DCOS_SERVICE_ACCOUNT_CREDENTIAL", set: setText(&a.DCOS),
 			doc: "A DC/OS service account, with `uid`, `private_key` and `login_endpoint`. Used when there is no password."},
 		flag{name: "marathon-ca-cert", kind: kindValue, arg: "FILE", set: setText(&a.CACert),
 			doc: "PEM certificates of the authorities that vouch for Marathon and Vault."},

@@ -3,84 +3,23 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 	"unicode"
 
-	"github.com/marathonlb/marathon-lb/internal/logging"
+	"github.com/marathonlb/marathon-lb/internal/balancer"
 )
-
-// A mode says when the balancer syncs, and who runs HAProxy.
-type mode string
-
-const (
-	modeOnce   mode = "once"
-	modeFollow mode = "follow" // --sse
-	modeSSE    mode = "sse"
-	modePoll   mode = "poll"
-)
-
-// runsHAProxy reports whether the mode does what the original's container did.
-func (m mode) runsHAProxy() bool { return m == modeSSE || m == modePoll }
 
 const (
 	defaultOptions     = "redispatch,http-server-close,dontlognull"
 	defaultPollSeconds = "60"
 )
 
-// settings is all that the balancer is told, checked and with defaults applied.
-// Fields in lower case only feed resolve.
+// settings are the balancer's, with the flags that only feed resolve.
 type settings struct {
-	Mode         mode
-	PollInterval time.Duration // in modePoll
-
-	Marathon      []string
-	MaxBackoff    time.Duration
-	CacheCapacity int // at least 1
-	Auth          authFlags
-	Credentials   credentials
-
-	Groups                         []string
-	FrameworkName                  string
-	StrictMode                     bool
-	HealthCheck                    bool
-	IgnoreReadiness                bool
-	KeepEmptyBackends              bool
-	MinServicePort, MaxServicePort int // both 0: none are assigned
-
-	Certs                                     certificates
-	HAProxyMap                                bool
-	GroupHTTPSByVhost                         bool
-	RouteHTTPSByHost                          bool
-	DontBindHTTPHTTPS                         bool
-	HTTPBind, HTTPSBind, AppIDBind, StatsBind string   // host:port
-	ServiceAddr                               string   // a host, without brackets
-	TemplateDirs                              []string // absolute and present; the first wins
-	DefaultOptions                            []string
-	HAProxyLogsToStdout                       bool
-
-	StrictAuth       bool
-	AdminAllow       []netip.Prefix // empty: everyone
-	NoLabelTemplates bool
-
-	Dry               bool
-	ConfigPath        string // absolute
-	StateDir          string // absolute, or empty
-	HAProxyBin        string
-	Command           []string // empty: none was given
-	RuntimeAPI        bool
-	MaxReloadRetries  int // -1: no limit
-	ReloadInterval    time.Duration
-	HardStopAfter     time.Duration // 0: no bound
-	SkipValidation    bool
-	SkipConfigCleanup bool
-	ArchiveVersions   int
-
-	Log logging.Options
+	balancer.Settings
 
 	follow       bool
 	noRuntimeAPI bool
@@ -97,26 +36,26 @@ func (s *settings) resolve(in invocation) error {
 			return err
 		}
 	}
-	if !s.Mode.runsHAProxy() {
+	if !s.Mode.RunsHAProxy() {
 		return nil
 	}
 	s.HAProxyLogsToStdout = in.Getenv("HAPROXY_SYSLOGD") != ""
 	if !in.given["syslog-socket"] {
 		s.Log.SyslogSocket = in.Getenv("SYSLOG_SOCKET")
 	}
-	return s.Certs.addFromEnvironment(in, s.StateDir)
+	return addCertsFromEnvironment(&s.Certs, in, s.StateDir)
 }
 
 func (s *settings) resolveMode(in invocation) error {
 	switch {
 	case len(in.args) == 0 && s.follow:
-		s.Mode = modeFollow
+		s.Mode = balancer.ModeFollow
 	case len(in.args) == 0:
-		s.Mode = modeOnce
-	case s.follow || mode(in.args[0]) == modeSSE: // "poll --sse" never polled in the original either
-		s.Mode = modeSSE
+		s.Mode = balancer.ModeOnce
+	case s.follow || balancer.Mode(in.args[0]) == balancer.ModeSSE: // "poll --sse" never polled in the original either
+		s.Mode = balancer.ModeSSE
 	default:
-		s.Mode = modePoll
+		s.Mode = balancer.ModePoll
 		value := cmp.Or(in.Getenv("POLL_INTERVAL"), defaultPollSeconds)
 		if setDuration(&s.PollInterval)(value) != nil || s.PollInterval == 0 {
 			return usagef("POLL_INTERVAL=%q: want more than 0 seconds", value)
@@ -141,7 +80,7 @@ func (s *settings) resolvePaths(in invocation) (err error) {
 		if s.StateDir, err = filepath.Abs(s.StateDir); err != nil {
 			return fmt.Errorf("locate --state-dir: %w", err)
 		}
-		if s.Mode.runsHAProxy() && !in.given["haproxy-config"] {
+		if s.Mode.RunsHAProxy() && !in.given["haproxy-config"] {
 			s.ConfigPath = filepath.Join(s.StateDir, "haproxy.cfg")
 		}
 	}
@@ -160,7 +99,7 @@ func (s *settings) resolveRendering(in invocation) error {
 		return usageError("set both --min-serv-port-ip-per-task and --max-serv-port-ip-per-task to 0, or neither")
 	case s.MinServicePort > s.MaxServicePort:
 		return usagef("--min-serv-port-ip-per-task (%d) is above --max-serv-port-ip-per-task (%d)", s.MinServicePort, s.MaxServicePort)
-	case len(s.Certs.Paths) == 0 && !s.Mode.runsHAProxy() && !s.DontBindHTTPHTTPS:
+	case len(s.Certs.Paths) == 0 && !s.Mode.RunsHAProxy() && !s.DontBindHTTPHTTPS:
 		return usageError("--ssl-certs is empty: name a certificate, or add --dont-bind-http-https")
 	}
 	s.FrameworkName = strings.TrimSpace(in.Getenv("FRAMEWORK_NAME"))
@@ -180,7 +119,7 @@ func (s *settings) resolveTemplateDirs(in invocation) error {
 		return usagef("--templates-dir: %v", err)
 	}
 	dirs := []string{s.templatesDir}
-	if sandbox := in.Getenv("MESOS_SANDBOX"); sandbox != "" && s.Mode.runsHAProxy() {
+	if sandbox := in.Getenv("MESOS_SANDBOX"); sandbox != "" && s.Mode.RunsHAProxy() {
 		dirs = slices.Insert(dirs, 0, filepath.Join(sandbox, "templates"))
 	}
 	for _, dir := range dirs {

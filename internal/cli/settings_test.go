@@ -96,7 +96,7 @@ func TestFlagsAndEnvironmentBecomeSettings(t *testing.T) {
 		{"sse", variables{"MESOS_SANDBOX": "none"}, "SyslogSocket:; TemplateDirs:[DIR/templates]"},
 		{"", variables{"HAPROXY_GLOBAL_DEFAULT_OPTIONS": " httplog,,a,httplog", "FRAMEWORK_NAME": "lb"}, "DefaultOptions:[httplog a]; FrameworkName:lb"},
 	} {
-		got := fmt.Sprintf(" %+v ", *mustSettings(t, testSystem(t, tt.env), tt.line))
+		got := fmt.Sprintf(" %+v ", mustSettings(t, testSystem(t, tt.env), tt.line).Settings)
 		got = strings.Replace(strings.ReplaceAll(got, dir, "DIR"), "{", "", 1)
 		for field := range strings.SplitSeq(tt.want, "; ") {
 			if !strings.Contains(got, " "+field+" ") {

@@ -2,16 +2,9 @@ package cli
 
 import (
 	"fmt"
-	"net"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
-
-	"github.com/sirupsen/logrus/hooks/test"
-
-	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
 )
 
 func TestCertificatesComeFromFlagsThenEnvironmentElseSelfSigned(t *testing.T) {
@@ -53,58 +46,6 @@ func TestCertificatesComeFromFlagsThenEnvironmentElseSelfSigned(t *testing.T) {
 			if file.PEM != text {
 				t.Errorf("%s holds %q", file.Path, file.PEM)
 			}
-		}
-	}
-}
-
-func TestKernelIsTunedOnlyWhereHAProxyRuns(t *testing.T) {
-	for _, tt := range []struct {
-		line, params, nonstrict, want, wantErr string
-		warnings                               int
-	}{
-		{line: "sse", params: `net.eth0/1.range="1 2"`, want: "1 2\n"},
-		{line: "poll", params: "net/eth0.1/range=3 net/eth0.1/range=4", want: "4\n"},
-		{line: "sse --dry", params: "net/eth0.1/range=3", want: "before"},
-		{line: "--sse", params: "net/eth0.1/range=3", want: "before"},
-		{line: "sse", params: "net.missing=1", want: "before", wantErr: "HAPROXY_SYSCTL_NONSTRICT"},
-		{line: "sse", params: "net/../../sys/net/eth0.1/range=1", want: "before", wantErr: "want key=value"},
-		{line: "sse", params: "net.missing=1 odd net/eth0.1/range=3", nonstrict: "1", want: "3\n", warnings: 2},
-	} {
-		sys := testSystem(t, variables{"HAPROXY_SYSCTL_PARAMS": tt.params, "HAPROXY_SYSCTL_NONSTRICT": tt.nonstrict})
-		path := putFile(t, filepath.Join(sys.Root, "proc/sys/net/eth0.1/range"), "before")
-		log, logged := test.NewNullLogger()
-		if err := mustSettings(t, sys, tt.line).tuneKernel(sys, log); tt.wantErr != "" {
-			expectError(t, tt.params, err, tt.wantErr)
-		} else if err != nil {
-			t.Errorf("%s: %v", tt.params, err)
-		}
-		if got, _ := os.ReadFile(path); string(got) != tt.want || len(logged.Entries) != tt.warnings {
-			t.Errorf("%s with %s: got %q and %d warnings", tt.line, tt.params, got, len(logged.Entries))
-		}
-	}
-}
-
-func TestSystemdHearsEachState(t *testing.T) {
-	path := filepath.Join(testbed.Dir(t), "notify")
-	if err := notifySystemd(testSystem(t, nil), systemdReady); err != nil {
-		t.Errorf("without systemd: %v", err)
-	}
-	sys := testSystem(t, variables{"NOTIFY_SOCKET": path})
-	expectError(t, "missing socket", notifySystemd(sys, systemdReady), "tell systemd")
-
-	conn, err := net.ListenPacket("unixgram", path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(time.Minute))
-	for state, want := range map[string]string{systemdReady: "READY=1", systemdStopping: "STOPPING=1"} {
-		if err := notifySystemd(sys, state); err != nil {
-			t.Fatal(err)
-		}
-		got := make([]byte, 64)
-		if n, _, err := conn.ReadFrom(got); string(got[:n]) != want {
-			t.Errorf("got %q, %v; want %s", got[:n], err, want)
 		}
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/marathonlb/marathon-lb/internal/logging"
+	"github.com/marathonlb/marathon-lb/internal/marathonapi"
 	"github.com/marathonlb/marathon-lb/internal/textfile"
 	"github.com/marathonlb/marathon-lb/zdd/deploy"
 )
@@ -125,7 +126,7 @@ func (s *zddSettings) deploy(ctx context.Context, in invocation) error {
 		return err
 	}
 	s.logging.Out = in.Stderr
-	s.logging.Secrets = slices.Concat(c.Secrets, urlPasswords(s.Marathon.Hosts), urlPasswords(s.Balancers))
+	s.logging.Secrets = slices.Concat(c.Secrets, marathonapi.URLPasswords(s.Marathon.Hosts), marathonapi.URLPasswords(s.Balancers))
 	log, flush, err := logging.New(s.logging)
 	if err != nil {
 		return err
@@ -151,7 +152,7 @@ func (s *zddSettings) deploy(ctx context.Context, in invocation) error {
 func (s *zddSettings) commandLine(in invocation) string {
 	words := slices.Concat([]string{program, "zdd", "-j", s.file, "-m"}, s.Marathon.Hosts, []string{"-l"}, s.Balancers)
 	for _, f := range []struct{ name, value string }{
-		{"marathon-auth-credential-file", s.auth.file}, {"auth-credentials", "USER:PASSWORD"}, {"marathon-ca-cert", s.auth.CACert},
+		{"marathon-auth-credential-file", s.auth.File}, {"auth-credentials", "USER:PASSWORD"}, {"marathon-ca-cert", s.auth.CACert},
 		{"step-delay", s.StepDelay.String()}, {"max-wait", s.MaxWait.String()},
 		{"linear-increase", strconv.Itoa(s.LinearIncrease)}, {"pre-kill-hook", s.PreKillHook},
 	} {

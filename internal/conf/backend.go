@@ -20,6 +20,9 @@ type Backend struct {
 	settings []string // the other lines, in a form fit for comparing
 }
 
+// SameSettings reports whether two backends differ at most in their servers.
+func SameSettings(a, b Backend) bool { return slices.Equal(a.settings, b.settings) }
+
 // Server finds a server by name.
 func (b Backend) Server(name string) (Server, bool) {
 	i := slices.IndexFunc(b.Servers, func(s Server) bool { return s.Name == name })
@@ -32,10 +35,10 @@ func (b Backend) Server(name string) (Server, bool) {
 // Backends yields the backends whose sections pass the filter, and reads no others.
 func (d *Document) Backends(v Version, filter func(*Section) bool) iter.Seq[Backend] {
 	return func(yield func(Backend) bool) {
-		reader := backendReader{version: v}
+		reader := BackendReader{Version: v}
 		for _, s := range d.Sections {
-			reader.pass(s)
-			if s.IsBackend() && filter(s) && !yield(reader.read(s)) {
+			reader.Pass(s)
+			if s.IsBackend() && filter(s) && !yield(reader.Read(s)) {
 				return
 			}
 		}
@@ -50,9 +53,9 @@ func (s *Section) Contains(text string) bool {
 	return slices.ContainsFunc(s.Fragments, func(f Fragment) bool { return strings.Contains(f.Text, text) })
 }
 
-// A backendReader reads backends in the light of the defaults sections that it has passed.
-type backendReader struct {
-	version  Version
+// A BackendReader reads backends in the light of the defaults sections that it has passed.
+type BackendReader struct {
+	Version  Version
 	defaults []inheritance
 }
 
@@ -69,7 +72,8 @@ type traits struct {
 	server               Server // from default-server
 }
 
-func (r *backendReader) pass(s *Section) {
+// Pass takes note of a section. Call it for each, in the order of the config.
+func (r *BackendReader) Pass(s *Section) {
 	if s.Kind != "defaults" {
 		return
 	}
@@ -78,14 +82,14 @@ func (r *backendReader) pass(s *Section) {
 		if words, _ := Split(line); OpensSection(line) {
 			t = r.inherit(words, traits{})
 		} else if len(words) > 0 {
-			t.set(words, r.version)
+			t.set(words, r.Version)
 		}
 	}
 	r.defaults = append(r.defaults, inheritance{s.Name, t})
 }
 
 // inherit returns the traits of the defaults that a section's first line names.
-func (r *backendReader) inherit(header []Word, otherwise traits) traits {
+func (r *BackendReader) inherit(header []Word, otherwise traits) traits {
 	if n := len(header); n >= 3 && header[n-2].Value == "from" {
 		for _, d := range slices.Backward(r.defaults) {
 			if d.name == header[n-1].Value {
@@ -96,7 +100,8 @@ func (r *backendReader) inherit(header []Word, otherwise traits) traits {
 	return otherwise
 }
 
-func (r *backendReader) read(s *Section) Backend {
+// Read reads a backend or listen section.
+func (r *BackendReader) Read(s *Section) Backend {
 	b := Backend{Name: s.Name}
 	var t traits
 	if n := len(r.defaults); n > 0 {
@@ -108,13 +113,13 @@ func (r *backendReader) read(s *Section) Backend {
 		case len(words) == 0:
 			continue
 		case words[0].Value == "server":
-			server, obstacle := readServer(words[1:], t.server, r.version)
+			server, obstacle := readServer(words[1:], t.server, r.Version)
 			b.Servers, t.obstacle = append(b.Servers, server), cmp.Or(t.obstacle, obstacle)
 			continue
 		case OpensSection(line):
 			t = r.inherit(words, t)
 		default:
-			t.set(words, r.version)
+			t.set(words, r.Version)
 		}
 		b.addSetting(words)
 	}
@@ -138,12 +143,12 @@ func (b *Backend) addSetting(words []Word) {
 }
 
 func (b *Backend) namingObstacle() string {
-	if !isName(b.Name) {
+	if !IsName(b.Name) {
 		return "a name with special characters"
 	}
 	seen := make(map[string]bool, len(b.Servers))
 	for _, s := range b.Servers {
-		if !isName(s.Name) {
+		if !IsName(s.Name) {
 			return "a server name with special characters"
 		}
 		if seen[s.Name] {

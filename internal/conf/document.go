@@ -1,6 +1,5 @@
 // Package conf knows HAProxy's config language: a document made of owned
-// fragments, words and quoting, removed directives, and the plan that takes a
-// running HAProxy from one document to another. It does no I/O.
+// fragments, words and quoting, backends and removed directives. It does no I/O.
 package conf
 
 import (
@@ -141,3 +140,6 @@ func (d *Document) Line(number int) (string, Origin, bool) {
 	}
 	return "", Origin{}, false
 }
+
+// NamedAs reports whether two sections have the same kind and name.
+func (s *Section) NamedAs(other *Section) bool { return s.Name == other.Name && s.Kind == other.Kind }

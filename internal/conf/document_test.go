@@ -13,7 +13,7 @@ func TestFragmentsAreCutWhereTheyOpenASection(t *testing.T) {
 	doc := Document{Sections: Sections(Fragment{"# top\nfrontend f\n  mode http\n", a}, Fragment{"  maxconn 1\n\n\f\"backend\" 'b'\n  # backend c\n", b})}
 	var got []string
 	for _, s := range doc.Sections {
-		got = append(got, s.Kind+"|"+s.Name+"|"+s.text())
+		got = append(got, s.Kind+"|"+s.Name+"|"+textOf(s))
 	}
 	want := []string{"||# top\n", "frontend|f|frontend f\n  mode http\n  maxconn 1\n", "backend|b|\n\f\"backend\" 'b'\n  # backend c\n"}
 	if !slices.Equal(got, want) {
@@ -30,8 +30,8 @@ func TestEditsLeaveTheOriginalAlone(t *testing.T) {
 	const text = "\nfrontend f from base\n  mode http\n"
 	s := Parse(text).Sections[0]
 	edited := s.Rename("g").Prepend("  first\n").Append(Fragment{Text: "  last\n"})
-	if want := "\nfrontend g from base\n  first\n  mode http\n  last\n"; edited.text() != want || edited.Name != "g" || s.text() != text || s.Name != "f" {
-		t.Errorf("got %q from %q, want %q", edited.text(), s.text(), want)
+	if want := "\nfrontend g from base\n  first\n  mode http\n  last\n"; textOf(edited) != want || edited.Name != "g" || textOf(s) != text || s.Name != "f" {
+		t.Errorf("got %q from %q, want %q", textOf(edited), textOf(s), want)
 	}
 	if s.Edit(func(line string, _ Origin) string { return line }) != s {
 		t.Error("an edit that changes nothing gives another section")
@@ -99,22 +99,4 @@ func TestSecretsAreRedactedAndNothingElse(t *testing.T) {
 	}
 }
 
-func TestChangesListOnlyTheLinesThatDiffer(t *testing.T) {
-	const defaults = "defaults\n  mode tcp\ndefaults\n  mode http\n"
-	old := Parse(defaults+"backend a\n  server 1\n  server 2\nbackend gone\n  server 3\n", Map{"hosts.map", "a.test a\n"})
-	next := Parse(defaults+"userlist u\n  user ada password x\nbackend a\n  server 2\n  server 4\n", Map{"hosts.map", "a.test a\nb.test b\n"})
-	all := []string{
-		"+ userlist u: user ada password <redacted>", "- backend a: server 1", "+ backend a: server 4",
-		"- backend gone: server 3", "+ hosts.map: b.test b",
-	}
-	for name, c := range map[string]struct{ got, want []string }{
-		"all":      {Changes(old, next, 5), all},
-		"cut":      {Changes(old, next, 2), []string{all[0], all[1], "… and more"}},
-		"none":     {Changes(next, next, 5), nil},
-		"from nil": {Changes(nil, Parse("global\n  maxconn 1\n"), 5), []string{"+ global: maxconn 1"}},
-	} {
-		if !slices.Equal(c.got, c.want) {
-			t.Errorf("%s: got %q, want %q", name, c.got, c.want)
-		}
-	}
-}
+func textOf(s *Section) string { return string((&Document{Sections: []*Section{s}}).Bytes()) }

@@ -55,7 +55,7 @@ var untranslatable = map[string]string{
 
 func translateText(text string) (string, []Translation) {
 	s, report := Translate(Sections(Fragment{Text: text})[0])
-	return s.text(), report
+	return textOf(s), report
 }
 
 func TestRemovedDirectivesAreTranslated(t *testing.T) {
@@ -93,7 +93,7 @@ func TestCurrentDirectivesAreLeftAlone(t *testing.T) {
 	for _, text := range []string{"global\n  grace 5s\n", "listen a\n  option httpchk GET / HTTP/1.1\n  option\n  no\n  # reqadd A:\\ b\n"} {
 		s := Sections(Fragment{Text: text})[0]
 		if got, report := Translate(s); got != s || report != nil {
-			t.Errorf("%q gives %q with %+v", text, got.text(), report)
+			t.Errorf("%q gives %q with %+v", text, textOf(got), report)
 		}
 	}
 }

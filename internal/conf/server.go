@@ -101,8 +101,8 @@ func isLiteral(text string) bool {
 	return !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' || strings.ContainsRune(`;'"\<`, r) })
 }
 
-// isName reports whether a backend or server can be called by this name on the socket.
-func isName(name string) bool {
+// IsName reports whether a backend or server can be called by this name on the socket.
+func IsName(name string) bool {
 	return name != "" && strings.Trim(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.:") == ""
 }
 

@@ -16,14 +16,14 @@ import (
 	"github.com/marathonlb/marathon-lb/haproxy"
 	"github.com/marathonlb/marathon-lb/internal/balancer/status"
 	"github.com/marathonlb/marathon-lb/internal/conf"
-	"github.com/marathonlb/marathon-lb/internal/proxy"
+	"github.com/marathonlb/marathon-lb/internal/proxy/files"
 )
 
 // Options are what the routes read and do.
 type Options struct {
 	Board *status.Board
 	// Files returns the config in place with the named maps.
-	Files func(mapNames ...string) (proxy.Files, error)
+	Files func(mapNames ...string) (files.Set, error)
 	PIDs  func(context.Context) ([]int, error)
 	// Sync and Reload do what SIGHUP and SIGUSR1 do, without waiting.
 	Sync, Reload func()

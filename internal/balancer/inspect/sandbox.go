@@ -14,29 +14,30 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/certs"
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/problem"
-	"github.com/marathonlb/marathon-lb/internal/proxy"
 	"github.com/marathonlb/marathon-lb/internal/proxy/apply"
+	"github.com/marathonlb/marathon-lb/internal/proxy/files"
+	"github.com/marathonlb/marathon-lb/internal/proxy/process"
 )
 
 // A Sandbox runs `haproxy -c` on a machine that is not the balancer's. It is a
 // temporary folder, with a certificate to stand in for those that are not here.
 type Sandbox struct {
-	binary    proxy.Binary
+	binary    process.Binary
 	dir, cert string
-	store     *proxy.Store
+	store     *files.Store
 	// absent holds the files that the certificate has stood in for.
 	absent map[string]bool
 }
 
 // NewSandbox makes the folder, which Close removes.
-func NewSandbox(binary proxy.Binary) (*Sandbox, error) {
+func NewSandbox(binary process.Binary) (*Sandbox, error) {
 	dir, err := os.MkdirTemp("", "marathon-lb-")
 	if err != nil {
 		return nil, fmt.Errorf("%w; set TMPDIR to a folder that you can write to, or add --skip-validation", err)
 	}
 	s := &Sandbox{binary: binary, dir: dir, cert: filepath.Join(dir, "stand-in.pem"), absent: map[string]bool{}}
 	if err = certs.SelfSigned(s.cert); err == nil {
-		s.store, err = proxy.OpenStore(s.ConfigPath(), dir, 0)
+		s.store, err = files.OpenStore(s.ConfigPath(), dir, 0)
 	}
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(dir))
@@ -73,8 +74,8 @@ func (s *Sandbox) validate(ctx context.Context, doc *conf.Document) ([]haproxy.A
 			local.Sections[i] = section.Edit(s.standInCerts)
 		}
 	}
-	return apply.Validator(func(ctx context.Context, files proxy.Files) error {
-		return s.store.Check(ctx, s.binary, files)
+	return apply.Validator(func(ctx context.Context, set files.Set) error {
+		return s.binary.Check(ctx, s.store.Dir(), set)
 	})(ctx, local)
 }
 

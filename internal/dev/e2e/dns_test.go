@@ -21,8 +21,9 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/dev/marathonsim"
 	"github.com/marathonlb/marathon-lb/internal/dev/rig"
 	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
-	"github.com/marathonlb/marathon-lb/internal/proxy"
 	"github.com/marathonlb/marathon-lb/internal/proxy/apply"
+	"github.com/marathonlb/marathon-lb/internal/proxy/files"
+	"github.com/marathonlb/marathon-lb/internal/proxy/process"
 	"github.com/marathonlb/marathon-lb/internal/source"
 	"github.com/marathonlb/marathon-lb/internal/source/state"
 	"github.com/marathonlb/marathon-lb/labels"
@@ -37,22 +38,22 @@ func serveWithLookup(t *testing.T, sim *marathonsim.Sim, lookup source.Lookup) (
 	b := rig.New(t, sim)
 	in := func(name string) string { return filepath.Join(b.Dir, name) }
 	log, lines := test.NewNullLogger()
-	binary, err := proxy.Find(t.Context(), testbed.HAProxy(t))
+	binary, err := process.Find(t.Context(), testbed.HAProxy(t))
 	rig.Must(t, err)
 	set, err := templates.Load(func(string) string { return "" })
 	rig.Must(t, err)
 	renderer, err := haproxy.NewRenderer(haproxy.Options{
 		Templates: set, Version: binary.Version, Dir: b.Dir, NoSharedFrontends: true, StatsBind: fmt.Sprint(b.Addr, ":", b.StatsPort),
 		AdminSocket: in("socket"), ControlSocket: in("control"), StateFile: in("server-state"),
-		Log: haproxy.LogNowhere, NoPrometheus: true, DescriptorLimit: proxy.DescriptorLimit(),
+		Log: haproxy.LogNowhere, NoPrometheus: true, DescriptorLimit: process.DescriptorLimit(),
 	})
 	rig.Must(t, err)
 	client, err := marathon.NewClient(marathon.Options{Hosts: b.Hosts})
 	rig.Must(t, err)
-	store, err := proxy.OpenStore(b.ConfigPath(), b.Dir, 0)
+	store, err := files.OpenStore(b.ConfigPath(), b.Dir, 0)
 	rig.Must(t, err)
 
-	board, supervisor := status.NewBoard(log, nil), proxy.NewSupervisor(binary, b.ConfigPath(), in("master"), io.Discard, log)
+	board, supervisor := status.NewBoard(log, nil), process.NewSupervisor(binary, b.ConfigPath(), in("master"), io.Discard, log)
 	applier, _ := apply.New(apply.Options{
 		HAProxy: supervisor, Store: store, AdminSocket: in("socket"), Binary: &binary, Version: binary.Version,
 		RuntimeAPI: true, Board: board, Log: log,

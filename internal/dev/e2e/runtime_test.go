@@ -10,7 +10,7 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/dev/marathonsim"
 	"github.com/marathonlb/marathon-lb/internal/dev/rig"
 	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
-	"github.com/marathonlb/marathon-lb/internal/proxy"
+	"github.com/marathonlb/marathon-lb/internal/proxy/process"
 )
 
 func TestTasksChangeWithoutAReload(t *testing.T) {
@@ -94,7 +94,7 @@ func TestWhatTheSocketCannotDoFallsBackToAReload(t *testing.T) {
 	b.AwaitLog("reloading: ", "backend "+backendOfApp(t, sim, "/fixed"))
 
 	scaleHostedApp(t, sim, b, "/sticky", 2)
-	binary, err := proxy.Find(t.Context(), testbed.HAProxy(t))
+	binary, err := process.Find(t.Context(), testbed.HAProxy(t))
 	rig.Must(t, err)
 	if reloaded := b.Logged("reloading: backend "+backendOfApp(t, sim, "/sticky"), "cookie") > 0; reloaded == binary.Version.AtLeast(3, 0) {
 		t.Errorf("reloaded for a cookie on HAProxy %s: %v", binary.Version, reloaded)

@@ -22,7 +22,7 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/kube/cluster"
 	"github.com/marathonlb/marathon-lb/internal/kube/jinja"
 	"github.com/marathonlb/marathon-lb/internal/kube/runner"
-	"github.com/marathonlb/marathon-lb/internal/proxy"
+	"github.com/marathonlb/marathon-lb/internal/proxy/process"
 )
 
 // The queue's keys. It has one worker, which owns the controller's state.
@@ -136,7 +136,7 @@ func (c *controller) inputs() []cluster.Informer {
 }
 
 func (c *controller) run(ctx context.Context) error {
-	proxy.ReapOrphans(ctx)
+	process.ReapOrphans(ctx)
 	var waiting sync.WaitGroup
 	defer waiting.Wait()
 	waiting.Go(func() { c.awaitExits(ctx) })

@@ -11,8 +11,10 @@ import (
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/kube/runner"
-	"github.com/marathonlb/marathon-lb/internal/proxy"
+	"github.com/marathonlb/marathon-lb/internal/proxy/files"
 	"github.com/marathonlb/marathon-lb/internal/proxy/live"
+	"github.com/marathonlb/marathon-lb/internal/proxy/plan"
+	"github.com/marathonlb/marathon-lb/internal/proxy/process"
 )
 
 // What the state folder holds.
@@ -37,12 +39,12 @@ const (
 // An instance is our HAProxy and its files.
 type instance struct {
 	env        *runner.Env
-	binary     proxy.Binary
-	store      *proxy.Store
-	supervisor *proxy.Supervisor
+	binary     process.Binary
+	store      *files.Store
+	supervisor *process.Supervisor
 	servers    *live.Servers
 
-	installed  proxy.Files
+	installed  files.Set
 	nextReload time.Time
 	interval   time.Duration
 }
@@ -51,7 +53,7 @@ func openInstance(ctx context.Context, env *runner.Env, program, dir string, env
 	if socket := filepath.Join(dir, masterSocket); len(socket) > maxSocketPath {
 		return nil, fmt.Errorf("--state-dir: %s is too long for a socket; choose a shorter path", socket)
 	}
-	binary, err := proxy.Find(ctx, program)
+	binary, err := process.Find(ctx, program)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +62,7 @@ func openInstance(ctx context.Context, env *runner.Env, program, dir string, env
 		return nil, fmt.Errorf("create the state folder: %w; name a writable one with --state-dir", err)
 	}
 	config := filepath.Join(dir, configFile)
-	store, err := proxy.OpenStore(config, dir, 0)
+	store, err := files.OpenStore(config, dir, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +72,7 @@ func openInstance(ctx context.Context, env *runner.Env, program, dir string, env
 	}
 	return &instance{
 		env: env, binary: binary, store: store, installed: installed,
-		supervisor: proxy.NewSupervisor(binary, config, filepath.Join(dir, masterSocket), env.Out, env.Log),
+		supervisor: process.NewSupervisor(binary, config, filepath.Join(dir, masterSocket), env.Out, env.Log),
 		servers:    live.New(filepath.Join(dir, adminSocket), binary.Version, env.Log),
 	}, nil
 }
@@ -93,8 +95,8 @@ func (i *instance) template() string {
 
 // check asks HAProxy for its verdict on a config.
 func (i *instance) check(ctx context.Context, config []byte) error {
-	err := i.store.Check(ctx, i.binary, proxy.Files{Config: config})
-	if refused := (*proxy.Refusal)(nil); errors.As(err, &refused) {
+	err := i.binary.Check(ctx, i.store.Dir(), files.Set{Config: config})
+	if refused := (*process.Refusal)(nil); errors.As(err, &refused) {
 		return refusal{err}
 	}
 	return err
@@ -103,13 +105,13 @@ func (i *instance) check(ctx context.Context, config []byte) error {
 // vet checks a config. Unless it is suspect, one that differs from the running one
 // in nothing but servers is left to HAProxy, which checks those as it gets them.
 func (i *instance) vet(ctx context.Context, doc *conf.Document, suspect bool) error {
-	if running := i.servers.Running(); !suspect && running != nil && conf.Diff(running, doc, i.binary.Version).Reload == "" {
+	if running := i.servers.Running(); !suspect && running != nil && plan.Diff(running, doc, i.binary.Version).Reload == "" {
 		return nil
 	}
 	if !i.env.Dry {
 		// HAProxy's check misses a busy port, and the reload would pause all others.
 		ours, _ := i.supervisor.PIDs(ctx) // none if it is not running
-		if busy := proxy.Busy(doc.Binds(), ours); len(busy) > 0 {
+		if busy := process.Busy(doc.Binds(), ours); len(busy) > 0 {
 			return refusal{fmt.Errorf("another program listens on %v", busy)}
 		}
 	}
@@ -156,7 +158,7 @@ func (i *instance) apply(ctx context.Context, doc *conf.Document, template strin
 	if wait := time.Until(i.nextReload); wait > 0 {
 		return wait, nil
 	}
-	if known != nil && conf.Diff(known, doc, i.binary.Version).Reload == "" { // vet left it to HAProxy, which refused
+	if known != nil && plan.Diff(known, doc, i.binary.Version).Reload == "" { // vet left it to HAProxy, which refused
 		if err := i.check(ctx, doc.Bytes()); err != nil {
 			i.servers.Adopt(nil) // so that the next pass checks each service
 			return 0, err
@@ -203,6 +205,6 @@ func (i *instance) install(doc *conf.Document, template string) error {
 	return err
 }
 
-func filesOf(doc *conf.Document, template string) proxy.Files {
-	return proxy.Files{Config: doc.Bytes(), Maps: []conf.Map{{Name: templateFile, Text: template}}}
+func filesOf(doc *conf.Document, template string) files.Set {
+	return files.Set{Config: doc.Bytes(), Maps: []conf.Map{{Name: templateFile, Text: template}}}
 }

@@ -17,8 +17,9 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/balancer/status"
 	"github.com/marathonlb/marathon-lb/internal/bell"
 	"github.com/marathonlb/marathon-lb/internal/conf"
-	"github.com/marathonlb/marathon-lb/internal/proxy"
+	"github.com/marathonlb/marathon-lb/internal/proxy/files"
 	"github.com/marathonlb/marathon-lb/internal/proxy/live"
+	"github.com/marathonlb/marathon-lb/internal/proxy/process"
 )
 
 // HAProxy is an HAProxy that can be made to load the files in place.
@@ -36,10 +37,10 @@ type child interface {
 // Options say where builds go, and how.
 type Options struct {
 	HAProxy     HAProxy
-	Store       *proxy.Store
+	Store       *files.Store
 	AdminSocket string
 	// Binary checks configs. Without one, neither they nor ports are checked.
-	Binary  *proxy.Binary
+	Binary  *process.Binary
 	Version conf.Version
 
 	RuntimeAPI bool

@@ -21,7 +21,8 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/balancer/status"
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
-	"github.com/marathonlb/marathon-lb/internal/proxy"
+	"github.com/marathonlb/marathon-lb/internal/proxy/files"
+	"github.com/marathonlb/marathon-lb/internal/proxy/process"
 	"github.com/marathonlb/marathon-lb/labels"
 	"github.com/marathonlb/marathon-lb/marathon"
 )
@@ -96,7 +97,7 @@ func start(t *testing.T, o Options) bench {
 		StatsBind: "127.0.0.1:1", AppIDBind: "127.0.0.1:2", StateFile: filepath.Join(dir, "server-state"),
 	})
 	must(t, err)
-	o.Store, err = proxy.OpenStore(filepath.Join(dir, "haproxy.cfg"), dir, 0)
+	o.Store, err = files.OpenStore(filepath.Join(dir, "haproxy.cfg"), dir, 0)
 	must(t, err)
 	t.Cleanup(func() { _ = o.Store.Close() })
 	b := bench{
@@ -175,7 +176,7 @@ func TestRestartsBackOffAndNeverGiveUp(t *testing.T) {
 }
 
 func TestRefusedAppIsTriedAgainEachMinute(t *testing.T) {
-	binary, err := proxy.Find(t.Context(), testbed.HAProxy(t))
+	binary, err := process.Find(t.Context(), testbed.HAProxy(t))
 	must(t, err)
 	synctest.Test(t, func(t *testing.T) {
 		b, page := start(t, Options{Binary: &binary, Version: binary.Version}), filepath.Join(testbed.Dir(t), "503.http")

@@ -9,7 +9,8 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/balancer/status"
 	"github.com/marathonlb/marathon-lb/internal/conf"
-	"github.com/marathonlb/marathon-lb/internal/proxy"
+	"github.com/marathonlb/marathon-lb/internal/proxy/files"
+	"github.com/marathonlb/marathon-lb/internal/proxy/process"
 )
 
 // check returns errStaleBuild if it has learned something that the next build must know.
@@ -37,14 +38,14 @@ func (a *Applier) check(ctx context.Context, w *Want) error {
 }
 
 func (a *Applier) validate(ctx context.Context, doc *conf.Document) ([]haproxy.Alert, error) {
-	return Validator(func(ctx context.Context, files proxy.Files) error { return a.Store.Check(ctx, *a.Binary, files) })(ctx, doc)
+	return Validator(func(ctx context.Context, set files.Set) error { return a.Binary.Check(ctx, a.Store.Dir(), set) })(ctx, doc)
 }
 
-// Validator turns a check of files, which fails with a *proxy.Refusal, into one of documents.
-func Validator(check func(context.Context, proxy.Files) error) haproxy.Validator {
+// Validator turns a check of files, which fails with a *process.Refusal, into one of documents.
+func Validator(check func(context.Context, files.Set) error) haproxy.Validator {
 	return func(ctx context.Context, doc *conf.Document) ([]haproxy.Alert, error) {
 		err := check(ctx, filesOf(doc))
-		refusal, refused := errors.AsType[*proxy.Refusal](err)
+		refusal, refused := errors.AsType[*process.Refusal](err)
 		if !refused {
 			return nil, err
 		}

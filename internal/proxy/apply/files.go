@@ -11,7 +11,8 @@ import (
 	"github.com/marathonlb/marathon-lb/haproxy"
 	"github.com/marathonlb/marathon-lb/internal/balancer/status"
 	"github.com/marathonlb/marathon-lb/internal/conf"
-	"github.com/marathonlb/marathon-lb/internal/proxy"
+	"github.com/marathonlb/marathon-lb/internal/proxy/files"
+	"github.com/marathonlb/marathon-lb/internal/proxy/plan"
 )
 
 // reloader is the state that only runFiles, or Once, touches.
@@ -142,7 +143,7 @@ func (a *Applier) applied(w *Want) {
 	a.Board.SetReady(true)
 }
 
-func filesOf(doc *conf.Document) proxy.Files { return proxy.Files{Config: doc.Bytes(), Maps: doc.Maps} }
+func filesOf(doc *conf.Document) files.Set { return files.Set{Config: doc.Bytes(), Maps: doc.Maps} }
 
 // write puts a document in place, unless the files hold its bytes already.
 func (a *Applier) write(doc *conf.Document) error {
@@ -183,7 +184,7 @@ func (a *Applier) load() (*conf.Document, error) {
 func (a *Applier) reloadFromDisk(ctx context.Context) {
 	doc, err := a.load()
 	if err == nil && a.Binary != nil {
-		err = a.Store.Check(ctx, *a.Binary, filesOf(doc))
+		err = a.Binary.Check(ctx, a.Store.Dir(), filesOf(doc))
 	}
 	if err == nil && a.isDown() && !isOurs(doc) {
 		err = errors.New("it is not from Marathon")
@@ -208,7 +209,7 @@ func (a *Applier) reloadFromDisk(ctx context.Context) {
 func (a *Applier) logChanges(running, next *conf.Document) {
 	const mostLines = 20
 	if running != nil {
-		for _, line := range conf.Changes(running, next, mostLines) {
+		for _, line := range plan.Changes(running, next, mostLines) {
 			a.Log.Info("  " + strings.ToValidUTF8(line[:min(len(line), 300)], ""))
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/marathonlb/marathon-lb/haproxy"
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/conf"
-	"github.com/marathonlb/marathon-lb/internal/proxy"
+	"github.com/marathonlb/marathon-lb/internal/proxy/process"
 )
 
 const inUse = "is in use by another program"
@@ -43,7 +43,7 @@ func serviceBinds(result *pipeline.Result) (binds []netip.AddrPort) {
 
 // busy looks for HAProxy's processes only once a port turns out to be taken.
 func (a *Applier) busy(ctx context.Context, addrs []netip.AddrPort) []netip.AddrPort {
-	addrs = proxy.Busy(addrs, nil)
+	addrs = process.Busy(addrs, nil)
 	if len(addrs) == 0 {
 		return nil
 	}
@@ -51,12 +51,12 @@ func (a *Applier) busy(ctx context.Context, addrs []netip.AddrPort) []netip.Addr
 	switch {
 	case a.child != nil:
 	case err != nil:
-		pids = proxy.AllPIDs()
-	case !proxy.InSight(pids): // /proc cannot tell which sockets are HAProxy's, so ask it
-		its := proxy.ServicePorts(ctx, a.AdminSocket)
+		pids = process.AllPIDs()
+	case !process.InSight(pids): // /proc cannot tell which sockets are HAProxy's, so ask it
+		its := process.ServicePorts(ctx, a.AdminSocket)
 		return slices.DeleteFunc(addrs, func(addr netip.AddrPort) bool { return its[addr.Port()] })
 	}
-	return proxy.Busy(addrs, pids)
+	return process.Busy(addrs, pids)
 }
 
 func (a *Applier) addBusy(ports []haproxy.BusyPort) {
@@ -83,7 +83,7 @@ func (a *Applier) releasePorts() {
 			addrs = append(addrs, port.Addr)
 		}
 	}
-	if still := proxy.Busy(addrs, nil); len(still) < len(addrs) {
+	if still := process.Busy(addrs, nil); len(still) < len(addrs) {
 		a.dropBusy(func(p haproxy.BusyPort) bool {
 			return slices.Contains(addrs, p.Addr) && !slices.Contains(still, p.Addr)
 		})
@@ -114,7 +114,7 @@ func unbindable(message string, services []netip.AddrPort) (found []haproxy.Busy
 			case !strings.Contains(cause, "in use"):
 				why := "cannot be bound (" + strings.ToLower(cause) + "; SIGHUP tries again)"
 				found = append(found, haproxy.BusyPort{Addr: addr, Why: why})
-			case len(proxy.Busy([]netip.AddrPort{addr}, nil)) > 0: // else it has come free already
+			case len(process.Busy([]netip.AddrPort{addr}, nil)) > 0: // else it has come free already
 				found = append(found, haproxy.BusyPort{Addr: addr, Why: inUse})
 			}
 		}

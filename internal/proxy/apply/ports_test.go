@@ -14,7 +14,8 @@ import (
 
 	"github.com/marathonlb/marathon-lb/haproxy"
 	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
-	"github.com/marathonlb/marathon-lb/internal/proxy"
+	"github.com/marathonlb/marathon-lb/internal/proxy/files"
+	"github.com/marathonlb/marathon-lb/internal/proxy/process"
 )
 
 // contained is an HAProxy as it looks from outside its PID namespace.
@@ -23,7 +24,7 @@ type contained struct{ HAProxy }
 func (contained) PIDs(context.Context) ([]int, error) { return []int{os.Getpid()}, nil }
 
 func TestPortOfAnHAProxyInAnotherContainerIsNotBusy(t *testing.T) {
-	binary, err := proxy.Find(t.Context(), testbed.HAProxy(t))
+	binary, err := process.Find(t.Context(), testbed.HAProxy(t))
 	must(t, err)
 	other, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
@@ -35,7 +36,7 @@ func TestPortOfAnHAProxyInAnotherContainerIsNotBusy(t *testing.T) {
 	text := fmt.Sprintf("global\n  maxconn 50\n  stats socket %s\nfrontend shop_%d\n  bind %s\n", admin, its.Port(), its)
 	must(t, os.WriteFile(config, []byte(text), 0o600))
 	log, _ := test.NewNullLogger()
-	supervisor := proxy.NewSupervisor(binary, config, filepath.Join(dir, "master"), nil, log)
+	supervisor := process.NewSupervisor(binary, config, filepath.Join(dir, "master"), nil, log)
 	must(t, supervisor.Reload(t.Context()))
 	defer func() { must(t, supervisor.Stop(t.Context())) }()
 
@@ -55,7 +56,7 @@ func TestPortThatAReloadFailedOnStaysOutUntilItIsFree(t *testing.T) {
 	must(t, err)
 	defer other.Close()
 	dir := testbed.Dir(t)
-	store, err := proxy.OpenStore(filepath.Join(dir, "haproxy.cfg"), dir, 0)
+	store, err := files.OpenStore(filepath.Join(dir, "haproxy.cfg"), dir, 0)
 	must(t, err)
 	defer store.Close()
 	a, _ := New(Options{HAProxy: lookalike{&recorder{}}, Store: store})

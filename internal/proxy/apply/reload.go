@@ -6,6 +6,7 @@ import (
 
 	"github.com/marathonlb/marathon-lb/internal/balancer/status"
 	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/proxy/plan"
 )
 
 // minRetryInterval keeps --reload-interval 0 from spinning.
@@ -38,7 +39,7 @@ func (a *Applier) reload(ctx context.Context, w *Want, reason string) error {
 	// A task may have died during the check; the new worker need not learn that the hard way.
 	doc := w.document()
 	if latest := a.wanted.Load(); latest != w && latest.Build.Config.Fault == nil {
-		doc = conf.Diff(doc, latest.document(), a.Version).After
+		doc = plan.Diff(doc, latest.document(), a.Version).After
 	}
 	if err := a.install(doc); err != nil {
 		return err
@@ -49,7 +50,7 @@ func (a *Applier) reload(ctx context.Context, w *Want, reason string) error {
 // alike reports whether a want differs from an earlier one, which may be nil, in
 // no more than the Runtime API could change. That mends no refusal and no failure.
 func (a *Applier) alike(earlier, w *Want) bool {
-	return earlier != nil && earlier.Certs == w.Certs && conf.Diff(earlier.document(), w.document(), a.Version).Reload == ""
+	return earlier != nil && earlier.Certs == w.Certs && plan.Diff(earlier.document(), w.document(), a.Version).Reload == ""
 }
 
 // mustWait paces a reload that has failed, since each attempt may pause every port.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/marathonlb/marathon-lb/internal/balancer/status"
 	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/proxy/plan"
 )
 
 // runServers sends each want's server changes at once, and leaves the rest to runFiles.
@@ -61,14 +62,14 @@ func (a *Applier) reloadOnly(wanted *conf.Document) (reason string) {
 	if running == nil {
 		return "first config"
 	}
-	plan := conf.Diff(running, wanted, a.Version)
-	if plan.Reload == "" && len(plan.Steps) > 0 {
-		return "the Runtime API is off: " + describe(plan.Steps)
+	p := plan.Diff(running, wanted, a.Version)
+	if p.Reload == "" && len(p.Steps) > 0 {
+		return "the Runtime API is off: " + describe(p.Steps)
 	}
-	return plan.Reload
+	return p.Reload
 }
 
-func describe(steps []conf.Step) string {
+func describe(steps []plan.Step) string {
 	const most = 8
 	var parts []string
 	for _, step := range steps[:min(len(steps), most)] {

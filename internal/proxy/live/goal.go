@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/proxy/plan"
 )
 
 // A note is what HAProxy cannot tell us about a server.
@@ -39,9 +40,9 @@ type goal struct {
 	barrier string // why it cannot be added
 }
 
-func goalOf(step conf.Step) goal {
-	g := goal{key: key{step.Backend, step.Server.Name}, line: step.Server, gone: step.Action == conf.Remove, new: step.Action == conf.Add}
-	if step.Action == conf.Drain {
+func goalOf(step plan.Step) goal {
+	g := goal{key: key{step.Backend, step.Server.Name}, line: step.Server, gone: step.Action == plan.Remove, new: step.Action == plan.Add}
+	if step.Action == plan.Drain {
 		g.barrier = "it was to be drained" // any backend takes a drain, but not any takes an add
 	}
 	return g

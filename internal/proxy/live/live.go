@@ -18,6 +18,7 @@ import (
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/logging"
+	"github.com/marathonlb/marathon-lb/internal/proxy/plan"
 )
 
 // Servers are the servers of one HAProxy. The methods are safe for concurrent
@@ -55,7 +56,7 @@ func (k key) String() string { return k.backend + "/" + k.server }
 
 // An Outcome is what Follow did, and what is left to do.
 type Outcome struct {
-	Steps   []conf.Step // those that HAProxy confirmed
+	Steps   []plan.Step // those that HAProxy confirmed
 	Reload  string      // why a reload is needed, or empty
 	Leaving int         // removed servers that wait for Sweep
 }
@@ -93,11 +94,11 @@ func (s *Servers) Follow(ctx context.Context, wanted *conf.Document) Outcome {
 	}
 	c := &client{path: s.socket}
 	defer c.close()
-	var done []conf.Step
+	var done []plan.Step
 	refused := slices.Clip(s.refused)
 	for {
-		plan := conf.DiffAround(running, wanted, s.version, refused)
-		steps, failed, err := s.carryOut(ctx, c, plan)
+		p := plan.DiffAround(running, wanted, s.version, refused)
+		steps, failed, err := s.carryOut(ctx, c, p)
 		done = append(done, steps...)
 		failed = slices.DeleteFunc(failed, func(backend string) bool { return slices.Contains(refused, backend) })
 		if err == nil && len(failed) > 0 {
@@ -110,18 +111,18 @@ func (s *Servers) Follow(ctx context.Context, wanted *conf.Document) Outcome {
 			continue
 		}
 		if err == nil {
-			s.running.Store(plan.After)
+			s.running.Store(p.After)
 		} else {
 			s.doubt(done)
 		}
-		return Outcome{Steps: distinct(done), Reload: cmp.Or(s.trouble, plan.Reload), Leaving: len(s.leaving)}
+		return Outcome{Steps: distinct(done), Reload: cmp.Or(s.trouble, p.Reload), Leaving: len(s.leaving)}
 	}
 }
 
 // carryOut sends a plan. It returns the steps done and the backends that refused
 // one, and gives up with an error if the socket fails.
-func (s *Servers) carryOut(ctx context.Context, c *client, plan conf.Plan) (done []conf.Step, failed []string, err error) {
-	for _, j := range s.jobs(plan) {
+func (s *Servers) carryOut(ctx context.Context, c *client, p plan.Plan) (done []plan.Step, failed []string, err error) {
+	for _, j := range s.jobs(p) {
 		for _, g := range j.goals {
 			s.unsure[g.key] = true
 		}
@@ -146,7 +147,7 @@ func (s *Servers) carryOut(ctx context.Context, c *client, plan conf.Plan) (done
 }
 
 // doubt marks servers that may be ahead of the running document.
-func (s *Servers) doubt(steps []conf.Step) {
+func (s *Servers) doubt(steps []plan.Step) {
 	for _, step := range steps {
 		s.unsure[key{step.Backend, step.Server.Name}] = true
 	}
@@ -163,12 +164,12 @@ func (s *Servers) fail(backend string, err error) {
 // A job is all that one backend needs.
 type job struct {
 	backend string
-	steps   []conf.Step
+	steps   []plan.Step
 	goals   []goal
 }
 
 // jobs turns a plan into goals, and adds those for the servers that are in doubt.
-func (s *Servers) jobs(plan conf.Plan) []*job {
+func (s *Servers) jobs(p plan.Plan) []*job {
 	var jobs []*job
 	byBackend, planned := map[string]*job{}, map[key]bool{}
 	jobFor := func(backend string) *job {
@@ -178,7 +179,7 @@ func (s *Servers) jobs(plan conf.Plan) []*job {
 		}
 		return byBackend[backend]
 	}
-	for _, step := range plan.Steps {
+	for _, step := range p.Steps {
 		j, g := jobFor(step.Backend), goalOf(step)
 		j.steps = append(j.steps, step)
 		j.goals = append(j.goals, g)
@@ -188,7 +189,7 @@ func (s *Servers) jobs(plan conf.Plan) []*job {
 		return jobs
 	}
 	doubted := slices.DeleteFunc(slices.Collect(maps.Keys(s.unsure)), func(k key) bool { return planned[k] })
-	backends := s.backendsOf(plan.After, doubted)
+	backends := s.backendsOf(p.After, doubted)
 	for _, k := range doubted {
 		if b, ok := backends[k.backend]; ok && !b.Opaque {
 			j := jobFor(k.backend)
@@ -216,9 +217,9 @@ func (s *Servers) backendsOf(doc *conf.Document, keys []key) map[string]conf.Bac
 	return backends
 }
 
-func distinct(steps []conf.Step) []conf.Step {
-	seen := make(map[conf.Step]bool, len(steps))
-	return slices.DeleteFunc(steps, func(step conf.Step) bool {
+func distinct(steps []plan.Step) []plan.Step {
+	seen := make(map[plan.Step]bool, len(steps))
+	return slices.DeleteFunc(steps, func(step plan.Step) bool {
 		again := seen[step]
 		seen[step] = true
 		return again

@@ -1,0 +1,94 @@
+package balancer
+
+import (
+	"io"
+	"net/netip"
+	"time"
+
+	"github.com/marathonlb/marathon-lb/internal/logging"
+	"github.com/marathonlb/marathon-lb/internal/marathonapi"
+)
+
+// System is what the program takes from the machine that it runs on.
+type System struct {
+	Version        string
+	Getenv         func(name string) string
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	Root           string // the folder that holds etc/ssl and proc/sys
+}
+
+// A Mode says when the balancer syncs, and who runs HAProxy.
+type Mode string
+
+// The modes.
+const (
+	ModeOnce   Mode = "once"
+	ModeFollow Mode = "follow" // --sse
+	ModeSSE    Mode = "sse"
+	ModePoll   Mode = "poll"
+)
+
+// RunsHAProxy reports whether the mode does what the original's container did.
+func (m Mode) RunsHAProxy() bool { return m == ModeSSE || m == ModePoll }
+
+// Settings are all that the balancer is told, checked and with defaults applied.
+type Settings struct {
+	Mode         Mode
+	PollInterval time.Duration // in ModePoll
+
+	Marathon      []string
+	MaxBackoff    time.Duration
+	CacheCapacity int // at least 1
+	Auth          marathonapi.Auth
+	Credentials   marathonapi.Credentials
+
+	Groups                         []string
+	FrameworkName                  string
+	StrictMode                     bool
+	HealthCheck                    bool
+	IgnoreReadiness                bool
+	KeepEmptyBackends              bool
+	MinServicePort, MaxServicePort int // both 0: none are assigned
+
+	Certs                                     Certificates
+	HAProxyMap                                bool
+	GroupHTTPSByVhost                         bool
+	RouteHTTPSByHost                          bool
+	DontBindHTTPHTTPS                         bool
+	HTTPBind, HTTPSBind, AppIDBind, StatsBind string   // host:port
+	ServiceAddr                               string   // a host, without brackets
+	TemplateDirs                              []string // absolute and present; the first wins
+	DefaultOptions                            []string
+	HAProxyLogsToStdout                       bool
+
+	StrictAuth       bool
+	AdminAllow       []netip.Prefix // empty: everyone
+	NoLabelTemplates bool
+
+	Dry               bool
+	ConfigPath        string // absolute
+	StateDir          string // absolute, or empty
+	HAProxyBin        string
+	Command           []string // empty: none was given
+	RuntimeAPI        bool
+	MaxReloadRetries  int // -1: no limit
+	ReloadInterval    time.Duration
+	HardStopAfter     time.Duration // 0: no bound
+	SkipValidation    bool
+	SkipConfigCleanup bool
+	ArchiveVersions   int
+
+	Log logging.Options
+}
+
+// Certificates says what the HTTPS frontend serves, and which of those files
+// have to be written before HAProxy starts.
+type Certificates struct {
+	Paths      []string   // files and folders, in HAProxy's order
+	Write      []CertFile // from the environment
+	SelfSigned string     // where to make one; empty if none is needed
+}
+
+// A CertFile is PEM text and where to write it.
+type CertFile struct{ Path, PEM string }

@@ -1,0 +1,108 @@
+package marathonapi
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/marathonlb/marathon-lb/internal/textfile"
+)
+
+const maxCredentialBytes = 1 << 20
+
+// Auth says how to trust Marathon and where to find credentials for it.
+type Auth struct {
+	CACert   string
+	Insecure bool
+
+	// File and Pair hold user:password. DCOS is a service account as JSON.
+	File, Pair, DCOS string
+}
+
+// A SettingError is a mistake in a flag or a variable, rather than a failure.
+type SettingError string
+
+func (e SettingError) Error() string { return string(e) }
+
+// Credentials hold a user and password, a DC/OS account, or neither.
+type Credentials struct {
+	User, Password string
+	DCOSCredential string // JSON
+
+	Secrets  []string // for the logger to hide
+	Warnings []string // for the logger to show
+}
+
+// Resolve takes the first that is there of the file, the flag, MARATHON_USER,
+// Vault and the DC/OS account.
+func (a *Auth) Resolve(ctx context.Context, getenv func(string) string) (c Credentials, err error) {
+	user, password := getenv("MARATHON_USER"), getenv("MARATHON_PASSWORD")
+	if (user == "") != (password == "") {
+		c.Warnings = append(c.Warnings, "MARATHON_USER and MARATHON_PASSWORD are ignored unless both are set")
+	}
+	switch {
+	case a.File != "":
+		c.User, c.Password, err = readCredentialFile(a.File)
+	case a.Pair != "":
+		c.User, c.Password, _ = strings.Cut(a.Pair, ":")
+	case user != "" && password != "":
+		c.User, c.Password = user, password
+	case usesVault(getenv):
+		c.User, c.Password, err = a.askVault(ctx, getenv("VAULT_URL"), getenv("VAULT_TOKEN"))
+	case a.DCOS != "":
+		c.DCOSCredential = textfile.Clean([]byte(a.DCOS))
+		c.Secrets, err = dcosSecrets(c.DCOSCredential)
+	}
+	if err != nil {
+		return Credentials{}, err
+	}
+	if c.Password != "" {
+		header := base64.StdEncoding.EncodeToString([]byte(c.User + ":" + c.Password))
+		c.Secrets = append(c.Secrets, c.Password, header)
+	}
+	if token := getenv("VAULT_TOKEN"); token != "" {
+		c.Secrets = append(c.Secrets, token)
+	}
+	return c, nil
+}
+
+func readCredentialFile(path string) (user, password string, err error) {
+	text, err := textfile.Read(path, maxCredentialBytes)
+	if err != nil {
+		return "", "", fmt.Errorf("read --marathon-auth-credential-file: %w", err)
+	}
+	text = strings.Trim(text, "\n") // spaces may belong to the password
+	user, password, found := strings.Cut(text, ":")
+	if !found || strings.Contains(text, "\n") {
+		return "", "", fmt.Errorf("read %s: want one line, user:password", path)
+	}
+	return user, password, nil
+}
+
+func dcosSecrets(credential string) ([]string, error) {
+	var account struct {
+		UID           string `json:"uid"`
+		PrivateKey    string `json:"private_key"`
+		LoginEndpoint string `json:"login_endpoint"`
+	}
+	// The decoder's own error could quote a piece of the key.
+	if json.Unmarshal([]byte(credential), &account) != nil || account.UID == "" || account.PrivateKey == "" || account.LoginEndpoint == "" {
+		return nil, SettingError("--dcos-auth-credentials or DCOS_SERVICE_ACCOUNT_CREDENTIAL: want a JSON object with uid, private_key and login_endpoint")
+	}
+	return []string{credential, account.PrivateKey}, nil
+}
+
+// URLPasswords returns the passwords that the URLs hold.
+func URLPasswords(urls []string) (passwords []string) {
+	for _, text := range urls {
+		if u, err := url.Parse(text); err == nil {
+			if password, _ := u.User.Password(); password != "" {
+				passwords = append(passwords, password)
+			}
+		}
+	}
+	return passwords
+}

@@ -1,0 +1,105 @@
+package marathonapi
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-cleanhttp"
+
+	"github.com/marathonlb/marathon-lb/internal/textfile"
+)
+
+const (
+	vaultTimeout      = 30 * time.Second
+	vaultMaxRedirects = 5
+	maxCABytes        = 16 << 20
+)
+
+// usesVault follows the original, which wants all four but reads only the token.
+func usesVault(getenv func(string) string) bool {
+	return getenv("VAULT_TOKEN") != "" && getenv("VAULT_HOST") != "" && getenv("VAULT_PORT") != "" && getenv("VAULT_PATH") != ""
+}
+
+func (a *Auth) askVault(ctx context.Context, address, token string) (user, password string, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSpace(address), nil)
+	if err != nil || request.URL.Host == "" {
+		return "", "", SettingError("VAULT_URL: want the secret's address, such as https://vault.example:8200/v1/secret/marathon")
+	}
+	request.Header.Set("X-Vault-Token", strings.TrimSpace(token))
+	client, err := a.vaultClient()
+	if err != nil {
+		return "", "", err
+	}
+	user, password, err = readVaultSecret(client, request)
+	if errors.As(err, new(*tls.CertificateVerificationError)) {
+		err = fmt.Errorf("%w; name its authority with --marathon-ca-cert, or use --marathon-insecure", err)
+	}
+	if err != nil {
+		return "", "", fmt.Errorf("get credentials from Vault at %s: %w", request.URL.Host, err)
+	}
+	return user, password, nil
+}
+
+func (a *Auth) vaultClient() (*http.Client, error) {
+	transport := cleanhttp.DefaultTransport()
+	transport.TLSClientConfig = &tls.Config{InsecureSkipVerify: a.Insecure}
+	if a.CACert != "" {
+		text, err := textfile.Read(a.CACert, maxCABytes)
+		if err != nil {
+			return nil, fmt.Errorf("read --marathon-ca-cert: %w", err)
+		}
+		// Marathon's authority need not be Vault's, so the system's stay trusted.
+		roots, err := x509.SystemCertPool()
+		if err != nil {
+			roots = x509.NewCertPool()
+		}
+		if !roots.AppendCertsFromPEM([]byte(text)) {
+			return nil, fmt.Errorf("read --marathon-ca-cert: %s holds no PEM certificate", a.CACert)
+		}
+		transport.TLSClientConfig.RootCAs = roots
+	}
+	return &http.Client{Transport: transport, Timeout: vaultTimeout, CheckRedirect: stayOnHost}, nil
+}
+
+// stayOnHost exists because net/http sends our token wherever a redirect points.
+func stayOnHost(next *http.Request, via []*http.Request) error {
+	if first := via[0].URL; next.URL.Host != first.Host || next.URL.Scheme != first.Scheme {
+		return fmt.Errorf("the token does not follow a redirect to %s://%s: if that is Vault, put it in VAULT_URL", next.URL.Scheme, next.URL.Host)
+	}
+	if len(via) > vaultMaxRedirects {
+		return errors.New("too many redirects")
+	}
+	return nil
+}
+
+func readVaultSecret(client *http.Client, request *http.Request) (user, password string, err error) {
+	response, err := client.Do(request)
+	if withURL := new(url.Error); errors.As(err, &withURL) {
+		err = withURL.Err // the query may be secret
+	}
+	if err != nil {
+		return "", "", err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return "", "", fmt.Errorf("status %d: check VAULT_URL and VAULT_TOKEN", response.StatusCode)
+	}
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxCredentialBytes))
+	if err != nil {
+		return "", "", err
+	}
+	var secret struct{ Data struct{ User, Pass string } }
+	if json.Unmarshal(body, &secret) != nil || secret.Data.User == "" || secret.Data.Pass == "" {
+		return "", "", errors.New("want JSON with the texts data.user and data.pass")
+	}
+	return secret.Data.User, secret.Data.Pass, nil
+}

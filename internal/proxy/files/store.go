@@ -1,0 +1,169 @@
+// Package files keeps the config and maps that HAProxy runs from, and the state folder.
+package files
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/gofrs/flock"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
+)
+
+// What the state folder holds.
+const (
+	lockFile    = "lock"
+	formatFile  = "format"
+	pendingFile = "pending"
+	journalFile = "journal"
+	archiveDir  = "archive"
+	refusedDir  = "refused"
+
+	format = 1
+)
+
+// errLocked means that another instance has the state folder.
+var errLocked = errors.New("another instance is using it")
+
+// A Set is a config and its maps. The maps lie beside the config, which names
+// them as <folder of the config>/<name of the map>.
+type Set struct {
+	Config []byte
+	Maps   []conf.Map
+}
+
+// A Store keeps the files that HAProxy runs from, and their history. It is safe
+// for concurrent use.
+type Store struct {
+	configPath, stateDir string
+	archives             int
+	lock                 *flock.Flock
+	mu                   sync.Mutex
+}
+
+// OpenStore creates the folders, locks the state folder until Close, and
+// finishes or drops an install that a crash interrupted.
+func OpenStore(configPath, stateDir string, archives int) (*Store, error) {
+	s := &Store{configPath: configPath, stateDir: stateDir, archives: archives}
+	if err := os.MkdirAll(stateDir, 0o755); err != nil {
+		return nil, fmt.Errorf("create the state folder: %w; name a writable one with --state-dir", err)
+	}
+	if err := os.MkdirAll(filepath.Dir(configPath), 0o755); err != nil {
+		return nil, fmt.Errorf("create the config's folder: %w; name a writable place with --haproxy-config", err)
+	}
+	s.lock = flock.New(s.statePath(lockFile))
+	if locked, err := s.lock.TryLock(); err != nil {
+		return nil, fmt.Errorf("lock the state folder: %w; name a writable one with --state-dir", err)
+	} else if !locked {
+		return nil, fmt.Errorf("state folder %s: %w; stop that one, or give this one its own --state-dir", stateDir, errLocked)
+	}
+	err := s.checkFormat()
+	if err == nil {
+		err = s.resume()
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("state folder %s: %w", stateDir, err), s.Close())
+	}
+	return s, nil
+}
+
+// Dir returns the folder of the config and its maps.
+func (s *Store) Dir() string { return filepath.Dir(s.configPath) }
+
+// Close releases the state folder.
+func (s *Store) Close() error { return s.lock.Unlock() }
+
+func (s *Store) checkFormat() error {
+	path := s.statePath(formatFile)
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return replaceFile(path, fmt.Appendln(nil, format))
+	} else if err != nil {
+		return err
+	}
+	found, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	if err != nil {
+		return fmt.Errorf("%s holds no format number; remove it, or use another --state-dir", path)
+	}
+	if found > format {
+		return fmt.Errorf("a newer release left it in format %d, and this one reads format %d; upgrade, or use another --state-dir", found, format)
+	}
+	return nil
+}
+
+// Load returns the config in place with the named maps, or with every *.map
+// beside it when none is named. A missing map is empty. Without a config the
+// error is fs.ErrNotExist.
+func (s *Store) Load(mapNames ...string) (Set, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	config, err := os.ReadFile(s.configPath)
+	if err != nil {
+		return Set{}, fmt.Errorf("load the config: %w", err)
+	}
+	if len(mapNames) == 0 {
+		mapNames = namesEnding(filepath.Dir(s.configPath), ".map")
+	}
+	f := Set{Config: config}
+	for _, name := range mapNames {
+		text, err := os.ReadFile(s.mapPath(name))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return Set{}, fmt.Errorf("load a map: %w", err)
+		}
+		f.Maps = append(f.Maps, conf.Map{Name: name, Text: string(text)})
+	}
+	return f, nil
+}
+
+// SetPending records whether the files in place still wait to be confirmed as
+// loaded. The mark survives a restart.
+func (s *Store) SetPending(pending bool) error {
+	path := s.statePath(pendingFile)
+	var err error
+	if pending {
+		// Not synced: a power cut also restarts HAProxy, from these files.
+		err = os.WriteFile(path, nil, 0o600)
+	} else {
+		err = removeIfThere(path)
+	}
+	if err != nil {
+		return fmt.Errorf("record whether a reload is due: %w", err)
+	}
+	return nil
+}
+
+// Pending reports what SetPending last recorded.
+func (s *Store) Pending() bool {
+	_, err := os.Stat(s.statePath(pendingFile))
+	return err == nil
+}
+
+func (s *Store) statePath(name string) string { return filepath.Join(s.stateDir, name) }
+
+func (s *Store) mapPath(name string) string { return filepath.Join(filepath.Dir(s.configPath), name) }
+
+// namesEnding lists the files of a folder that have a suffix. Unlike a glob, it
+// takes the folder's own name literally.
+func namesEnding(dir, suffix string) []string {
+	entries, _ := os.ReadDir(dir)
+	var names []string
+	for _, e := range entries {
+		if !e.IsDir() && strings.HasSuffix(e.Name(), suffix) {
+			names = append(names, e.Name())
+		}
+	}
+	return names
+}
+
+func removeIfThere(path string) error {
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,141 @@
+package process
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// An Alert is one complaint of HAProxy about a config.
+type Alert struct {
+	Line int    // the line that it names, or 0
+	Also int    // a second line that it names, or 0
+	Text string // HAProxy's words, without process ids, config paths, line numbers and passwords
+}
+
+func (a Alert) String() string {
+	if a.Line == 0 {
+		return a.Text
+	}
+	return fmt.Sprintf("line %d: %s", a.Line, a.Text)
+}
+
+// A Refusal is HAProxy's verdict that a config is invalid. It has at least one alert.
+type Refusal struct{ Alerts []Alert }
+
+func (r *Refusal) Error() string { return "HAProxy refuses the config: " + joinAlerts(r.Alerts) }
+
+func joinAlerts(alerts []Alert) string {
+	const most = 5
+	var parts []string
+	for _, a := range alerts[:min(len(alerts), most)] {
+		parts = append(parts, a.String())
+	}
+	if len(alerts) > most {
+		parts = append(parts, fmt.Sprintf("and %d more", len(alerts)-most))
+	}
+	return strings.Join(parts, "; ")
+}
+
+var (
+	messageHead = regexp.MustCompile(`^\[([A-Z]+)\] +(?:\(\d+\) *)?: (?:config : )?`)
+	summary     = regexp.MustCompile(`^(Fatal errors found in configuration|Error\(s\) found in configuration file|too many fatal errors)`)
+	shortage    = regexp.MustCompile(`(?i)out of memory|not enough memory|cannot allocate|(failed|unable) to allocate|allocation (failure|failed|error)|malloc failure|too many open files`)
+	quoted      = regexp.MustCompile(`'[^']*'|<[^>]*>`)
+	secret      = regexp.MustCompile(`(\buser[ \t].*?[ \t](?:insecure-)?password|\bstats[ \t]+auth|\bdynamic-cookie-key)[ \t]+.*`)
+	excerpt     = regexp.MustCompile(`(?m)\n  \.\.\..*(\n +\^$)?`)
+	cryptHash   = regexp.MustCompile(`\$(?:[156y]|2[abxy]?)\$[\w./$=]+`)
+)
+
+// blamesMachine reports whether HAProxy ran short of something. Quoted text and
+// echoed lines are the user's words, and do not count.
+func (a Alert) blamesMachine() bool {
+	first, _, _ := strings.Cut(a.Text, "\n")
+	return shortage.MatchString(quoted.ReplaceAllString(first, ""))
+}
+
+// redact hides the passwords in config lines that HAProxy echoes. Of a long line
+// it shows an excerpt, which cannot be told from a password and is dropped.
+func redact(text string) string {
+	text = excerpt.ReplaceAllString(text, "")
+	return cryptHash.ReplaceAllString(secret.ReplaceAllString(text, "$1 ***"), "***")
+}
+
+// A message is what HAProxy says in one go: a tagged line and the lines that continue it.
+type message struct{ level, text string }
+
+// cliPrefix starts every message of a 2.6 worker once it has added a server.
+const cliPrefix = "CLI : "
+
+func splitMessages(output string) []message {
+	var messages []message
+	for line := range strings.Lines(output) {
+		line = strings.TrimRight(line, " \r\n")
+		switch head := messageHead.FindStringSubmatch(line); {
+		case head != nil:
+			messages = append(messages, message{head[1], strings.TrimPrefix(line[len(head[0]):], cliPrefix)})
+		case line == "":
+		case len(messages) == 0:
+			messages = append(messages, message{text: line})
+		default:
+			messages[len(messages)-1].text += "\n" + line
+		}
+	}
+	return messages
+}
+
+// alertsOf returns the alerts among HAProxy's messages about the config at path.
+// A summary counts only when HAProxy said nothing else.
+func alertsOf(messages []message, path string) []Alert {
+	places := placePattern(path)
+	var alerts, summaries []Alert
+	for _, m := range messages {
+		if m.level != "ALERT" {
+			continue
+		}
+		if alert := newAlert(m.text, places); summary.MatchString(alert.Text) {
+			summaries = []Alert{{Text: "Fatal errors found in configuration."}}
+		} else {
+			alerts = append(alerts, alert)
+		}
+	}
+	if len(alerts) == 0 {
+		return summaries
+	}
+	return slices.Compact(alerts)
+}
+
+// placePattern matches each way in which HAProxy names a line of the config,
+// and captures the number in one of its groups.
+func placePattern(path string) *regexp.Regexp {
+	file := regexp.QuoteMeta(strings.ToValidUTF8(path, "?"))
+	return regexp.MustCompile(`(?:[Pp]arsing )?\[` + file + `:(\d+)\] ?: ?` +
+		`| ?(?:\bat )?[\[(]` + file + `:(\d+)[\])]` +
+		`| ?(?:\b(?:at|in) )?'?` + file + `'?(?::|,? line )(\d+)'?` +
+		`| at line (\d+),`)
+}
+
+func newAlert(text string, places *regexp.Regexp) Alert {
+	var a Alert
+	text = places.ReplaceAllStringFunc(text, func(place string) string {
+		line, _ := strconv.Atoi(strings.Join(places.FindStringSubmatch(place)[1:], ""))
+		if a.Line == 0 || a.Line == line {
+			a.Line = line
+			return ""
+		}
+		if a.Also == 0 {
+			a.Also = line
+		}
+		switch {
+		case strings.HasSuffix(place, ","):
+			return " elsewhere,"
+		case strings.HasPrefix(place, " at "):
+			return " elsewhere"
+		}
+		return ""
+	})
+	a.Text = redact(strings.TrimSpace(text))
+	return a
+}

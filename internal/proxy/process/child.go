@@ -1,0 +1,123 @@
+package process
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// The life of a child.
+const (
+	starting int32 = iota
+	serving
+	stopping
+	ended
+)
+
+// A child is one run of HAProxy: a master, and the workers in its process group.
+type child struct {
+	process *os.Process
+	pid     int
+	state   atomic.Int32
+	done    chan struct{} // closed when every process is gone and err is set
+	err     error
+}
+
+// startChild runs cmd, and sends on exited if it ends while it is serving.
+func startChild(cmd *exec.Cmd, r *relay, exited chan<- error) (*child, error) {
+	stderr, err := r.open()
+	if err != nil {
+		return nil, err
+	}
+	cmd.Stderr = stderr
+	// The workers exit with their master, which keeps this setting when it re-executes.
+	cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
+	c := &child{done: make(chan struct{})}
+	started := make(chan error)
+	go func() {
+		// The signal comes when the thread that forked ends, so keep it for as long as the child lives.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		if err := cmd.Start(); err != nil {
+			r.close()
+			started <- err
+			return
+		}
+		c.process, c.pid = cmd.Process, cmd.Process.Pid
+		started <- nil
+		last := c.wait(cmd)
+		r.close()
+		if last == serving {
+			select {
+			case exited <- fmt.Errorf("HAProxy (pid %d): %w", c.pid, c.err):
+			default: // nobody has read the earlier ones
+			}
+		}
+		close(c.done)
+	}()
+	return c, <-started
+}
+
+// wait returns when the whole group is gone, with the state in which the master ended.
+func (c *child) wait(cmd *exec.Cmd) int32 {
+	// Until the master is reaped, its id cannot pass to a stranger's group.
+	for errors.Is(unix.Waitid(unix.P_PID, c.pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil), unix.EINTR) {
+		continue
+	}
+	last := c.state.Swap(ended)
+	killGroup(c.pid)
+	_ = cmd.Wait()
+	c.err = fmt.Errorf("the master ended (%s)", cmd.ProcessState)
+	return last
+}
+
+// kill ends the master, and so the rest, and waits for that.
+func (c *child) kill() {
+	_ = c.process.Kill()
+	<-c.done
+}
+
+// watch runs a wait on the master, and cuts it short if the master ends.
+func (c *child) watch(ctx context.Context, wait func(context.Context) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		select {
+		case <-c.done:
+			cancel(c.err)
+		case <-ctx.Done():
+		}
+	}()
+	return wait(ctx)
+}
+
+// killGroup kills a process group, and waits until it holds no port.
+func killGroup(group int) {
+	_ = syscall.Kill(-group, syscall.SIGKILL)
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	_ = poll(ctx, 5*time.Millisecond, func() bool {
+		all, _ := processes()
+		return len(all.alive(func(p proc) bool { return p.PGRP == group })) == 0
+	})
+}
+
+// poll returns once done is true, or with the reason why ctx ended.
+func poll(ctx context.Context, every time.Duration, done func() bool) error {
+	for !done() {
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(every):
+		}
+	}
+	return nil
+}

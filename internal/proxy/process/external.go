@@ -1,0 +1,190 @@
+package process
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"github.com/sirupsen/logrus"
+	"golang.org/x/sys/unix"
+
+	"github.com/marathonlb/marathon-lb/internal/proxy/socket"
+)
+
+// An External is an HAProxy that someone else runs.
+type External struct {
+	command       []string
+	adminSocket   string
+	confirmWithin time.Duration
+	log           logrus.FieldLogger
+}
+
+// NewExternal returns an HAProxy that the command reloads. The command and the
+// socket may be empty. A new process has confirmWithin to answer on the socket.
+func NewExternal(command []string, adminSocket string, confirmWithin time.Duration, log logrus.FieldLogger) *External {
+	return &External{command: command, adminSocket: adminSocket, confirmWithin: confirmWithin, log: log}
+}
+
+// DetectCommand returns the command with which the machine's init system reloads
+// HAProxy, or nil if none knows it.
+func DetectCommand() []string { return detectCommand(os.DirFS("/")) }
+
+func detectCommand(root fs.FS) []string {
+	has := func(path string) bool {
+		_, err := fs.Stat(root, path)
+		return err == nil
+	}
+	units := []string{"etc/systemd/system/haproxy.service", "usr/lib/systemd/system/haproxy.service", "lib/systemd/system/haproxy.service"}
+	switch {
+	case has("etc/init/haproxy.conf"):
+		return []string{"reload", "haproxy"}
+	case has("run/systemd/system") && slices.ContainsFunc(units, has): // packages bring a unit also where systemd does not run
+		return []string{"systemctl", "reload", "haproxy"}
+	case has("etc/init.d/haproxy"):
+		return []string{"/etc/init.d/haproxy", "reload"}
+	}
+	return nil
+}
+
+// Reload runs the command. If HAProxy answered on the admin socket before, a new
+// process must answer there afterwards; otherwise exit status 0 counts.
+func (e *External) Reload(ctx context.Context) error {
+	if len(e.command) == 0 {
+		return nil
+	}
+	before := e.identity(ctx)
+	if err := e.run(ctx); err != nil {
+		return fmt.Errorf("reload HAProxy with %s: %w", e.command[0], err)
+	}
+	if before == "" {
+		return nil
+	}
+	late := fmt.Errorf("no new process answered on %s within %s; see HAProxy's own log", e.adminSocket, e.confirmWithin)
+	ctx, cancel := context.WithTimeoutCause(ctx, max(e.confirmWithin, time.Second), late)
+	defer cancel()
+	err := poll(ctx, 10*time.Millisecond, func() bool {
+		now := e.identity(ctx)
+		return now != "" && now != before
+	})
+	if err != nil {
+		return fmt.Errorf("reload HAProxy with %s: %w", e.command[0], err)
+	}
+	return nil
+}
+
+// identity tells one process behind the socket from the next, or is "" if none
+// answers. A restarted container gives HAProxy the same id again.
+func (e *External) identity(ctx context.Context) string {
+	if e.adminSocket == "" {
+		return ""
+	}
+	info := ask(ctx, e.adminSocket, "show info")
+	return strings.TrimSpace(infoField(info, "Pid") + " " + infoField(info, "Start_time_sec"))
+}
+
+// run gives the command a file for its output. A daemon that it forks would hold
+// a pipe open, and die of it once we are gone.
+func (e *External) run(ctx context.Context) error {
+	output, err := memoryFile()
+	if err != nil {
+		return err
+	}
+	defer output.Close()
+	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
+	defer cancel()
+	cmd := command(ctx, e.command[0], e.command[1:]...)
+	cmd.Stdout, cmd.Stderr = output, output
+	err = cmd.Run()
+	if err != nil && ctx.Err() != nil {
+		err = ctx.Err()
+	}
+	_, _ = unix.FcntlInt(output.Fd(), unix.F_ADD_SEALS, unix.F_SEAL_GROW) // or a daemon could fill the memory
+	const most = 1 << 20
+	text, _ := io.ReadAll(io.NewSectionReader(output, 0, most))
+	if err != nil {
+		return fmt.Errorf("%w%s", err, quoteOutput(text))
+	}
+	e.log.Debugf("%s succeeded%s", e.command[0], quoteOutput(text))
+	return nil
+}
+
+// PIDs returns the master, if there is one, and then the workers, old ones included.
+func (e *External) PIDs(ctx context.Context) ([]int, error) {
+	ctx, cancel := context.WithTimeout(ctx, 5*askTimeout)
+	defer cancel()
+	info, err := socket.Run(ctx, e.adminSocket, "show info")
+	if err != nil {
+		return nil, fmt.Errorf("find HAProxy's processes: %w", err)
+	}
+	pid, err := strconv.Atoi(infoField(info, "Pid"))
+	if err != nil {
+		return nil, fmt.Errorf("find HAProxy's processes: %s does not answer `show info` with a process id", e.adminSocket)
+	}
+	all, err := processes()
+	if err != nil {
+		return nil, err
+	}
+	worker, ok := all.find(pid)
+	if !ok {
+		return []int{pid}, nil // it runs in another PID namespace
+	}
+	if parent, ok := all.find(worker.PPID); ok && parent.Comm == worker.Comm {
+		return append([]int{parent.PID}, all.alive(func(p proc) bool { return p.PPID == parent.PID })...), nil
+	}
+	// With no master, old processes are daemons that read the same files.
+	files := configsOf(pid)
+	return all.alive(func(p proc) bool {
+		return p.PID == pid || p.PPID == worker.PPID && p.Comm == worker.Comm && slices.Equal(configsOf(p.PID), files)
+	}), nil
+}
+
+// configsOf returns the -f arguments of a process.
+func configsOf(pid int) []string {
+	p, err := procfs.NewProc(pid)
+	if err != nil {
+		return nil
+	}
+	args, _ := p.CmdLine()
+	var files []string
+	for i := 1; i < len(args); i++ {
+		if args[i-1] == "-f" {
+			files = append(files, args[i])
+		}
+	}
+	return files
+}
+
+// AllPIDs returns every process that is named like HAProxy, for when no socket can say which is ours.
+func AllPIDs() []int {
+	all, _ := processes() // without /proc there is none to tell
+	return all.alive(func(p proc) bool { return strings.HasPrefix(p.Comm, "haproxy") })
+}
+
+// InSight reports whether any of the ids is that of an HAProxy that we can see.
+// Those of one in another PID namespace mean nothing here.
+func InSight(pids []int) bool {
+	return slices.ContainsFunc(AllPIDs(), func(pid int) bool { return slices.Contains(pids, pid) })
+}
+
+var serviceFrontend = regexp.MustCompile(`(?m)^[^,\s]+_(\d+),FRONTEND,`)
+
+// ServicePorts returns the ports that the names of a running HAProxy's frontends
+// end in, as in shop_10000. It returns none if the socket does not answer.
+func ServicePorts(ctx context.Context, adminSocket string) map[uint16]bool {
+	const frontendsOnly = "show stat -1 1 -1"
+	ports := map[uint16]bool{}
+	for _, match := range serviceFrontend.FindAllStringSubmatch(ask(ctx, adminSocket, frontendsOnly), -1) {
+		if port, err := strconv.ParseUint(match[1], 10, 16); err == nil {
+			ports[uint16(port)] = true
+		}
+	}
+	return ports
+}

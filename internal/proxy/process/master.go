@@ -1,0 +1,195 @@
+package process
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/proxy/socket"
+)
+
+const (
+	// masterPoll is short because it adds to the time that a new app waits for traffic.
+	masterPoll = 2 * time.Millisecond
+	askAgain   = 25 * time.Millisecond
+	// askTimeout bounds one question, which a process that re-executes or exits may never answer.
+	askTimeout = 2 * time.Second
+)
+
+// A master is HAProxy's master process, as its socket shows it.
+type master struct {
+	path    string
+	version conf.Version
+}
+
+// A roster is the master's answer to `show proc`.
+type roster struct {
+	pid, reloads, failed int
+	workers              []int // newest first, old ones included
+}
+
+var (
+	masterRow = regexp.MustCompile(`(?m)^(\d+) +master +(\d+) +\[failed: *(\d+)\]`)
+	workerRow = regexp.MustCompile(`(?m)^(\d+) +worker +(\d+) `)
+)
+
+func parseRoster(reply string) (r roster, ok bool) {
+	number := func(digits string) int {
+		n, _ := strconv.Atoi(digits)
+		return n
+	}
+	row := masterRow.FindStringSubmatch(reply)
+	if row == nil {
+		return r, false
+	}
+	r = roster{pid: number(row[1]), reloads: number(row[2]), failed: number(row[3])}
+	rows := workerRow.FindAllStringSubmatch(reply, -1)
+	slices.SortStableFunc(rows, func(a, b []string) int { return number(a[2]) - number(b[2]) })
+	for _, row := range rows {
+		r.workers = append(r.workers, number(row[1]))
+	}
+	return r, true
+}
+
+// ask returns a socket's reply, or "" if there is none.
+func ask(ctx context.Context, path, question string) string {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	reply, err := socket.Run(ctx, path, question)
+	if err != nil {
+		return ""
+	}
+	return reply
+}
+
+// infoField returns one value from the reply to `show info`.
+func infoField(info, name string) string {
+	_, rest, _ := strings.Cut(info, "\n"+name+": ")
+	value, _, _ := strings.Cut(rest, "\n")
+	return value
+}
+
+// await polls the master, which is deaf while it re-executes, until its roster suits.
+func (m master) await(ctx context.Context, suits func(roster) bool) (roster, error) {
+	var r roster
+	err := poll(ctx, masterPoll, func() (ok bool) {
+		r, ok = parseRoster(m.showProc(ctx))
+		return ok && suits(r)
+	})
+	return r, err
+}
+
+// showProc asks again, without giving up on the earlier tries, while no answer
+// comes: on 2.6 a connection made during a reload may never be served.
+func (m master) showProc(ctx context.Context) string {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	replies := make(chan string)
+	for {
+		go func() {
+			select {
+			case replies <- ask(ctx, m.path, "show proc"):
+			case <-ctx.Done():
+			}
+		}()
+		select {
+		case reply := <-replies:
+			return reply
+		case <-ctx.Done():
+			return ""
+		case <-time.After(askAgain):
+		}
+	}
+}
+
+func (m master) workerInfo(ctx context.Context, pid int) string {
+	return ask(ctx, m.path, fmt.Sprintf("@!%d show info", pid))
+}
+
+// serves reports whether the newest worker is ready.
+func (m master) serves(ctx context.Context, r roster) bool {
+	if m.version.AtLeast(3, 1) {
+		// Here a worker is listed while it still reads the config, and a question to it
+		// is lost if it crosses its report that it is ready. So ask the master for that.
+		return strings.Contains(ask(ctx, m.path, "show startup-logs"), ": Loading success.")
+	}
+	return infoField(m.workerInfo(ctx, r.workers[0]), "Stopping") == "0"
+}
+
+func (m master) awaitStart(ctx context.Context, pid int) error {
+	_, err := m.await(ctx, func(r roster) bool { return r.pid == pid && len(r.workers) > 0 && m.serves(ctx, r) })
+	return err
+}
+
+func (m master) reload(ctx context.Context) error {
+	before, err := m.await(ctx, func(roster) bool { return true })
+	if err != nil {
+		return err
+	}
+	// 2.6 hangs up at once and later releases answer when they are done, so only the roster tells on both.
+	reply, _ := socket.Run(ctx, m.path, "reload")
+	if strings.Contains(reply, "still in progress") {
+		return errors.New("an earlier reload is still under way")
+	}
+	after, err := m.await(ctx, func(r roster) bool {
+		fresh := len(r.workers) > 0 && !slices.Contains(before.workers, r.workers[0])
+		return r.reloads > before.reloads && (r.failed > 0 || fresh && (strings.HasPrefix(reply, "Success=1") || m.serves(ctx, r)))
+	})
+	if err != nil {
+		return err
+	}
+	if after.failed > 0 {
+		return errors.New("the new worker did not start")
+	}
+	if len(before.workers) > 0 && slices.Contains(after.workers, before.workers[0]) {
+		m.awaitRetired(ctx, before.workers[0])
+	}
+	return nil
+}
+
+// awaitRetired waits for the last worker to let go of its listeners. Until then
+// it may still take a request, or a command that is meant for the new one.
+func (m master) awaitRetired(ctx context.Context, pid int) {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	_ = poll(ctx, masterPoll, func() bool { return infoField(m.workerInfo(ctx, pid), "Stopping") != "0" })
+}
+
+// endLeftover kills a master that still listens on our socket, and returns its
+// id, or 0. A binary with file capabilities loses its parent-death signal, and so
+// outlives a supervisor that was killed.
+func (m master) endLeftover(ctx context.Context) int {
+	r, ok := parseRoster(ask(ctx, m.path, "show proc"))
+	if !ok || r.pid <= 1 || r.pid != m.listener(ctx) { // they differ across PID namespaces
+		return 0
+	}
+	killGroup(r.pid)
+	return r.pid
+}
+
+// listener returns the process that the kernel knows to be behind the socket, or 0.
+func (m master) listener(ctx context.Context) (pid int) {
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", m.path)
+	if err != nil {
+		return 0
+	}
+	defer conn.Close()
+	raw, err := conn.(*net.UnixConn).SyscallConn()
+	if err != nil {
+		return 0
+	}
+	_ = raw.Control(func(fd uintptr) {
+		if peer, err := syscall.GetsockoptUcred(int(fd), syscall.SOL_SOCKET, syscall.SO_PEERCRED); err == nil {
+			pid = int(peer.Pid)
+		}
+	})
+	return pid
+}

@@ -1,0 +1,50 @@
+package process
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/prometheus/procfs"
+)
+
+type (
+	proc         = procfs.ProcStat
+	processTable []proc
+)
+
+func processes() (processTable, error) {
+	procs, err := procfs.AllProcs()
+	if err != nil {
+		return nil, fmt.Errorf("list processes: %w", err)
+	}
+	var table processTable
+	for _, p := range procs {
+		if stat, err := p.Stat(); err == nil { // else it has just ended
+			table = append(table, stat)
+		}
+	}
+	return table, nil
+}
+
+// alive returns the ids of the living processes that match, in order.
+func (t processTable) alive(match func(proc) bool) []int {
+	var pids []int
+	for _, p := range t {
+		if !isZombie(p) && match(p) {
+			pids = append(pids, p.PID)
+		}
+	}
+	slices.Sort(pids)
+	return pids
+}
+
+func (t processTable) find(pid int) (proc, bool) {
+	if i := slices.IndexFunc(t, func(p proc) bool { return p.PID == pid }); i >= 0 {
+		return t[i], true
+	}
+	return proc{}, false
+}
+
+// isZombie reports whether a process has ended. Its first thread shows as a
+// zombie while the others still hold its sockets.
+func isZombie(p proc) bool { return p.State == "Z" && p.NumThreads <= 1 }
