@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"math/rand/v2"
 	"net/url"
 	"slices"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"github.com/r3labs/sse/v2"
 
 	"github.com/marathonlb/marathon-lb/internal/marathonapi"
+	"github.com/marathonlb/marathon-lb/internal/schedule"
 )
 
 const (
@@ -68,12 +68,11 @@ func follow(ctx context.Context, source eventSource, maxBackoff time.Duration, h
 // backoff doubles with each round in which every host failed. Within a round the
 // wait stays short.
 func backoff(failures, hosts int, ceiling time.Duration) time.Duration {
-	wait := minBackoff
+	rounds := 1
 	if failures%hosts == 0 {
-		wait <<= min(max(failures/hosts-1, 0), 30)
+		rounds = max(failures/hosts, 1)
 	}
-	wait = min(wait, ceiling)
-	return wait - rand.N(wait/2+1)
+	return schedule.Jitter(schedule.Backoff{First: minBackoff, Max: ceiling}.After(rounds))
 }
 
 // subscribe handles one stream to its end, and says how long it was open.

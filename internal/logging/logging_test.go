@@ -224,17 +224,3 @@ func TestMissingSyslogIsOneWarning(t *testing.T) {
 	o := Options{Format: "%(levelname)s %(message).6s", SyslogSocket: filepath.Join(testbed.Dir(t), "none")}
 	equal(t, logged(t, o, func(log *logrus.Logger) { log.Info("hi") }), "WARNING syslog\nINFO hi\n")
 }
-
-func TestConditionIsLoggedWhenItStartsChangesAndEnds(t *testing.T) {
-	got := logged(t, Options{Format: "%(message)s"}, func(log *logrus.Logger) {
-		var c Condition
-		for _, text := range []string{"", "down", "down", "slow", "", "", "slow"} {
-			if text == "" {
-				c.End(log, "back")
-			} else {
-				c.Warn(log, text)
-			}
-		}
-	})
-	equal(t, got, "down\nslow\nback\nslow\n")
-}

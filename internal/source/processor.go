@@ -14,9 +14,9 @@ import (
 
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/balancer/status"
-	"github.com/marathonlb/marathon-lb/internal/bell"
 	"github.com/marathonlb/marathon-lb/internal/certs"
 	"github.com/marathonlb/marathon-lb/internal/proxy/apply"
+	"github.com/marathonlb/marathon-lb/internal/schedule"
 	"github.com/marathonlb/marathon-lb/internal/source/state"
 	"github.com/marathonlb/marathon-lb/marathon"
 )
@@ -68,11 +68,11 @@ type Processor struct {
 	Options
 	// inbox carries work to the goroutine that owns everything below.
 	inbox   chan func(now time.Time)
-	syncDue bell.Bell
+	syncDue schedule.Signal
 	workers sync.WaitGroup
 	latest  atomic.Pointer[pipeline.Result]
 	// built tells the watcher of certificates that latest has changed.
-	built bell.Bell
+	built schedule.Signal
 
 	lists   [2]*lister
 	singles singles
@@ -92,7 +92,7 @@ type Processor struct {
 // New returns a processor that has not fetched anything yet.
 func New(options Options) *Processor {
 	p := &Processor{
-		Options: options, inbox: make(chan func(time.Time), 256), syncDue: bell.New(), built: bell.New(),
+		Options: options, inbox: make(chan func(time.Time), 256), syncDue: schedule.NewSignal(), built: schedule.NewSignal(),
 		spared: map[taskName]reprieve{},
 	}
 	p.lists = [2]*lister{
@@ -106,7 +106,7 @@ func New(options Options) *Processor {
 
 // Sync does what SIGHUP asks for: it fetches now, believes what it gets, and
 // tries refused apps again. It does not wait.
-func (p *Processor) Sync() { p.syncDue.Ring() }
+func (p *Processor) Sync() { p.syncDue.Notify() }
 
 // Run works until ctx ends.
 func (p *Processor) Run(ctx context.Context) {
@@ -183,7 +183,7 @@ func (p *Processor) publish(now time.Time) time.Time {
 	}
 	result := p.Builder.Build(pipeline.Input{Apps: p.Cluster.Apps(), Certs: p.certPaths, Findings: p.Applier.Findings()})
 	p.latest.Store(result)
-	p.built.Ring()
+	p.built.Notify()
 	p.Applier.Want(apply.Want{Build: result, Certs: p.certChanges, HeardAt: p.heardAt})
 	if p.resynced {
 		p.Applier.Resynced()

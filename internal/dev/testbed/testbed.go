@@ -11,6 +11,8 @@ import (
 	"os/exec"
 	"testing"
 	"time"
+
+	"github.com/marathonlb/marathon-lb/internal/schedule"
 )
 
 // Program returns the path of a program: the value of the environment variable
@@ -76,7 +78,8 @@ func Port(t testing.TB) int {
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
 	deadline := time.Now().Add(time.Minute)
-	for wait := 2 * time.Millisecond; ; wait = min(2*wait, 50*time.Millisecond) {
+	poll := schedule.Backoff{First: 2 * time.Millisecond, Max: 50 * time.Millisecond}
+	for failures := 1; ; failures++ {
 		err := check()
 		if err == nil {
 			return
@@ -84,6 +87,6 @@ func Eventually(t testing.TB, check func() error) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting: %v", err)
 		}
-		time.Sleep(wait)
+		time.Sleep(poll.After(failures))
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/kube/cluster"
 	"github.com/marathonlb/marathon-lb/internal/kube/runner"
 	"github.com/marathonlb/marathon-lb/internal/logging"
+	"github.com/marathonlb/marathon-lb/internal/schedule"
 )
 
 const (
@@ -89,16 +90,19 @@ func (c *controller) run(ctx context.Context) (err error) {
 }
 
 func (c *controller) awaitKind(ctx context.Context) (cluster.Resource, error) {
-	var missing logging.Condition
-	for wait := firstLookup; ; wait = min(2*wait, lastLookup) {
+	var missing logging.Once[string]
+	retry := schedule.Backoff{First: firstLookup, Max: lastLookup}
+	for failures := 1; ; failures++ {
 		attempt, cancel := context.WithTimeout(ctx, passTimeout)
 		resource, err := c.kinds.find(attempt, c.kind)
 		cancel()
 		if err == nil || c.env.Dry {
 			return resource, err
 		}
-		missing.Warn(c.env.Log, fmt.Sprintf("waiting: %v", err))
-		if err := runner.Sleep(ctx, wait); err != nil {
+		if missing.IsNew(err.Error()) {
+			c.env.Log.Warnf("waiting: %v", err)
+		}
+		if err := runner.Sleep(ctx, retry.After(failures)); err != nil {
 			return resource, err
 		}
 	}

@@ -56,17 +56,17 @@ func newElector(o Options) *elector {
 
 // run calls work for each term as leader, and standby whenever another leads.
 func (e *elector) run(ctx context.Context, standby func(), work func(context.Context) error) error {
-	var waiting logging.Condition
+	var waiting logging.Once[string]
 	for ctx.Err() == nil {
 		asked := time.Now()
 		err := e.claim(ctx, asked.Add(renewDeadline))
 		if err == nil {
-			waiting = logging.Condition{}
+			waiting.Clear()
 			if err := e.lead(ctx, asked, work); err != nil {
 				return err
 			}
-		} else if ctx.Err() == nil {
-			waiting.Warn(e.log, fmt.Sprintf("waiting for Lease %s: %v", e.name, err))
+		} else if ctx.Err() == nil && waiting.IsNew(err.Error()) {
+			e.log.Warnf("waiting for Lease %s: %v", e.name, err)
 		}
 		if errors.Is(err, errHeld) {
 			standby()

@@ -3,37 +3,39 @@ package runner
 import (
 	"slices"
 	"sync"
+
+	"github.com/marathonlb/marathon-lb/internal/logging"
 )
 
 // problems remembers what is wrong with which object, so that each is logged once.
 type problems struct {
 	mu      sync.Mutex
-	byScope map[string][]string
+	byScope map[string]*logging.Once[string]
 }
 
 // Report replaces the problems of one scope, and logs those that are new. Each
-// should name its object. Retrying cannot mend a problem; a user has to.
+// should name its object. Retrying cannot fix a problem; a user has to.
 func (e *Env) Report(scope string, found ...error) {
 	p := &e.problems
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	var texts []string
-	for _, err := range found {
-		texts = append(texts, err.Error())
-	}
-	slices.Sort(texts)
-	texts = slices.Compact(texts)
-	for _, text := range texts {
-		if _, known := slices.BinarySearch(p.byScope[scope], text); !known {
-			e.Log.Warn(text)
-		}
+	if len(found) == 0 {
+		delete(p.byScope, scope)
+		return
 	}
 	if p.byScope == nil {
-		p.byScope = map[string][]string{}
+		p.byScope = map[string]*logging.Once[string]{}
 	}
-	p.byScope[scope] = texts
-	if len(texts) == 0 {
-		delete(p.byScope, scope)
+	if p.byScope[scope] == nil {
+		p.byScope[scope] = new(logging.Once[string])
+	}
+	texts := make([]string, len(found))
+	for i, err := range found {
+		texts[i] = err.Error()
+	}
+	slices.Sort(texts)
+	for _, text := range p.byScope[scope].Replace(texts) {
+		e.Log.Warn(text)
 	}
 }
 
@@ -41,7 +43,7 @@ func (p *problems) count() (n int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, texts := range p.byScope {
-		n += len(texts)
+		n += texts.Len()
 	}
 	return n
 }

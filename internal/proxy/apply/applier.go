@@ -15,11 +15,11 @@ import (
 
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/balancer/status"
-	"github.com/marathonlb/marathon-lb/internal/bell"
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/proxy/files"
 	"github.com/marathonlb/marathon-lb/internal/proxy/live"
 	"github.com/marathonlb/marathon-lb/internal/proxy/process"
+	"github.com/marathonlb/marathon-lb/internal/schedule"
 )
 
 // HAProxy is an HAProxy that can be made to load the files in place.
@@ -87,10 +87,10 @@ type Applier struct {
 	findings atomic.Pointer[pipeline.Findings]
 
 	due struct {
-		servers, files, mend, sweep, retrial bell.Bell // work that one lane leaves for another
-		fromDisk, retry, resync              bell.Bell // asked for from outside
+		servers, files, mend, sweep, retrial schedule.Signal // work that one lane leaves for another
+		fromDisk, retry, resync              schedule.Signal // asked for from outside
 	}
-	learned bell.Bell
+	learned schedule.Signal
 	delays  delays
 	reloader
 }
@@ -99,8 +99,8 @@ type Applier struct {
 func New(options Options) (*Applier, *conf.Document) {
 	a := &Applier{Options: options, servers: live.New(options.AdminSocket, options.Version, options.Log)}
 	d := &a.due
-	for _, b := range []*bell.Bell{&d.servers, &d.files, &d.mend, &d.sweep, &d.retrial, &d.fromDisk, &d.retry, &d.resync, &a.learned} {
-		*b = bell.New()
+	for _, b := range []*schedule.Signal{&d.servers, &d.files, &d.mend, &d.sweep, &d.retrial, &d.fromDisk, &d.retry, &d.resync, &a.learned} {
+		*b = schedule.NewSignal()
 	}
 	a.findings.Store(&pipeline.Findings{})
 	a.child, _ = options.HAProxy.(child)
@@ -116,19 +116,19 @@ func New(options Options) (*Applier, *conf.Document) {
 func (a *Applier) Want(w Want) {
 	a.delays.heard(w.HeardAt)
 	a.wanted.Store(&w)
-	a.due.servers.Ring()
+	a.due.servers.Notify()
 }
 
 // Resynced says that the latest want follows a whole list from Marathon, which
 // is the time to compare the files and HAProxy's servers with it.
-func (a *Applier) Resynced() { a.due.resync.Ring() }
+func (a *Applier) Resynced() { a.due.resync.Notify() }
 
 // Retry tries again, now, whatever has been refused or given up on.
-func (a *Applier) Retry() { a.due.retry.Ring() }
+func (a *Applier) Retry() { a.due.retry.Notify() }
 
 // ReloadFromDisk checks the files in place and reloads them. If someone has edited
 // them, that stands until the next change or resync.
-func (a *Applier) ReloadFromDisk() { a.due.fromDisk.Ring() }
+func (a *Applier) ReloadFromDisk() { a.due.fromDisk.Notify() }
 
 // Findings returns what the next build has to know.
 func (a *Applier) Findings() *pipeline.Findings { return a.findings.Load() }
@@ -143,7 +143,7 @@ func (a *Applier) learn(change func(*pipeline.Findings) *pipeline.Findings) {
 	before := a.Findings()
 	if next := change(before); next != before {
 		a.findings.Store(next)
-		a.learned.Ring()
+		a.learned.Notify()
 	}
 }
 

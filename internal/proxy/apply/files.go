@@ -63,14 +63,14 @@ func (a *Applier) runFiles(ctx context.Context) {
 		case <-a.due.resync:
 			a.written = nil
 			a.overruled.Store(nil)
-			a.due.mend.Ring()
+			a.due.mend.Notify()
 		case <-minute.C:
 			a.invalid = nil
-			a.due.retrial.Ring()
+			a.due.retrial.Notify()
 		case <-a.due.retry:
 			a.invalid, a.failure = nil, failure{}
 			a.forgetUnbindable()
-			a.due.retrial.Ring()
+			a.due.retrial.Notify()
 		}
 		if at := a.pass(ctx); !at.IsZero() {
 			retry.Reset(time.Until(at))

@@ -31,7 +31,7 @@ func (a *Applier) reload(ctx context.Context, w *Want, reason string) error {
 		return errReloadFailed
 	}
 	if w.Certs != a.loadedCerts {
-		a.due.retrial.Ring()
+		a.due.retrial.Notify()
 	}
 	if err := a.checkUnlessItDies(ctx, w); err != nil {
 		return err
@@ -102,8 +102,8 @@ func (a *Applier) confirm(ctx context.Context, w *Want, doc *conf.Document, reas
 	a.loadedCerts = w.Certs
 	a.Board.Applied(status.Change{At: time.Now(), Kind: status.Reload, Reason: reason, Delay: since(heardAt)})
 	a.applied(w)
-	a.due.mend.Ring()
-	a.due.files.Ring()
+	a.due.mend.Notify()
+	a.due.files.Notify()
 	return nil
 }
 

@@ -21,7 +21,7 @@ func (a *Applier) runServers(ctx context.Context) {
 			if a.RuntimeAPI {
 				a.follow(ctx)
 			}
-			a.due.files.Ring()
+			a.due.files.Notify()
 		}
 	}
 }
@@ -48,7 +48,7 @@ func (a *Applier) follow(ctx context.Context) (w *Want, reload string) {
 			a.Board.Applied(status.Change{At: time.Now(), Kind: status.Runtime, Reason: summary, Delay: since(heardAt)})
 		}
 		if outcome.Leaving > 0 {
-			a.due.sweep.Ring()
+			a.due.sweep.Notify()
 		}
 	}
 	if reload != "" {

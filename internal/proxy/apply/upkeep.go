@@ -48,7 +48,7 @@ func (a *Applier) mend(ctx context.Context) bool {
 	}
 	a.Board.Recovered(status.Drift, "HAProxy's servers can be compared with ours again")
 	if reload != "" { // Follow gives that reason from now on
-		a.due.files.Ring()
+		a.due.files.Notify()
 	}
 	return mended > 0
 }

@@ -29,7 +29,7 @@ type Servers struct {
 	log     logrus.FieldLogger
 	running atomic.Pointer[conf.Document] // written under mu
 
-	unread, unsaved logging.Condition // why reloads lose the servers' state
+	unread, unsaved logging.Once[string] // why reloads lose the servers' state
 
 	// mu is held for short exchanges only, never for a reload or a full read.
 	mu        sync.Mutex

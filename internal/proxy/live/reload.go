@@ -109,12 +109,14 @@ func (s *Servers) survivors(ctx context.Context, next *conf.Document) string {
 		// A socket that takes no connection is that of an HAProxy that is down, or out of our reach for good.
 		if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" || ctx.Err() != nil {
 			s.log.WithError(err).Debug("reloading without the servers' state")
-		} else {
-			s.unread.Warn(s.log.WithError(err), "reloading without the servers' state: failed checks and maintenance are forgotten")
+		} else if text := "reloading without the servers' state: failed checks and maintenance are forgotten"; s.unread.IsNew(text) {
+			s.log.WithError(err).Warn(text)
 		}
 		return ""
 	}
-	s.unread.End(s.log, "reloads keep the servers' state again")
+	if s.unread.Clear() {
+		s.log.Info("reloads keep the servers' state again")
+	}
 	backends := s.backendsOf(next, keys)
 
 	s.mu.Lock()
@@ -161,11 +163,13 @@ func (s *Servers) writeState(path, lines string) {
 	}
 	switch err := renameio.WriteFile(path, []byte(text), 0o644); {
 	case err == nil:
-		s.unsaved.End(s.log, "the server state file is written again")
+		if s.unsaved.Clear() {
+			s.log.Info("the server state file is written again")
+		}
 	case lines == "" && len(old) == 0: // nothing is lost, and nothing stale is left
 		s.log.WithError(err).Debug("going on without a server state file")
-	default:
-		s.unsaved.Warn(s.log.WithError(err), "cannot write the server state file "+path+": make its folder writable, or reloads forget failed checks and maintenance")
+	case s.unsaved.IsNew(path):
+		s.log.WithError(err).Warn("cannot write the server state file " + path + ": make its folder writable, or reloads forget failed checks and maintenance")
 	}
 }
 

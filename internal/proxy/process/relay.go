@@ -9,10 +9,10 @@ import (
 	"sync"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/sirupsen/logrus"
 
-	"github.com/marathonlb/marathon-lb/internal/bell"
+	"github.com/marathonlb/marathon-lb/internal/logging"
+	"github.com/marathonlb/marathon-lb/internal/schedule"
 )
 
 const (
@@ -39,8 +39,8 @@ type relay struct {
 	log    logrus.FieldLogger
 	path   string
 	places *regexp.Regexp
-	marked bell.Bell
-	seen   *lru.Cache[string, struct{}]
+	marked schedule.Signal
+	warned logging.Once[string]
 
 	mu      sync.Mutex
 	pipe    *os.File // nil while there is no child
@@ -52,8 +52,7 @@ type relay struct {
 }
 
 func newRelay(log logrus.FieldLogger, configPath string) *relay {
-	seen, _ := lru.New[string, struct{}](1 << 14) // fails only for a size below 1
-	return &relay{log: log, path: configPath, places: placePattern(configPath), marked: bell.New(), seen: seen}
+	return &relay{log: log, path: configPath, places: placePattern(configPath), marked: schedule.NewSignal()}
 }
 
 // open returns the file to give to a child as its standard error.
@@ -101,7 +100,7 @@ func (r *relay) read(from *bufio.Reader) {
 			batch.Reset()
 		}
 		if marked {
-			r.marked.Ring()
+			r.marked.Notify()
 		}
 		if err != nil {
 			return
@@ -195,7 +194,7 @@ func (r *relay) level(m message) logrus.Level {
 	case m.level == "ALERT":
 		return logrus.ErrorLevel
 	}
-	if repeat, _ := r.seen.ContainsOrAdd(newAlert(m.text, r.places).Text, struct{}{}); repeat {
+	if !r.warned.IsNew(newAlert(m.text, r.places).Text) {
 		return logrus.DebugLevel
 	}
 	return logrus.WarnLevel
