@@ -6,7 +6,7 @@ type (
 	// A Problem names an app, the label at fault and the fix. The packages
 	// haproxy and zdd report the same type.
 	Problem = problem.Problem
-	// A Severity says what a problem costs.
+	// A Severity says whether the app is still served despite a problem.
 	Severity = problem.Severity
 )
 

@@ -40,7 +40,7 @@ func newDraft(app *marathon.App, index int, o Options) *draft {
 		return d
 	case isPort(port.Service):
 		d.Port = port.Service
-	case app.IPPerTask && !app.Pod: // it was assigned none
+	case app.IPPerTask && !app.Pod: // the balancer has assigned it no service port
 		return d
 	}
 	d.readTemplates(o)
@@ -50,8 +50,8 @@ func newDraft(app *marathon.App, index int, o Options) *draft {
 			inUse = append(inUse, l)
 		}
 	}
-	d.settle()
-	d.warnOfIdle(inUse)
+	d.applyDefaults()
+	d.warnOfIneffective(inUse)
 	return d
 }
 
@@ -80,10 +80,11 @@ func (d *draft) readTemplates(o Options) {
 var errTemplatesOff = errors.New("this balancer runs with --no-label-templates; remove the label, or ask its operator")
 
 func tooLong(value string) error {
-	return fmt.Errorf("holds %d bytes; the limit is %d", len(value), maxLabel)
+	return fmt.Errorf("is %d bytes long; the limit is %d", len(value), maxLabel)
 }
 
-// read applies one label, and reports whether it asks for anything.
+// read applies one label. It reports whether the label is in use: present,
+// valid and not set to false.
 func (d *draft) read(l label) bool {
 	key := d.Label(l.Name)
 	raw, ok := d.app.Labels[key]
@@ -105,8 +106,9 @@ func (d *draft) read(l label) bool {
 	return err == nil && !d.switchedOff
 }
 
-// settle fills in what follows from the labels together.
-func (d *draft) settle() {
+// applyDefaults sets the defaults, and the values that depend on several
+// labels.
+func (d *draft) applyDefaults() {
 	if len(d.Balance) == 0 {
 		d.Balance = []string{"roundrobin"}
 	}
@@ -141,8 +143,8 @@ func checkOf(app *marathon.App, index int) *marathon.HealthCheck {
 	return nil
 }
 
-// warnOfIdle reports the labels that parse but have no effect.
-func (d *draft) warnOfIdle(inUse []label) {
+// warnOfIneffective reports the labels that parse but have no effect.
+func (d *draft) warnOfIneffective(inUse []label) {
 	d.key = d.Label("PORT")
 	if d.Port == 0 && !problem.Fatal(d.problems) {
 		if d.app.Pod && (len(inUse) > 0 || d.Index == 0) {

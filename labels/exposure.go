@@ -7,15 +7,15 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/problem"
 )
 
-// Options are the balancer's settings that bear on labels.
+// Options are the balancer's settings that affect how labels are read.
 type Options struct {
 	// Groups are the balancer's groups; * matches every app.
 	Groups []string
-	// Strict exposes only the ports that say ENABLED.
+	// Strict exposes only the ports whose ENABLED label is true.
 	Strict bool
-	// BindAddr is the address of service ports that name none.
+	// BindAddr is the address of service ports that have no BIND_ADDR label.
 	BindAddr string
-	// NoTemplates refuses apps that supply HAProxy text.
+	// NoTemplates excludes apps that have template labels.
 	NoTemplates bool
 }
 
@@ -24,8 +24,8 @@ func (o Options) inGroups(label string) bool {
 		slices.ContainsFunc(list(label), func(group string) bool { return slices.Contains(o.Groups, group) })
 }
 
-// Concerns reports whether an app's labels name any of our groups. The mistakes
-// of other apps are none of our business.
+// Concerns reports whether an app's labels name any of our groups. Problems are
+// reported only for such apps.
 func (o Options) Concerns(labels map[string]string) bool {
 	if o.inGroups(labels[Group]) {
 		return true
@@ -60,7 +60,7 @@ func (o Options) Hidden(labels map[string]string, index int) string {
 func SameGuards(a, b map[string]string) bool {
 	covers := func(a, b map[string]string) bool {
 		for key, value := range a {
-			if other, ok := b[key]; isGuard(key) && (!ok || other != value) {
+			if other, ok := b[key]; controlsAccess(key) && (!ok || other != value) {
 				return false
 			}
 		}
@@ -69,7 +69,7 @@ func SameGuards(a, b map[string]string) bool {
 	return covers(a, b) && covers(b, a)
 }
 
-func isGuard(key string) bool {
+func controlsAccess(key string) bool {
 	_, name, _ := splitKey(key)
 	l, _ := lookup(name)
 	return l.guard || key == Group

@@ -13,7 +13,7 @@ import (
 	"github.com/marathonlb/marathon-lb/templates"
 )
 
-// splitKey takes HAPROXY_{n}_NAME apart.
+// splitKey splits HAPROXY_{n}_NAME into n and NAME.
 func splitKey(key string) (index int, name string, ok bool) {
 	rest, ok := strings.CutPrefix(key, prefix)
 	digits, name, _ := strings.Cut(rest, "_")
@@ -64,18 +64,19 @@ func lintLabel(key, value string, ports int) string {
 	if !indexed || !isPerPort(name) {
 		return misnamed(key)
 	}
-	switch _, clearly := readBool(value); {
+	switch _, recognised := readBool(value); {
 	case ports == 0:
 		return "the app has no ports, so the label does nothing; give it a port definition or mapping"
 	case index >= ports:
 		return fmt.Sprintf("the app's last port has index %d, so the label does nothing; ports count from 0", ports-1)
-	case name == "ENABLED" && !clearly:
+	case name == "ENABLED" && !recognised:
 		return readsAsFalse(value)
 	}
 	return ""
 }
 
-// misnamed explains a key that is no label of ours.
+// misnamed returns the message for an unknown label, with a suggestion if there
+// is one.
 func misnamed(key string) string {
 	name := strings.TrimPrefix(strings.ToUpper(strings.TrimSpace(key)), prefix)
 	slot, rest, _ := strings.Cut(name, "_")
@@ -99,7 +100,7 @@ func misnamed(key string) string {
 	return "no such label; --longhelp lists them all"
 }
 
-// nearest returns the label that a name is most likely a slip for.
+// nearest returns the known label that is closest to a mistyped name, or "".
 func nearest(name string, index int, indexed bool) string {
 	if len(name) > maxShownKey {
 		return ""

@@ -37,12 +37,12 @@ func (s Server) Cookie() string {
 	return hex.EncodeToString(sum[:5])
 }
 
-// maxServers is the most servers that one backend has ids for, with room to
-// spare so that the search for a free id stays short.
+// maxServers limits the servers of one backend. It is well below the number of
+// ids, so that the search for a free id stays short.
 const maxServers = 30000
 
-// servers lists the tasks that serve a port index. checkIndex is negative unless
-// another port is checked.
+// servers returns the servers for one port index. checkIndex is the index of
+// the port that health checks use, or negative if they use the same port.
 func servers(tasks []Task, index, checkIndex int) []Server {
 	list := make([]Server, 0, len(tasks))
 	for _, task := range tasks {
@@ -57,7 +57,8 @@ func servers(tasks []Task, index, checkIndex int) []Server {
 		})
 	}
 	slices.SortFunc(list, compareServers)
-	// An unreachable task's port can be given to its successor.
+	// Two tasks can have one address: the port of an unreachable task can be
+	// given to its replacement.
 	list = slices.CompactFunc(list, func(a, b Server) bool { return a.Name == b.Name })
 	list = list[:min(len(list), maxServers)]
 	taken := map[int]bool{0: true}

@@ -28,7 +28,7 @@ type Task struct {
 	Draining bool
 }
 
-// Why says why the task is not served, and is empty if it is.
+// Why returns the reason why the task is not served, or "" if it is served.
 func (t Task) Why() string {
 	if t.Out == "" && !t.Addr.IsValid() {
 		return "the name of its agent has not been resolved"
@@ -76,7 +76,7 @@ type MarathonService struct {
 	RedirPath       string
 	AllowedNetworks []string
 
-	// Check is the health check that HAProxy repeats, or nil.
+	// Check is the Marathon health check that HAProxy runs too, or nil.
 	Check *marathon.HealthCheck
 	// Templates holds the values of template labels, by template name.
 	Templates map[string]string

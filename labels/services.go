@@ -9,11 +9,13 @@ import (
 	"github.com/marathonlb/marathon-lb/marathon"
 )
 
-// safeID holds for every id that Marathon accepts; a deployment group can be any text.
+// safeID matches every id that Marathon accepts. It is needed because a
+// deployment group's id comes from a label, which can hold any text.
 var safeID = regexp.MustCompile(`^/[A-Za-z0-9_.:-][A-Za-z0-9_./:-]*$`)
 
-// Services returns the services that an app exposes, by port, those without a
-// task included. If any problem is an error, it returns none.
+// Services returns the services that an app exposes, sorted by port. It
+// includes those that have no task. If any problem is an error, it returns no
+// services.
 func Services(app App, o Options) ([]MarathonService, []problem.Problem) {
 	def := app.Definition
 	switch {
@@ -40,8 +42,8 @@ func Services(app App, o Options) ([]MarathonService, []problem.Problem) {
 	if problem.Fatal(problems) {
 		return nil, problem.Sorted(problems)
 	}
-	services, twins := finish(drafts, app.Tasks)
-	return services, problem.Sorted(append(problems, twins...))
+	services, duplicates := finish(drafts, app.Tasks)
+	return services, problem.Sorted(append(problems, duplicates...))
 }
 
 func idLabel(def *marathon.App) string {
@@ -54,7 +56,7 @@ func idLabel(def *marathon.App) string {
 // finish orders the services, gives them their servers, and keeps one per port.
 func finish(drafts []*draft, tasks []Task) (services []MarathonService, problems []problem.Problem) {
 	rank := func(d *draft) int {
-		if d.app.Ports[d.Index].UDP { // yields to a TCP port of the same number
+		if d.app.Ports[d.Index].UDP { // a TCP port of the same number wins
 			return 2*d.Port + 1
 		}
 		return 2 * d.Port
@@ -66,7 +68,7 @@ func finish(drafts []*draft, tasks []Task) (services []MarathonService, problems
 			services = append(services, d.MarathonService)
 		} else if !d.app.Ports[d.Index].UDP {
 			problems = append(problems, problem.Warn(d.AppID, d.Label("PORT"), fmt.Sprintf(
-				"port index %d has service port %d already, so this one is not exposed; give it another", services[last].Index, d.Port)))
+				"port index %d already has service port %d, so this port is not exposed; give it another service port", services[last].Index, d.Port)))
 		}
 	}
 	return services, problems

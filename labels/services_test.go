@@ -66,7 +66,7 @@ func TestLabelsAreRead(t *testing.T) {
 	}
 }
 
-func TestMistakesNameTheLabelAndTheMend(t *testing.T) {
+func TestMistakesNameTheLabelAndTheFix(t *testing.T) {
 	const fatal, served = true, false
 	for _, c := range []struct {
 		label, value string
@@ -98,7 +98,7 @@ func TestMistakesNameTheLabelAndTheMend(t *testing.T) {
 		{"0_ENABLED", "on", served, "reads as false"},
 		{"0_STICKY", "true", served, "set HAPROXY_0_MODE to http"},
 		{"0_PATH", "/a", served, "set HAPROXY_0_VHOST"},
-		{"1_PORT", "10000", served, "has service port 10000 already"},
+		{"1_PORT", "10000", served, "already has service port 10000"},
 		{"2_VHOST", "a.test", served, "last port has index 1"},
 		{"0_VHOTS", "a.test", served, "did you mean HAPROXY_0_VHOST?"},
 		{"1_vhost", "a.test", served, "did you mean HAPROXY_1_VHOST?"},

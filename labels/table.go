@@ -1,6 +1,6 @@
 package labels
 
-// The labels that hold for a whole app.
+// The labels that apply to a whole app.
 const (
 	Group                     = "HAPROXY_GROUP"
 	AppID                     = "HAPROXY_APP_ID"
@@ -18,27 +18,28 @@ const prefix = "HAPROXY_"
 type Info struct{ Name, Doc, Example string }
 
 var appLabels = []Info{
-	{Group, "The balancers that serve the app, separated by commas. One must be among their `--group` flags.", "external"},
+	{Group, "The app's groups, separated by commas. A balancer serves the app if one of them is among its `--group` flags.", "external"},
 	{DeploymentGroup, "Apps with the same value are the colours of one service, with `/<group>` as its id.", "shop"},
-	{DeploymentAltPort, "The service port that every other colour takes in Marathon.", "10001"},
+	{DeploymentAltPort, "A second free service port. Deployments alternate between the two; clients always use the main one.", "10001"},
 	{DeploymentColour, "`blue` or `green`. Set by `zdd`.", "blue"},
-	{DeploymentStartedAt, "When the colour was deployed, in ISO 8601. The later one is new. Set by `zdd`.", "2026-01-31T12:00:00"},
+	{DeploymentStartedAt, "When the colour was deployed, in ISO 8601. The later colour is the new one. Set by `zdd`.", "2026-01-31T12:00:00"},
 	{DeploymentTargetInstances, "How many tasks stay in service while the old colour drains. Set by `zdd`.", "4"},
-	{DeploymentNewInstances, "The size of a canary, or 0. If present, the colour that was scaled last is new. Set by `zdd`.", "1"},
+	{DeploymentNewInstances, "The size of a canary, or 0. With this label, the colour that was scaled last is the new one. Set by `zdd`.", "1"},
 	{AppID, "The app's id without its colour. Set by `zdd`.", "shop"},
 }
 
 // A label is a HAPROXY_{n}_ label that is not a template.
 type label struct {
 	Info
-	// set gets the trimmed value. An error costs the app its definition. It is
-	// nil for the labels that Options.Hidden reads.
+	// set gets the trimmed value. An error makes the whole definition invalid.
+	// set is nil for the labels that Options.Hidden reads.
 	set func(*draft, string) error
 	// guard marks a label that decides who can reach the service, or where.
 	guard bool
-	// emptyCounts passes an empty value to set, where it would count as no label.
+	// emptyCounts passes an empty value to set. Otherwise an empty label is
+	// treated as missing.
 	emptyCounts bool
-	// needs says what the label does nothing without.
+	// needs names what the service must have for the label to have any effect.
 	needs need
 }
 
@@ -57,7 +58,7 @@ var portLabels = []label{
 		guard: true},
 	{Info: Info{"VHOST", "Host names, separated by commas. `*.example.test` matches all subdomains; `host:port` matches that port only.", "shop.example.test"},
 		set: setVHosts},
-	{Info: Info{"PATH", "Route only paths that start with one of these words. `-i` ignores case.", "-i /api /v2"},
+	{Info: Info{"PATH", "Route only paths that start with one of these prefixes. `-i` ignores case.", "-i /api /v2"},
 		set: words(func(d *draft) *[]string { return &d.Path }), needs: needsVHost},
 	{Info: Info{"BACKEND_WEIGHT", "The order of routing rules, highest first: 0 by default, 1 with a `PATH`. It is not a share of traffic.", "5"},
 		set: setWeight},
@@ -77,19 +78,19 @@ var portLabels = []label{
 		set: setPort, guard: true},
 	{Info: Info{"BIND_ADDR", "The address of the service port, `--service-addr` by default.", "127.0.0.1"},
 		set: text(func(d *draft) *string { return &d.BindAddr }), guard: true},
-	{Info: Info{"BIND_OPTIONS", "More words for the service port's `bind` line, and in grouped mode for those of its vhosts.", "accept-proxy"},
+	{Info: Info{"BIND_OPTIONS", "Extra options for the service port's `bind` line. In grouped mode they apply to its vhosts too.", "accept-proxy"},
 		set: words(func(d *draft) *[]string { return &d.BindOptions })},
 	{Info: Info{"SSL_CERT", "Serve the service port over TLS with this certificate. In grouped mode it serves its vhosts too.", "/etc/ssl/shop.pem"},
 		set: setCerts},
-	{Info: Info{"HTTP_BACKEND_PROXYPASS_PATH", "Strip this prefix, in any case, from requests, and set Host to the vhost if there is exactly one.", "/api"},
+	{Info: Info{"HTTP_BACKEND_PROXYPASS_PATH", "Strip this prefix from request paths, ignoring case. If there is exactly one vhost, also set Host to it.", "/api"},
 		set: text(func(d *draft) *string { return &d.ProxyPassPath }), needs: needsHTTP},
-	{Info: Info{"HTTP_BACKEND_REVPROXY_PATH", "Put this prefix on `Location` headers that are relative or name a vhost.", "/api"},
+	{Info: Info{"HTTP_BACKEND_REVPROXY_PATH", "Add this prefix to `Location` headers that are relative or name a vhost.", "/api"},
 		set: text(func(d *draft) *string { return &d.RevProxyPath }), needs: needsHTTP},
 	{Info: Info{"HTTP_BACKEND_REDIR", "Answer `/` of each vhost with a 301 to this path.", "/home"},
 		set: text(func(d *draft) *string { return &d.RedirPath }), needs: needsVHost},
 	{Info: Info{"BACKEND_NETWORK_ALLOWED_ACL", "Addresses or ranges, separated by spaces. All other clients are refused.", "10.0.0.0/8 192.0.2.7"},
 		set: setNetworks, guard: true, emptyCounts: true},
-	{Info: Info{"BACKEND_HEALTHCHECK_PORT_INDEX", "Check each task on its port of this index. A service with no check borrows that port's; an HTTP kind makes it `http`.", "1"},
+	{Info: Info{"BACKEND_HEALTHCHECK_PORT_INDEX", "Send health checks to the task's port with this index. A service without a health check uses that port's, and gets mode `http` if it is an HTTP or HTTPS check.", "1"},
 		set: setCheckIndex},
 }
 

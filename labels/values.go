@@ -17,10 +17,11 @@ import (
 // maxLabel bounds the value of a label, templates included.
 const maxLabel = 64 << 10
 
-// checkPlain refuses what no plain label can hold.
+// checkPlain refuses line breaks and control characters, which only template
+// labels may contain.
 func checkPlain(value string) error {
 	if strings.ContainsFunc(value, func(r rune) bool { return unicode.IsControl(r) && r != '\t' }) {
-		return errors.New("holds a line break or control character; want one line (only template labels carry whole lines)")
+		return errors.New("contains a line break or control character; want one line (only template labels can have several)")
 	}
 	return nil
 }
@@ -46,8 +47,8 @@ func fields(value string) []string {
 	return strings.FieldsFunc(value, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 }
 
-// readBool also reports whether the value says clearly what it reads as.
-func readBool(value string) (truth, clearly bool) {
+// readBool parses a boolean label. A value that it does not recognise is false.
+func readBool(value string) (truth, recognised bool) {
 	switch strings.ToLower(trim(value)) {
 	case "true", "t", "yes", "y":
 		return true, true
@@ -63,9 +64,9 @@ func readsAsFalse(value string) string {
 
 func boolean(field func(*draft) *bool) func(*draft, string) error {
 	return func(d *draft, value string) error {
-		truth, clearly := readBool(value)
+		truth, recognised := readBool(value)
 		*field(d) = truth
-		if !clearly {
+		if !recognised {
 			d.warn(readsAsFalse(value))
 		}
 		d.switchedOff = !truth
@@ -80,8 +81,9 @@ func text(field func(*draft) *string) func(*draft, string) error {
 	}
 }
 
-// words reads HAProxy's words. Where that would cut the value at a comment or
-// run past its end, quotes and # are plain characters instead.
+// words splits a value into words as HAProxy does. If the value has a # or an
+// unclosed quote, it is split at spaces instead, and both are ordinary
+// characters.
 func words(field func(*draft) *[]string) func(*draft, string) error {
 	return func(d *draft, value string) error {
 		if _, open := conf.Split(value); open != conf.Bare || strings.Contains(value, "#") {
@@ -121,7 +123,7 @@ func setVHosts(d *draft, value string) error {
 func setWeight(d *draft, value string) error {
 	weight, err := strconv.Atoi(value)
 	if err != nil {
-		return unwanted(value, "a whole number")
+		return badValue(value, "a whole number")
 	}
 	d.Weight = weight
 	return nil
@@ -146,7 +148,7 @@ func setAuth(d *draft, value string) error {
 func setMode(d *draft, value string) error {
 	d.Mode = Mode(strings.ToLower(value))
 	if d.Mode != HTTP && d.Mode != TCP {
-		return unwanted(value, "http or tcp")
+		return badValue(value, "http or tcp")
 	}
 	return nil
 }
@@ -154,13 +156,14 @@ func setMode(d *draft, value string) error {
 func setPort(d *draft, value string) error {
 	port, err := strconv.Atoi(value)
 	if err != nil || !isPort(port) {
-		return unwanted(value, "a port from 1 to 65535")
+		return badValue(value, "a port from 1 to 65535")
 	}
 	d.Port = port
 	return nil
 }
 
-// setCerts takes "a.pem crt b.pem" for two files, which is how people name several.
+// setCerts reads "a.pem crt b.pem" as two files, since that is how people name
+// several.
 func setCerts(d *draft, value string) error {
 	d.SSLCerts = strings.Split(value, " crt ")
 	return nil
@@ -173,17 +176,18 @@ func setNetworks(d *draft, value string) error {
 	}
 	d.AllowedNetworks = fields(value)
 	if len(d.AllowedNetworks) == 0 {
-		return unwanted(d.raw, "addresses or ranges such as 10.0.0.0/8")
+		return badValue(d.raw, "addresses or ranges such as 10.0.0.0/8")
 	}
 	for _, network := range d.AllowedNetworks {
 		if !isNetwork(network) {
-			return unwanted(network, "an address or a range such as 10.0.0.0/8")
+			return badValue(network, "an address or a range such as 10.0.0.0/8")
 		}
 	}
 	return nil
 }
 
-// isNetwork also takes a netmask, and a host name for HAProxy to resolve.
+// isNetwork accepts an address, a range with a prefix length or netmask, or a
+// host name for HAProxy to resolve.
 func isNetwork(network string) bool {
 	address, mask, hasMask := strings.Cut(network, "/")
 	if ip, err := netip.ParseAddr(address); err != nil || ip.Zone() != "" {
@@ -199,7 +203,7 @@ func isNetwork(network string) bool {
 func setCheckIndex(d *draft, value string) error {
 	index, err := strconv.Atoi(value)
 	if err != nil {
-		return unwanted(value, "a port index such as 1")
+		return badValue(value, "a port index such as 1")
 	}
 	if ports := len(d.app.Ports); index < 0 || index >= ports {
 		d.warn(fmt.Sprintf("the app has no port %d, so the label is ignored; want an index from 0 to %d", index, ports-1))
@@ -209,6 +213,6 @@ func setCheckIndex(d *draft, value string) error {
 	return nil
 }
 
-func unwanted(value, want string) error {
+func badValue(value, want string) error {
 	return fmt.Errorf("%s: want %s", problem.Quote(value), want)
 }

@@ -24,9 +24,10 @@ func GroupID(appLabels map[string]string) string {
 	return "/" + group
 }
 
-// Merge makes one app of the colours of a deployment group. It has the group's
-// id, the old colour's definition, and the tasks of all. A colour that cannot be
-// read is left out, unless none can. There must be at least one colour.
+// Merge combines the colours of a deployment group into one app. It has the
+// group's id, the old colour's definition, and the tasks of all colours. A
+// malformed colour is left out, unless all are malformed. There must be at
+// least one colour.
 func Merge(colours []labels.App) (labels.App, []problem.Problem) {
 	var (
 		merged   labels.App
@@ -64,7 +65,7 @@ func mergeTwo(a, b labels.App) labels.App {
 		older.Definition.ScaledAt.After(newer.Definition.ScaledAt) {
 		older, newer = newer, older
 	}
-	// Sorted by id, every balancer drains the same tasks, and goes on draining them.
+	// Sorting by id makes every balancer drain the same tasks, in every update.
 	tasks := slices.SortedFunc(slices.Values(older.Tasks), func(a, b labels.Task) int { return cmp.Compare(a.ID, b.ID) })
 	healthy := countHealthy(newer)
 	target, ok := targetOf(newer.Definition)

@@ -12,7 +12,7 @@ import (
 	"github.com/marathonlb/marathon-lb/marathon"
 )
 
-// colour has running tasks named after it, listed against the order of their ids.
+// colour has running tasks named after it, listed in reverse order of id.
 func colour(name, startedAt string, instances int) labels.App {
 	app := labels.App{Definition: &marathon.App{ID: "/shop-" + name, Instances: instances, Labels: map[string]string{
 		labels.DeploymentGroup: "shop", labels.DeploymentColour: name, labels.DeploymentStartedAt: startedAt,
@@ -42,7 +42,7 @@ func TestMergeDrainsOldTasksAsNewOnesCanReplaceThem(t *testing.T) {
 		"without checks only running tasks count": {
 			func(_, green app) { green.Tasks[0].State = "TASK_UNREACHABLE" }, "blue", "blue1", ""},
 		"a task that is not served does not count": {func(_, green app) { green.Tasks[0].Out = "not ready" }, "blue", "blue1", ""},
-		"with checks the verdict counts": {func(_, green app) {
+		"with health checks their result counts": {func(_, green app) {
 			checked(green)
 			green.Tasks[0].Healthy, green.Tasks[0].State = marathon.Yes, "TASK_UNREACHABLE"
 		}, "blue", "blue1", ""},

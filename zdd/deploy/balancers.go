@@ -26,7 +26,7 @@ const (
 	maxPIDsBytes    = 64 << 10
 )
 
-// A report is what one balancer says.
+// A report holds what was read from one balancer's stats port.
 type report struct {
 	balancer string
 	// servers holds the rows of the group's backends, by server name.
@@ -34,8 +34,8 @@ type report struct {
 	// oldWorkers counts the processes that still finish requests from before a reload.
 	// The statistics do not show those requests.
 	oldWorkers int
-	// blind is set if the balancer does not list its processes.
-	blind bool
+	// noPIDs is set if the balancer does not list its processes.
+	noPIDs bool
 }
 
 // balancers reads the balancers' stats ports.
@@ -75,19 +75,20 @@ func (b *balancers) read(ctx context.Context) ([]report, error) {
 		}
 	}
 	reports := make([]report, len(all))
-	asks, ctx := errgroup.WithContext(ctx)
+	reads, ctx := errgroup.WithContext(ctx)
 	for i, one := range all {
-		asks.Go(func() (err error) {
+		reads.Go(func() (err error) {
 			if reports[i], err = one.read(ctx, b.group); err != nil {
 				return failf(statusBalancer, "read the balancer at %s: %w", one, err)
 			}
 			return nil
 		})
 	}
-	return reports, asks.Wait()
+	return reports, reads.Wait()
 }
 
-// addresses takes IPv6 only from a name that has no IPv4: the others are the same machines again.
+// addresses resolves a host. If it has IPv4 addresses, the IPv6 ones are
+// dropped, since they belong to the same machines.
 func (b *balancers) addresses(ctx context.Context, host string) ([]netip.Addr, error) {
 	if addr, err := netip.ParseAddr(host); err == nil {
 		return []netip.Addr{addr}, nil
@@ -136,12 +137,13 @@ func (b balancer) read(ctx context.Context, group string) (report, error) {
 		}
 	}
 	pids, err := b.processes(ctx)
-	r.blind, r.oldWorkers = pids == 0, max(pids-2, 0) // the master and the current worker
+	r.noPIDs, r.oldWorkers = pids == 0, max(pids-2, 0) // the master and the current worker
 	return r, err
 }
 
-// isBackendOf accepts any service port. Those that Marathon or a balancer picks
-// differ between the colours, and between balancers.
+// isBackendOf reports whether a backend belongs to the group, on any service
+// port. Ports that Marathon or a balancer picks differ between colours and
+// between balancers.
 func isBackendOf(group, backend string) bool {
 	port, err := strconv.Atoi(backend[strings.LastIndexByte(backend, '_')+1:])
 	return err == nil && backend == labels.BackendName(group, port)
@@ -177,8 +179,9 @@ func (b balancer) processes(ctx context.Context) (int, error) {
 	return len(strings.Fields(string(body))), nil
 }
 
-// get opens a connection of its own: one kept alive would stay with an old worker.
-// The URL keeps its host name, for the Host header and the certificate.
+// get uses a new connection each time, since a kept-alive one would stay with
+// an old worker. The URL keeps its host name, for the Host header and the
+// certificate.
 func (b balancer) get(ctx context.Context, path, query string) (*http.Response, error) {
 	u := b.url.JoinPath(path)
 	u.RawQuery = query

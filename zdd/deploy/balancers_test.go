@@ -71,7 +71,7 @@ func TestEveryAddressOfTheNameIsABalancer(t *testing.T) {
 	statsPort(t, fmt.Sprint("127.0.0.1:", port), http.StatusOK, "1 2")
 	statsPort(t, fmt.Sprint("127.0.0.2:", port), http.StatusOK, "1 2 3 4\n")
 	reports, err := readBalancers(t, port, "127.0.0.2", "::1", "::ffff:127.0.0.1", "127.0.0.1")
-	if err != nil || len(reports) != 2 || reports[0].oldWorkers != 0 || reports[1].oldWorkers != 2 || reports[0].blind {
+	if err != nil || len(reports) != 2 || reports[0].oldWorkers != 0 || reports[1].oldWorkers != 2 || reports[0].noPIDs {
 		t.Fatalf("got %+v, %v", reports, err)
 	}
 	if got := slices.Sorted(maps.Keys(reports[1].servers)); !slices.Equal(got, []string{"a", "b"}) {
@@ -86,11 +86,11 @@ func TestEveryAddressOfTheNameIsABalancer(t *testing.T) {
 }
 
 func TestBalancerMayLackItsListOfProcesses(t *testing.T) {
-	for status, wantBlind := range map[int]bool{200: true, 403: true, 404: true, 503: true, 500: false} {
+	for status, wantNoPIDs := range map[int]bool{200: true, 403: true, 404: true, 503: true, 500: false} {
 		port := testbed.Port(t)
 		statsPort(t, fmt.Sprint("127.0.0.1:", port), status, "<html> 1 2 3 </html>")
 		reports, err := readBalancers(t, port, "127.0.0.1")
-		if wantBlind != (err == nil) || wantBlind && (!reports[0].blind || reports[0].oldWorkers != 0) {
+		if wantNoPIDs != (err == nil) || wantNoPIDs && (!reports[0].noPIDs || reports[0].oldWorkers != 0) {
 			t.Errorf("status %d: got %+v, %v", status, reports, err)
 		}
 	}

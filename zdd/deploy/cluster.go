@@ -29,7 +29,8 @@ const (
 	parallelLookups = 16
 )
 
-// lenient keeps an oddity in someone else's app from failing the reply.
+// lenient accepts odd JSON, so that an unrelated app cannot make the whole
+// reply unreadable.
 var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
 // An app is one colour as Marathon has it.
@@ -53,7 +54,8 @@ func (a app) count(label string, fallback int) int {
 	return fallback
 }
 
-// find returns what has become of an app. A later deployment under its id is another app.
+// find returns the current state of an app, or nil. A later deployment with the
+// same id counts as a different app.
 func find(apps []app, was app) *app {
 	for i, a := range apps {
 		if a.id() == was.id() && a.startedAt().Equal(was.startedAt()) {
@@ -68,7 +70,8 @@ type cluster struct {
 	api    *marathonapi.Client
 	group  string
 	lookup func(context.Context, string) ([]netip.Addr, error)
-	// known gives tasks their addresses and carries their health over an election, as in a balancer.
+	// known resolves the tasks' addresses, and remembers their health across a
+	// Marathon election, as a balancer does.
 	known *state.Cluster
 }
 
@@ -81,7 +84,7 @@ func newCluster(o Options, group string) (*cluster, error) {
 	return &cluster{api: api, group: group, lookup: o.LookupHost, known: known}, err
 }
 
-// colours returns the group's apps, the one that was deployed first in front.
+// colours returns the group's apps, oldest deployment first.
 func (c *cluster) colours(ctx context.Context) ([]app, error) {
 	stamp := c.known.Stamp()
 	entries, err := c.list(ctx)
@@ -99,7 +102,7 @@ func (c *cluster) colours(ctx context.Context) ([]app, error) {
 			Deployments []jsontext.Value `json:"deployments"`
 		}
 		if err := json.Unmarshal(raw, &locks, lenient); err != nil || parsed[0].Malformed != "" {
-			return nil, failf(statusRead, "Marathon's %s cannot be read: %s", parsed[0].ID, flaw(parsed[0]))
+			return nil, failf(statusRead, "Marathon's %s cannot be read: %s", parsed[0].ID, whyUnreadable(parsed[0]))
 		}
 		listed, byID[parsed[0].ID] = append(listed, parsed[0]), app{deploying: len(locks.Deployments) > 0, raw: raw}
 	}
@@ -112,12 +115,12 @@ func (c *cluster) colours(ctx context.Context) ([]app, error) {
 		a.App = *known
 		apps = append(apps, a)
 	}
-	slices.Reverse(apps) // of two that started together, the balancers take the first as new
+	slices.Reverse(apps) // if two have the same start time, the balancers treat the first as new
 	slices.SortStableFunc(apps, func(a, b app) int { return a.startedAt().Compare(b.startedAt()) })
 	return apps, nil
 }
 
-func flaw(a marathon.App) string {
+func whyUnreadable(a marathon.App) string {
 	if a.Malformed == "" {
 		return "deployments: want a list"
 	}
@@ -143,7 +146,8 @@ func (c *cluster) list(ctx context.Context) (entries []jsontext.Value, err error
 	return entries, err
 }
 
-// resolveAgents leaves the tasks of a name that fails without an address, which the progress then tells.
+// resolveAgents looks up the agents' names. If a lookup fails, that agent's
+// tasks have no address, and the progress log says so.
 func (c *cluster) resolveAgents(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
@@ -179,7 +183,8 @@ func (c *cluster) killAndScale(ctx context.Context, id string, taskIDs []string)
 	})
 }
 
-// delete has to say force=false, since here alone Marathon forces by default.
+// delete always sends the force parameter, since for this call Marathon
+// defaults to true.
 func (c *cluster) delete(ctx context.Context, id string, cancelDeployment bool) error {
 	err := c.write(ctx, statusDelete, "delete "+id, marathonapi.Request{
 		Method: http.MethodDelete, Path: appPath(id) + "?force=" + strconv.FormatBool(cancelDeployment),
@@ -199,9 +204,9 @@ func (c *cluster) write(ctx context.Context, status int, action string, request 
 
 func appPath(id string) string { return (&url.URL{Path: "/v2/apps" + id}).EscapedPath() }
 
-// mayPass reports whether waiting can mend an error: a lock, an election or a lost
-// reply, but not a refusal.
-func mayPass(err error) bool {
+// isTemporary reports whether an error may go away with time, as a lock, an
+// election or a lost reply does.
+func isTemporary(err error) bool {
 	status, ok := errors.AsType[*marathonapi.StatusError](err)
 	return !ok || errors.Is(err, marathonapi.ErrUnconfirmed) || status.Code >= http.StatusInternalServerError ||
 		status.Code == http.StatusTooManyRequests || status.Code == http.StatusConflict && !isTaken(err)

@@ -21,7 +21,7 @@ import (
 
 const firstPortLabel = "HAPROXY_0_PORT"
 
-// An object is JSON whose members stay as they were written.
+// An object is a JSON object whose members are kept as they were written.
 type object map[string]jsontext.Value
 
 // A definition is the app that the user wrote.
@@ -30,7 +30,7 @@ type definition struct {
 	givenID string
 	labels  map[string]string // all of them, not only the balancer's
 	app     marathon.App
-	// port is the first service port, or 0 if the app leaves it open.
+	// port is the first service port, or 0 if the app does not set one.
 	port, altPort int
 }
 
@@ -41,7 +41,8 @@ func parseDefinition(data []byte) (*definition, error) {
 	if parseErr != nil && !jsontext.Value(text).IsValid(lenient) {
 		return nil, parseErr
 	}
-	// The balancer overlooks repeated names and broken UTF-8, but we could not pass them on untouched.
+	// The balancer accepts duplicate names and invalid UTF-8. Here they are
+	// errors, because we could not pass them to Marathon unchanged.
 	err := json.Unmarshal([]byte(text), &d.fields)
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		return nil, fmt.Errorf("%s: %w", textfile.Position(text, syntax.ByteOffset), syntax.Err)
@@ -97,8 +98,8 @@ func (d *definition) readPorts() error {
 	if d.altPort = int(alt); len(d.app.Ports) > 0 {
 		d.port = d.app.Ports[0].Service
 	}
-	// Without a service port of its own, an app is still found at the label's,
-	// or at the one that the balancer gives to an IP-per-task group.
+	// An app without a service port is still reachable if it has HAPROXY_0_PORT,
+	// or if it is IP-per-task, where the balancer assigns a port.
 	if len(d.app.Ports) == 0 || d.port == 0 && d.labels[firstPortLabel] == "" && !d.app.IPPerTask {
 		return failf(statusMissingField, `the first service port is missing; set "servicePort" in the first port mapping, or "port" in the first port definition`)
 	}
@@ -107,7 +108,8 @@ func (d *definition) readPorts() error {
 
 func (d *definition) group() string { return zdd.GroupID(d.labels) }
 
-// warnings lists what the balancers will dislike, and what a change of colour will move.
+// warnings lists the problems that the balancers will report, and the service
+// ports that may change with the colour.
 func (d *definition) warnings() (warnings []string) {
 	_, problems := labels.Services(labels.App{Definition: &d.app}, labels.Options{Groups: []string{"*"}})
 	for _, p := range problems {
@@ -138,7 +140,7 @@ func (d *definition) nextColour(old *app, o Options, now time.Time) (app, error)
 			instances = min(instances, canary)
 		}
 		fields["instances"] = number(instances)
-		if held := old.Definition.Ports; d.port != 0 && (len(held) == 0 || held[0].Service != d.altPort) {
+		if oldPorts := old.Definition.Ports; d.port != 0 && (len(oldPorts) == 0 || oldPorts[0].Service != d.altPort) {
 			fields.movePort(d.port, d.altPort)
 		}
 	}
@@ -163,8 +165,9 @@ func (d *definition) nextColour(old *app, o Options, now time.Time) (app, error)
 	return app{App: labels.App{Definition: &parsed[0]}, raw: raw}, nil
 }
 
-// startTime has no zone, because the original balancer cannot compare times with
-// and without one. It is later than old's even if that was deployed further east.
+// startTime returns the new colour's start time. It has no zone, because the
+// original balancer cannot compare times with and without one. It is always
+// later than old's, even if old was deployed from a time zone ahead of ours.
 func startTime(old *app, now time.Time) string {
 	const layout = "2006-01-02T15:04:05.000000"
 	text := now.Format(layout)
@@ -174,7 +177,7 @@ func startTime(old *app, now time.Time) string {
 	return text
 }
 
-// firstItem is the step of a path that leads into a list.
+// firstItem, in a JSON path, selects the first item of a list.
 const firstItem = "0"
 
 // movePort changes the first service port in every place that holds it. Marathon
@@ -192,7 +195,7 @@ func (o object) movePort(from, to int) {
 	}
 }
 
-// replace returns value with the number at the end of path changed, if that is from.
+// replace changes the number at path to the new one, if it equals from.
 func replace(value jsontext.Value, path []string, from, to int) jsontext.Value {
 	var (
 		n       float64 // Marathon reads 80.0 as 80

@@ -119,7 +119,7 @@ func TestMistakesInTheDefinitionAreNamed(t *testing.T) {
 	}
 }
 
-func TestPortsThatWouldMoveDrawAWarning(t *testing.T) {
+func TestPortsThatWouldMoveCauseAWarning(t *testing.T) {
 	for text, want := range map[string]string{
 		shop(`"ports":[80,90]`): "",
 		shop(`"ports":[80,0]`):  "port index 1 has no fixed service port, so each colour may get another; set HAPROXY_1_PORT to keep one",
@@ -146,7 +146,7 @@ func TestHookArgumentFitsACommandLine(t *testing.T) {
 	}
 }
 
-func TestServicePortWrittenWithAPointMovesToo(t *testing.T) {
+func TestServicePortWrittenAsAFloatMovesToo(t *testing.T) {
 	text := shop(`"ports":[80.0]`)
 	green := colourAfter(t, text, colourAfter(t, text, nil, Options{}, noon), Options{}, noon)
 	if !strings.Contains(compact(green), `"ports":[81]`) {

@@ -1,8 +1,9 @@
 // Package deploy runs a blue/green or canary deployment. It creates the new
 // colour, and kills the old one's tasks as the balancers drain them.
 //
-// All state lives in Marathon. Each step is chosen from a fresh look at Marathon
-// and the balancers, so a run that was interrupted anywhere can be resumed.
+// All state lives in Marathon. Each step is chosen from a fresh poll of
+// Marathon and the balancers, so a run that was interrupted anywhere can be
+// resumed.
 package deploy
 
 import (
@@ -30,20 +31,23 @@ type Options struct {
 	// Balancers are URLs of stats ports. Every address of a URL's host is a balancer.
 	Balancers []string
 
-	// StepDelay is the time between two looks.
+	// StepDelay is the time between two polls.
 	StepDelay time.Duration
 	// MaxWait bounds each wait: for health, for draining, for a lock and for an answer.
 	MaxWait time.Duration
 	// InitialInstances is how many tasks the new colour starts with.
 	InitialInstances int
-	// LinearIncrease is how many tasks each step adds. If it is 0, a step adds half.
+	// LinearIncrease is how many tasks each step adds. If it is 0, each step
+	// grows the new colour by half.
 	LinearIncrease int
 	// NewInstances, if not 0, is the size of a canary: the old colour keeps the rest.
 	NewInstances int
 
-	// Resume goes on with a deployment that is under way, as far as its canary.
+	// Resume continues a deployment that is under way. A canary stops at its
+	// size.
 	Resume bool
-	// CompleteCurrent takes such a deployment to its end, and CompletePrevious rolls it back.
+	// CompleteCurrent finishes such a deployment, and CompletePrevious rolls it
+	// back.
 	CompleteCurrent, CompletePrevious bool
 	// RollbackOnFailure rolls back if the new colour is not healthy within MaxWait.
 	RollbackOnFailure bool
@@ -62,8 +66,8 @@ type Options struct {
 	// Log the progress. Each may be nil.
 	Stdout, HookOutput io.Writer
 	Log                logrus.FieldLogger
-	// Command is the user's command line without --resume or --complete-…, for
-	// the errors that say how to go on.
+	// Command is the user's command line without --resume or --complete-…. Errors
+	// use it to show how to continue.
 	Command string
 	// LookupHost resolves the names of balancers and agents. If it is nil, the system does.
 	LookupHost func(ctx context.Context, host string) ([]netip.Addr, error)
@@ -115,7 +119,7 @@ type run struct {
 
 func newRun(o Options) (r *run, err error) {
 	if o.CompleteCurrent && o.CompletePrevious {
-		return nil, errors.New("--complete-cur and --complete-prev go opposite ways; give one of them")
+		return nil, errors.New("--complete-cur and --complete-prev contradict each other; give one of them")
 	}
 	r = &run{Options: o}
 	if r.definition, err = parseDefinition(o.Definition); err != nil {
@@ -172,7 +176,7 @@ func (r *run) begin(ctx context.Context, old *app) error {
 	if old == nil {
 		return nil
 	}
-	return r.drive(ctx, *old, fresh)
+	return r.swapOrRollBack(ctx, *old, fresh)
 }
 
 func (r *run) resume(ctx context.Context, earlier, later app) error {
@@ -183,7 +187,7 @@ func (r *run) resume(ctx context.Context, earlier, later app) error {
 	if err := r.preflight(ctx, true); err != nil {
 		return interruptedOr(ctx, err)
 	}
-	return r.drive(ctx, earlier, later)
+	return r.swapOrRollBack(ctx, earlier, later)
 }
 
 // preflight finds what would stop a deployment halfway, before anything is changed.
@@ -201,8 +205,8 @@ func (r *run) preflight(ctx context.Context, swaps bool) error {
 	return err
 }
 
-// drive swaps the colours in the direction that the options ask for.
-func (r *run) drive(ctx context.Context, earlier, later app) error {
+// swapOrRollBack swaps the colours in the direction that the options ask for.
+func (r *run) swapOrRollBack(ctx context.Context, earlier, later app) error {
 	if r.CompletePrevious {
 		return r.rollBack(ctx, earlier, later)
 	}
@@ -217,17 +221,17 @@ func (r *run) drive(ctx context.Context, earlier, later app) error {
 	if err == nil {
 		return nil
 	}
-	onward := "--resume"
+	flag := "--resume"
 	if r.CompleteCurrent {
-		onward = "--complete-cur"
+		flag = "--complete-cur"
 	}
-	return fmt.Errorf("%w\n%s\n%s", err, r.hint("go on", onward), r.hint("roll back", "--complete-prev"))
+	return fmt.Errorf("%w\n%s\n%s", err, r.hint("go on", flag), r.hint("roll back", "--complete-prev"))
 }
 
 func (r *run) rollBack(ctx context.Context, earlier, later app) error {
 	p := backward(earlier, later, r.Options)
 	if before := later.count(labels.DeploymentTargetInstances, p.goal); before != p.goal {
-		r.Log.Warnf("%s goes back to %s, as its own target says, though it had %d before this deployment", earlier.id(), tasks(p.goal), before)
+		r.Log.Warnf("%s goes back to %s, which is its own target, though it had %d before this deployment", earlier.id(), tasks(p.goal), before)
 	}
 	if err := r.swap(ctx, p); err != nil {
 		return fmt.Errorf("%w\n%s", err, r.hint("go on rolling back", "--complete-prev"))
@@ -246,39 +250,40 @@ func (r *run) ask(ctx context.Context, question string) error {
 	return interruptedOr(ctx, failf(statusDeclined, "declined"))
 }
 
-// create posts the app, and posts it again only after seeing that it is not there.
+// create posts the app. After a failure it posts again only once a poll has
+// shown that the app does not exist.
 func (r *run) create(ctx context.Context, fresh app, old *app) error {
-	deadline, news := time.Now().Add(r.MaxWait), progress{log: r.Log}
+	deadline, logger := time.Now().Add(r.MaxWait), progress{log: r.Log}
 	for {
-		refusal := r.cluster.create(ctx, fresh)
-		if refusal == nil || !mayPass(refusal) && !isTaken(refusal) {
-			return refusal
+		createErr := r.cluster.create(ctx, fresh)
+		if createErr == nil || !isTemporary(createErr) && !isTaken(createErr) {
+			return createErr
 		}
-		news.warn(refusal.Error() + "; looking again")
-		apps, err := r.lookAgain(ctx, deadline)
+		logger.warn(createErr.Error() + "; retrying")
+		apps, err := r.pollAfterFailure(ctx, deadline)
 		if err != nil {
-			return fmt.Errorf("%w; then: %w", refusal, err)
+			return fmt.Errorf("%w; then: %w", createErr, err)
 		}
 		switch {
 		case find(apps, fresh) != nil:
 			return nil
 		case len(apps) > 1 || len(apps) == 1 && (old == nil || find(apps, *old) == nil):
 			return fmt.Errorf("someone else has begun a deployment: the group has %s", ids(apps))
-		case isTaken(refusal):
-			return fmt.Errorf("%w; that app is not in the group, so delete it or deploy under another id", refusal)
+		case isTaken(createErr):
+			return fmt.Errorf("%w; that app is not in the group, so delete it or deploy under another id", createErr)
 		case time.Now().After(deadline):
-			return refusal
+			return createErr
 		}
 	}
 }
 
-// lookAgain waits a moment after a failed write, and then for Marathon to answer.
-func (r *run) lookAgain(ctx context.Context, deadline time.Time) ([]app, error) {
+// pollAfterFailure waits a moment after a failed write, and then for Marathon to answer.
+func (r *run) pollAfterFailure(ctx context.Context, deadline time.Time) ([]app, error) {
 	for {
 		if err := r.pause(ctx); err != nil {
 			return nil, err
 		}
-		if apps, err := r.cluster.colours(ctx); err == nil || !mayPass(err) || time.Now().After(deadline) {
+		if apps, err := r.cluster.colours(ctx); err == nil || !isTemporary(err) || time.Now().After(deadline) {
 			return apps, err
 		}
 	}

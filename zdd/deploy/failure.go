@@ -45,7 +45,8 @@ func statusOf(err error) int {
 	return statusOther
 }
 
-// interruptedOr keeps the call that an interruption cut off from taking the blame.
+// interruptedOr replaces err with errInterrupted if ctx is cancelled, since the
+// call then failed only because of the interruption.
 func interruptedOr(ctx context.Context, err error) error {
 	if err != nil && ctx.Err() != nil {
 		return errInterrupted

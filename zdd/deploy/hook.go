@@ -13,7 +13,8 @@ import (
 const (
 	// maxArgument is the size at which Linux refuses one argument of a program.
 	maxArgument = 128 << 10
-	// hookGrace is how long an interrupted hook, or a child that it left, may keep us.
+	// hookGrace is how long we wait for an interrupted hook, or for a child
+	// process that it left behind.
 	hookGrace = 5 * time.Second
 )
 
@@ -36,7 +37,7 @@ func (r *run) runHook(ctx context.Context, owner app, taskIDs []string, other ap
 	hook.Stdout, hook.Stderr, hook.WaitDelay = r.HookOutput, r.HookOutput, hookGrace
 	hook.Cancel = func() error { return hook.Process.Signal(syscall.SIGTERM) }
 	if err := hook.Run(); err != nil && (hook.ProcessState == nil || !hook.ProcessState.Success()) {
-		return fmt.Errorf("the hook %s failed, so %s of %s stayed: %w", r.PreKillHook, tasks(len(taskIDs)), owner.id(), err)
+		return fmt.Errorf("the hook %s failed, so %s of %s kept running: %w", r.PreKillHook, tasks(len(taskIDs)), owner.id(), err)
 	}
 	return nil
 }

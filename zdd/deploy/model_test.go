@@ -14,8 +14,9 @@ import (
 	"github.com/marathonlb/marathon-lb/zdd"
 )
 
-// A model is a Marathon that does everything at once, and a balancer made of
-// the real rules. It is fast enough to try every point of interruption.
+// A model simulates a Marathon that applies changes at once, and a balancer
+// that uses the real merge rules. It is fast enough to try every point of
+// interruption.
 type model struct {
 	t           *testing.T
 	blue, green *app

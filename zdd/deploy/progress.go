@@ -6,18 +6,18 @@ import (
 	"github.com/sirupsen/logrus"
 )
 
-// progress logs how a swap stands, whenever that changes.
+// progress logs the state of a swap whenever it changes.
 type progress struct {
 	log logrus.FieldLogger
 	// seen holds, by app, every task that this run has seen.
-	seen       map[string]map[string]bool
-	last       string
-	toldOfPIDs bool
+	seen         map[string]map[string]bool
+	last         string
+	warnedOfPIDs bool
 }
 
 func (p *progress) show(v view, next step) {
-	if v.blind && !p.toldOfPIDs {
-		p.toldOfPIDs = true
+	if v.noPIDs && !p.warnedOfPIDs {
+		p.warnedOfPIDs = true
 		p.log.Warn("a balancer has no /_haproxy_getpids, so requests from before its reloads get one --step-delay to finish")
 	}
 	line := p.tally(v.grow)
@@ -34,21 +34,21 @@ func (p *progress) show(v view, next step) {
 	case next.scaleTo > 0:
 		line += fmt.Sprintf("; next: scale %s to %d", v.grow.id, next.scaleTo)
 	}
-	if p.isNews(line) {
+	if p.changed(line) {
 		p.log.Info(line)
 	}
 }
 
 func (p *progress) warn(line string) {
-	if p.isNews(line) {
+	if p.changed(line) {
 		p.log.Warn(line)
 	}
 }
 
-func (p *progress) isNews(line string) bool {
-	news := line != p.last
+func (p *progress) changed(line string) bool {
+	differs := line != p.last
 	p.last = line
-	return news
+	return differs
 }
 
 func (p *progress) tally(c colour) string {
@@ -58,7 +58,7 @@ func (p *progress) tally(c colour) string {
 	for _, t := range c.tasks {
 		p.seen[c.id][t.id] = true
 	}
-	up, draining := c.count(task.serves), c.count(func(t task) bool { return t.held && t.marked })
+	up, draining := c.count(task.serves), c.count(func(t task) bool { return t.inMaintenance && t.shouldDrain })
 	text := fmt.Sprintf("%s: %d up, %d draining, %d gone", c.id, up, draining, len(p.seen[c.id])-len(c.tasks))
 	if rest := len(c.tasks) - up - draining; rest > 0 {
 		text += fmt.Sprintf(", %d not up", rest)
@@ -75,5 +75,5 @@ func (p *progress) finish(v view, end plan) {
 			v.grow.id, tasks(v.grow.instances), v.shrink.id, v.shrink.instances)
 		return
 	}
-	p.log.Infof("done: %s serves alone, with %s", v.grow.id, tasks(v.grow.instances))
+	p.log.Infof("done: %s serves all traffic, with %s", v.grow.id, tasks(v.grow.instances))
 }

@@ -6,14 +6,16 @@ import (
 	"github.com/marathonlb/marathon-lb/labels"
 )
 
-// A plan says where a swap ends.
+// A plan describes the end state of a swap.
 type plan struct {
 	grow, shrink app
-	// target is how many tasks serve throughout, and goal how many of them end up grow's.
+	// target is how many tasks should serve at all times, over both colours. goal
+	// is how many tasks grow ends with.
 	target, goal int
-	// ceiling bounds the tasks that grow may get beyond its goal.
+	// ceiling is the largest size that grow may reach when it has to exceed its
+	// goal.
 	ceiling int
-	// canary keeps shrink, with the rest of the target.
+	// canary means that shrink is not deleted, and keeps the rest of the target.
 	canary   bool
 	rollback bool
 	linear   int
@@ -43,17 +45,18 @@ func newPlan(grow, shrink app, target int, o Options) plan {
 // keep returns how many tasks shrink is left with.
 func (p plan) keep() int { return max(p.target-p.goal, 0) }
 
-// A step is what to do next. One that neither waits, fails nor writes ends the swap.
+// A step is what to do next. The zero step means that the swap is done.
 type step struct {
-	wait string // for what
+	wait string // what to wait for
 	err  error
 
-	// kill holds tasks of the app killFrom, which is scaled down by them.
+	// kill holds the tasks to kill. Their app, killFrom, is scaled down by as
+	// many.
 	kill     []string
 	killFrom string
 	// scaleTo is grow's new size, to be set after any kill.
 	scaleTo int
-	// remove deletes shrink, and abandon cancels its deployment in doing so.
+	// remove deletes shrink. abandon also cancels its deployment in Marathon.
 	remove, abandon bool
 }
 
@@ -61,75 +64,76 @@ func (s step) writes() bool { return len(s.kill) > 0 || s.scaleTo > 0 || s.remov
 
 // next chooses the step. It is pure, and needs no memory of earlier steps.
 //
-// A kill flips the balancers' roles, and only scaling grow flips them back. So a
-// kill comes with a scale while grow is short of its goal, and once it is there,
-// the last tasks go all at once.
+// The balancers treat the colour that was scaled last as the new one. Killing
+// tasks scales shrink, so it flips the roles, and only scaling grow flips them
+// back. Therefore every kill is followed by a scale while grow is below its
+// goal. Once grow has reached it, all remaining tasks go at once.
 func (p plan) next(v view) step {
-	short := v.grow.instances < p.goal
+	belowGoal := v.grow.instances < p.goal
 	switch {
 	case v.grow.deploying:
 		return v.awaitHealth("its deployment in Marathon has not finished")
-	case short && (v.flipped || v.shrink.deleted):
-		return step{scaleTo: p.larger(v)}
-	case v.trouble() != "":
-		return v.awaitHealth(v.trouble())
+	case belowGoal && (v.flipped || v.shrink.deleted):
+		return step{scaleTo: p.nextSize(v)}
+	case v.notServing() != "":
+		return v.awaitHealth(v.notServing())
 	case v.shrink.deleted:
 		return step{}
 	case v.shrink.deploying && !p.abandons(v):
 		return p.awaitLock(v)
-	case p.canary && !short && v.shrink.instances <= p.keep() && v.grow.count(task.isMarked) == 0:
+	case p.canary && !belowGoal && v.shrink.instances <= p.keep() && v.grow.count(task.isToDrain) == 0:
 		return step{}
 	case v.reloading != "" && !v.overdue:
 		return step{wait: "the old workers of the balancer at " + v.reloading}
-	case !p.canary && !short && v.shrink.count(v.isSpare) == len(v.shrink.tasks):
+	case !p.canary && !belowGoal && v.shrink.count(v.canDelete) == len(v.shrink.tasks):
 		return step{remove: true, abandon: v.shrink.deploying}
 	case v.flipped:
 		return p.flipBack(v)
 	}
-	return p.retire(v, short)
+	return p.retire(v, belowGoal)
 }
 
 // retire kills the tasks of shrink that have been replaced.
-func (p plan) retire(v view, short bool) step {
-	marked := v.shrink.where(task.isMarked)
-	marked = marked[:min(len(marked), max(v.shrink.instances-p.keep(), 0))]
-	drained := v.drained(marked)
+func (p plan) retire(v view, belowGoal bool) step {
+	toDrain := v.shrink.where(task.isToDrain)
+	toDrain = toDrain[:min(len(toDrain), max(v.shrink.instances-p.keep(), 0))]
+	drained := v.drained(toDrain)
 	switch locked := v.shrink.deploying; {
-	case short && (len(marked) == 0 || locked):
-		return step{scaleTo: p.larger(v)}
-	case len(marked) == 0 || locked && len(marked) < len(v.shrink.tasks):
-		return p.exceed(v)
-	case len(drained) == 0 || locked || !short && len(drained) < len(marked) && !v.overdue:
-		return v.awaitDrain(v.shrink, len(marked)-len(drained))
+	case belowGoal && (len(toDrain) == 0 || locked):
+		return step{scaleTo: p.nextSize(v)}
+	case len(toDrain) == 0 || locked && len(toDrain) < len(v.shrink.tasks):
+		return p.growPastGoal(v)
+	case len(drained) == 0 || locked || !belowGoal && len(drained) < len(toDrain) && !v.overdue:
+		return v.awaitDrain(v.shrink, len(toDrain)-len(drained))
 	case v.serving() < min(p.target, v.grow.instances+v.shrink.instances) && !p.rollback && !v.overdue:
 		return step{wait: fmt.Sprintf("%s to be up on every balancer", tasks(p.target))}
-	case short:
-		return step{kill: drained, killFrom: v.shrink.id, scaleTo: p.larger(v)}
+	case belowGoal:
+		return step{kill: drained, killFrom: v.shrink.id, scaleTo: p.nextSize(v)}
 	}
 	return step{kill: drained, killFrom: v.shrink.id}
 }
 
-// flipBack changes the size of grow although it is at its goal, since nothing
-// else makes the balancers drain shrink. If they drain a task of grow, that one
-// is killed and later replaced. Otherwise grow gets one more.
+// flipBack resizes grow although it is at its goal, since nothing else makes
+// the balancers drain shrink. If they are draining a task of grow, that task is
+// killed and later replaced. Otherwise grow gets one more task.
 func (p plan) flipBack(v view) step {
-	marked := v.grow.where(task.isMarked)
+	toDrain := v.grow.where(task.isToDrain)
 	switch {
 	case v.stuck:
 		return step{err: fmt.Errorf("the balancers will never drain %s, since it lacks the label %s; delete it yourself",
 			v.shrink.id, labels.DeploymentNewInstances)}
-	case len(marked) > 0 && v.shrink.count(task.serves) > 0:
-		if drained := v.drained(marked); len(drained) > 0 {
+	case len(toDrain) > 0 && v.shrink.count(task.serves) > 0:
+		if drained := v.drained(toDrain); len(drained) > 0 {
 			return step{kill: drained[:1], killFrom: v.grow.id}
 		}
 		return v.awaitDrain(v.grow, 1)
-	case v.shrink.count(func(t task) bool { return t.proven || t.open && t.vouched }) == 0 && !v.overdue:
+	case v.shrink.count(func(t task) bool { return t.confirmedUp || t.getsRequests && t.healthy }) == 0 && !v.overdue:
 		return step{wait: "the balancers to take " + v.shrink.id + " out"}
 	}
-	return p.exceed(v)
+	return p.growPastGoal(v)
 }
 
-func (p plan) exceed(v view) step {
+func (p plan) growPastGoal(v view) step {
 	if v.grow.instances >= p.ceiling {
 		return step{err: fmt.Errorf("the balancers do not drain %s, though %s has %s; check the label %s of both",
 			v.shrink.id, v.grow.id, tasks(v.grow.instances), labels.DeploymentTargetInstances)}
@@ -137,8 +141,8 @@ func (p plan) exceed(v view) step {
 	return step{scaleTo: v.grow.instances + 1}
 }
 
-// larger returns grow's next size.
-func (p plan) larger(v view) int {
+// nextSize returns grow's next size.
+func (p plan) nextSize(v view) int {
 	n := v.grow.instances
 	if p.linear > 0 {
 		return min(n+p.linear, p.goal)
@@ -149,19 +153,20 @@ func (p plan) larger(v view) int {
 	return min(n, p.goal)
 }
 
-// abandons reports whether shrink's deployment is not worth waiting for. That of a
-// colour that never becomes healthy never ends, and a rollback has to get past it.
+// abandons reports whether to cancel shrink's deployment instead of waiting for
+// it. If a colour never becomes healthy, its deployment never ends, and would
+// block the rollback.
 func (p plan) abandons(v view) bool { return p.rollback && (!v.shrink.dying || v.overdue) }
 
-// trouble says why grow cannot stand in for shrink, and is empty if it can.
-func (v view) trouble() string {
-	ready := func(t task) bool { return t.serves() || v.flipped && t.marked && t.held }
+// notServing says why grow cannot replace shrink yet, and is empty if it can.
+func (v view) notServing() string {
+	ready := func(t task) bool { return t.serves() || v.flipped && t.shouldDrain && t.inMaintenance }
 	if v.grow.count(ready) >= v.grow.instances {
 		return ""
 	}
 	for _, t := range v.grow.tasks {
 		if !ready(t) {
-			return fmt.Sprintf("task %s: %s", t.id, t.trouble)
+			return fmt.Sprintf("task %s: %s", t.id, t.notServing)
 		}
 	}
 	return fmt.Sprintf("it has %d of %s", len(v.grow.tasks), tasks(v.grow.instances))
@@ -169,30 +174,32 @@ func (v view) trouble() string {
 
 func (v view) serving() int { return v.grow.count(task.serves) + v.shrink.count(task.serves) }
 
-// isQuiet reports whether a task gets no requests, and has none left or has had
-// its time. A balancer that does not list a healthy task may be about to.
-func (v view) isQuiet(t task) bool {
-	return !t.open && (v.overdue || !t.busy && (!t.unlisted || !t.vouched))
+// isIdle reports whether a task gets no new requests, and has either finished
+// its open ones or used up --max-wait. A healthy task that some balancer does
+// not list is not idle, since that balancer may be about to add it.
+func (v view) isIdle(t task) bool {
+	return !t.getsRequests && (v.overdue || !t.busy && (!t.unlisted || !t.healthy))
 }
 
-// isSpare reports whether a task can go with its app. Maintenance that the rules do
-// not call for is a balancer lagging behind, and will be lifted.
-func (v view) isSpare(t task) bool { return v.isQuiet(t) && (t.marked || !t.held) }
+// canDelete reports whether a task can be deleted along with its app. If it is
+// in maintenance but should not drain, a balancer is lagging behind and will
+// put it back in service.
+func (v view) canDelete(t task) bool { return v.isIdle(t) && (t.shouldDrain || !t.inMaintenance) }
 
-func (v view) drained(marked []task) (ids []string) {
-	for _, t := range marked {
-		if v.isQuiet(t) {
+func (v view) drained(toDrain []task) (ids []string) {
+	for _, t := range toDrain {
+		if v.isIdle(t) {
 			ids = append(ids, t.id)
 		}
 	}
 	return ids
 }
 
-func (v view) awaitHealth(trouble string) step {
+func (v view) awaitHealth(reason string) step {
 	if v.overdue {
-		return step{err: fmt.Errorf("%s %w after --max-wait: %s", v.grow.id, errUnhealthy, trouble)}
+		return step{err: fmt.Errorf("%s %w after --max-wait: %s", v.grow.id, errUnhealthy, reason)}
 	}
-	return step{wait: fmt.Sprintf("%s to serve (%s)", v.grow.id, trouble)}
+	return step{wait: fmt.Sprintf("%s to serve (%s)", v.grow.id, reason)}
 }
 
 func (v view) awaitDrain(c colour, n int) step {

@@ -12,15 +12,15 @@ import (
 func sketch(id, letters string) colour {
 	const out = "is out"
 	kinds := map[rune]task{
-		'u': {vouched: true, open: true, proven: true},                           // up
-		'm': {vouched: true, open: true, proven: true, marked: true},             // to drain, but still up somewhere
-		'b': {vouched: true, marked: true, held: true, busy: true, trouble: out}, // draining, busy
-		'd': {vouched: true, marked: true, held: true, trouble: out},             // drained
-		'h': {vouched: true, held: true, trouble: out},                           // in maintenance against the rules
-		'n': {vouched: true, unlisted: true, trouble: out},                       // not listed yet
-		'x': {unlisted: true, trouble: out},                                      // unhealthy and not listed
-		't': {open: true, trouble: out},                                          // unhealthy, on trial
-		's': {open: true, proven: true, trouble: out},                            // unhealthy, yet up
+		'u': {healthy: true, getsRequests: true, confirmedUp: true},                               // up
+		'm': {healthy: true, getsRequests: true, confirmedUp: true, shouldDrain: true},            // to drain, but still up somewhere
+		'b': {healthy: true, shouldDrain: true, inMaintenance: true, busy: true, notServing: out}, // draining, busy
+		'd': {healthy: true, shouldDrain: true, inMaintenance: true, notServing: out},             // drained
+		'h': {healthy: true, inMaintenance: true, notServing: out},                                // in maintenance against the rules
+		'n': {healthy: true, unlisted: true, notServing: out},                                     // not listed yet
+		'x': {unlisted: true, notServing: out},                                                    // unhealthy and not listed
+		't': {getsRequests: true, notServing: out},                                                // unhealthy, but its health check has not failed yet
+		's': {getsRequests: true, confirmedUp: true, notServing: out},                             // unhealthy, yet up
 	}
 	c := colour{id: id}
 	for _, letter := range letters {
@@ -75,7 +75,7 @@ func TestNextStep(t *testing.T) {
 		plan         plan
 		grow, shrink string
 		view         view
-		want         string // a final … stands for any rest
+		want         string // a final … matches any text
 	}{
 		{"deployment comes first", full, "u!", "duuu", view{}, "wait for new to serve (its deployment…"},
 		{"deployment that never ends", full, "x!", "uuuu", overdue, "unhealthy, fail 2…"},
@@ -96,7 +96,7 @@ func TestNextStep(t *testing.T) {
 		{"old workers are waited for", full, "u", "duuu", reloading, "wait for the old workers of the balancer at lb"},
 		{"but not for ever either", full, "u", "duuu", view{reloading: "lb", overdue: true}, "kill [o1], scale 2"},
 		{"target has to be up", full, "u", "dxuu", view{}, "wait for 4 tasks to be up on every balancer"},
-		{"sick old colour only delays", full, "u", "dxxx", overdue, "kill [o1], scale 2"},
+		{"unhealthy old colour only delays", full, "u", "dxxx", overdue, "kill [o1], scale 2"},
 		{"lock is waited out", full, "uu", "duuk!", view{}, "wait for the deployment of old to finish"},
 		{"lock that stays fails the scale", full, "uu", "duu!", overdue, "fail 9…"},
 		{"or the delete", full, "uuuu", "d!", overdue, "fail 8…"},
@@ -135,7 +135,7 @@ func TestNextStep(t *testing.T) {
 				v.shrink = sketch("old", c.shrink)
 			}
 			got := c.plan.next(v).String()
-			if start, open := strings.CutSuffix(c.want, "…"); got != c.want && (!open || !strings.HasPrefix(got, start)) {
+			if start, isPrefix := strings.CutSuffix(c.want, "…"); got != c.want && (!isPrefix || !strings.HasPrefix(got, start)) {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
 		})

@@ -9,19 +9,21 @@ import (
 	"time"
 )
 
-// A swap carries out a plan: it looks, chooses a step, and takes it.
+// A swap carries out a plan in a loop: poll, choose a step, take it.
 type swap struct {
 	*run
 	plan plan
 	// grow and shrink are the apps as last seen. shrink is nil once it is deleted.
 	grow, shrink *app
 
-	// stage is the state of things at since. Each change of it begins a new wait.
+	// stage is the last state seen, and since is when it began. Each change
+	// restarts the --max-wait timer.
 	stage stage
 	since time.Time
 	// failingSince is when the present series of failed calls began, or zero.
 	failingSince time.Time
-	// approved holds the ids of the tasks and the app that the hook and the user have let go.
+	// approved holds the ids of the tasks, or the app, that the hook and the user
+	// have agreed to remove.
 	approved map[string]bool
 	progress progress
 }
@@ -34,8 +36,8 @@ type stage struct {
 func (r *run) swap(ctx context.Context, p plan) error {
 	s := &swap{run: r, plan: p, approved: map[string]bool{}, progress: progress{log: r.Log, seen: map[string]map[string]bool{}}}
 	for {
-		done, err := s.turn(ctx)
-		if err = s.endure(ctx, err); err == nil && !done {
+		done, err := s.advance(ctx)
+		if err = s.tolerate(ctx, err); err == nil && !done {
 			err = s.pause(ctx)
 		}
 		if err != nil || done {
@@ -44,22 +46,23 @@ func (r *run) swap(ctx context.Context, p plan) error {
 	}
 }
 
-// A setback is a failed call that may work later. A write is never simply sent
-// again: the next look shows whether it is still needed.
-type setback struct{ error }
+// A temporaryError is a failed call that may work later. A write is never
+// simply sent again: the next poll shows whether it is still needed.
+type temporaryError struct{ error }
 
-func (s setback) Unwrap() error { return s.error }
+func (s temporaryError) Unwrap() error { return s.error }
 
-func setbackIfPassing(err error) error {
-	if err != nil && mayPass(err) {
-		return setback{err}
+func markIfTemporary(err error) error {
+	if err != nil && isTemporary(err) {
+		return temporaryError{err}
 	}
 	return err
 }
 
-// endure drops a setback, unless there has been nothing else for --max-wait.
-func (s *swap) endure(ctx context.Context, err error) error {
-	if !errors.As(err, new(setback)) || ctx.Err() != nil || s.DryRun {
+// tolerate logs and drops a temporary error, unless calls have been failing for
+// longer than --max-wait.
+func (s *swap) tolerate(ctx context.Context, err error) error {
+	if !errors.As(err, new(temporaryError)) || ctx.Err() != nil || s.DryRun {
 		s.failingSince = time.Time{}
 		return err
 	}
@@ -68,14 +71,14 @@ func (s *swap) endure(ctx context.Context, err error) error {
 	} else if time.Since(s.failingSince) > s.MaxWait {
 		return err
 	}
-	s.progress.warn(err.Error() + "; looking again")
+	s.progress.warn(err.Error() + "; retrying")
 	return nil
 }
 
-// turn takes at most one step, and reports whether the swap is over.
-func (s *swap) turn(ctx context.Context) (done bool, err error) {
+// advance takes at most one step, and reports whether the swap is over.
+func (s *swap) advance(ctx context.Context) (done bool, err error) {
 	for {
-		v, err := s.look(ctx)
+		v, err := s.poll(ctx)
 		if err != nil {
 			return false, err
 		}
@@ -93,28 +96,29 @@ func (s *swap) turn(ctx context.Context) (done bool, err error) {
 		case len(s.unapproved(next)) == 0:
 			return s.take(ctx, v, next)
 		}
-		// The hook and the user take their time, so the step counts only if a new look agrees.
+		// The hook and the user can take long, so the step is taken only if a new
+		// poll still calls for it.
 		if err := s.approve(ctx, next); err != nil {
 			return false, err
 		}
-		if v.blind {
-			return false, nil // the pause is all the time that unseen old workers get
+		if v.noPIDs {
+			return false, nil // pause first: old workers that we cannot see get no other time to finish
 		}
 	}
 }
 
-func (s *swap) look(ctx context.Context) (view, error) {
+func (s *swap) poll(ctx context.Context) (view, error) {
 	began := time.Now()
 	apps, err := s.cluster.colours(ctx)
 	if err != nil {
-		return view{}, setbackIfPassing(err)
+		return view{}, markIfTemporary(err)
 	}
-	if err := s.recognise(apps); err != nil {
+	if err := s.findApps(apps); err != nil {
 		return view{}, err
 	}
 	reports, err := s.balancers.read(ctx)
 	if err != nil {
-		return view{}, setback{err}
+		return view{}, temporaryError{err}
 	}
 	v := newView(*s.grow, s.shrink, reports)
 	now := stage{v.grow.instances, v.shrink.instances, v.grow.deploying, v.shrink.deploying}
@@ -125,12 +129,12 @@ func (s *swap) look(ctx context.Context) (view, error) {
 	return v, nil
 }
 
-// recognise finds the plan's apps, and stops if someone else has changed the group.
-func (s *swap) recognise(apps []app) error {
+// findApps finds the plan's apps, and stops if someone else has changed the group.
+func (s *swap) findApps(apps []app) error {
 	s.grow, s.shrink = find(apps, s.plan.grow), find(apps, s.plan.shrink)
 	switch {
 	case len(apps) == 0:
-		return setback{failf(statusRead, "Marathon lists no app of %s", s.cluster.group)}
+		return temporaryError{failf(statusRead, "Marathon lists no app of %s", s.cluster.group)}
 	case s.grow == nil:
 		return fmt.Errorf("someone else has deleted or replaced %s", s.plan.grow.id())
 	case len(apps) > 2 || len(apps) == 2 && s.shrink == nil:
@@ -166,14 +170,14 @@ func (s *swap) approve(ctx context.Context, next step) error {
 	for _, id := range ids {
 		s.approved[id] = true
 	}
-	s.since = s.since.Add(time.Since(began)) // that was no waiting for the cluster
+	s.since = s.since.Add(time.Since(began)) // this time does not count towards --max-wait
 	return nil
 }
 
 func (s *swap) take(ctx context.Context, v view, next step) (done bool, err error) {
 	if next.remove {
 		if err := s.cluster.delete(ctx, v.shrink.id, next.abandon); err != nil {
-			return false, setbackIfPassing(err)
+			return false, markIfTemporary(err)
 		}
 		s.Log.Infof("deleted %s", v.shrink.id)
 		s.progress.finish(v, s.plan)
@@ -181,14 +185,14 @@ func (s *swap) take(ctx context.Context, v view, next step) (done bool, err erro
 	}
 	if len(next.kill) > 0 {
 		if err := s.cluster.killAndScale(ctx, next.killFrom, next.kill); err != nil {
-			return false, setbackIfPassing(err)
+			return false, markIfTemporary(err)
 		}
 		s.Log.Infof("killed %s of %s: %s", tasks(len(next.kill)), next.killFrom, strings.Join(next.kill, ", "))
 		ctx = context.WithoutCancel(ctx) // an interruption should not leave the roles flipped
 	}
 	if next.scaleTo > 0 {
 		if err := s.cluster.scale(ctx, v.grow.id, next.scaleTo); err != nil {
-			return false, setbackIfPassing(err)
+			return false, markIfTemporary(err)
 		}
 		s.Log.Infof("scaled %s to %s", v.grow.id, tasks(next.scaleTo))
 	}

@@ -14,19 +14,21 @@ import (
 	"github.com/marathonlb/marathon-lb/zdd"
 )
 
-// A view is one look at Marathon and the balancers.
+// A view is the result of one poll of Marathon and the balancers.
 type view struct {
 	// grow is the colour that takes over, and shrink the one that gives way.
 	grow, shrink colour
-	// flipped is set while the balancers take shrink as the new colour. They go by
-	// which was scaled last, so this follows every kill, and precedes a rollback.
+	// flipped is set while the balancers treat shrink as the new colour, because
+	// it was scaled last. That is so after every kill, and at the start of a
+	// rollback.
 	flipped bool
-	// stuck is set if they would do so even after grow was scaled.
+	// stuck is set if scaling grow would not flip the roles back.
 	stuck bool
 	// reloading names a balancer that has old workers, if any has.
 	reloading string
-	// blind is set if some balancer cannot tell.
-	blind bool
+	// noPIDs is set if some balancer does not list its processes, so that its old
+	// workers cannot be seen.
+	noPIDs bool
 	// overdue is set once the present wait has lasted --max-wait.
 	overdue bool
 }
@@ -42,25 +44,26 @@ type colour struct {
 	deleted bool
 }
 
-// A task is what Marathon and all balancers together say of it.
+// A task combines what Marathon and all balancers report about one task.
 type task struct {
 	id string
-	// trouble says why it does not serve on every balancer, and is empty if it does.
-	trouble string
-	// vouched is set if Marathon calls it healthy.
-	vouched bool
-	// marked is set if the balancers' rules drain it, whether or not they have done so yet.
-	marked bool
+	// notServing says why it does not serve on every balancer, and is empty if it does.
+	notServing string
+	// healthy is set if Marathon calls it healthy.
+	healthy bool
+	// shouldDrain is set if zdd.Merge drains it, whether or not the balancers
+	// have done so yet.
+	shouldDrain bool
 	// Each of these is set if it holds for any of its ports on any balancer:
-	open     bool // gets requests
-	proven   bool // gets them, and not just because its check has yet to fail
-	held     bool // is in maintenance
-	busy     bool // has requests
-	unlisted bool
+	getsRequests  bool
+	confirmedUp   bool // gets requests, and not only because its health check has not failed yet
+	inMaintenance bool
+	busy          bool // has open or queued requests
+	unlisted      bool
 }
 
-func (t task) serves() bool   { return t.trouble == "" }
-func (t task) isMarked() bool { return t.marked }
+func (t task) serves() bool    { return t.notServing == "" }
+func (t task) isToDrain() bool { return t.shouldDrain }
 
 func (c colour) where(holds func(task) bool) []task {
 	return slices.DeleteFunc(slices.Clone(c.tasks), func(t task) bool { return !holds(t) })
@@ -68,11 +71,12 @@ func (c colour) where(holds func(task) bool) []task {
 
 func (c colour) count(holds func(task) bool) int { return len(c.where(holds)) }
 
-// newView judges the colours as a balancer would. shrink is nil once it is deleted.
+// newView works out the colours' roles, and which tasks should drain, as a
+// balancer would. shrink is nil once it is deleted.
 func newView(grow app, shrink *app, reports []report) view {
 	v := view{grow: newColour(grow, reports), shrink: colour{deleted: true}}
 	for _, r := range reports {
-		if v.blind = v.blind || r.blind; r.oldWorkers > 0 {
+		if v.noPIDs = v.noPIDs || r.noPIDs; r.oldWorkers > 0 {
 			v.reloading = r.balancer
 		}
 	}
@@ -80,12 +84,12 @@ func newView(grow app, shrink *app, reports []report) view {
 		return v
 	}
 	v.shrink = newColour(*shrink, reports)
-	growing, shrinking := withVerdicts(grow.App, v.grow), withVerdicts(shrink.App, v.shrink)
+	growing, shrinking := withKnownHealth(grow.App, v.grow), withKnownHealth(shrink.App, v.shrink)
 	merged := merge(growing, shrinking)
 	for _, t := range merged.Tasks {
 		if t.Draining {
-			v.grow.mark(t.ID)
-			v.shrink.mark(t.ID)
+			v.grow.markToDrain(t.ID)
+			v.shrink.markToDrain(t.ID)
 		}
 	}
 	v.flipped = isOld(merged, growing)
@@ -101,14 +105,16 @@ func merge(colours ...labels.App) labels.App {
 	return merged
 }
 
-// isOld reports whether a merged app has a's definition, which it takes from the old colour.
+// isOld reports whether a is the old colour, which is the one whose definition
+// the merged app has.
 func isOld(merged, a labels.App) bool {
 	return maps.Equal(merged.Definition.Labels, a.Definition.Labels) && merged.Definition.ScaledAt.Equal(a.Definition.ScaledAt)
 }
 
-// withVerdicts returns a copy of an app, in which a task that serves without a
-// health result counts as healthy: the balancers remember what an election erased.
-func withVerdicts(a labels.App, c colour) labels.App {
+// withKnownHealth returns a copy of an app in which every serving task is
+// healthy. A Marathon election erases health results, but the balancers
+// remember them.
+func withKnownHealth(a labels.App, c colour) labels.App {
 	a = labels.App{Definition: new(*a.Definition), Tasks: slices.Clone(a.Tasks)}
 	for i, t := range a.Tasks {
 		if slices.ContainsFunc(c.tasks, func(seen task) bool { return seen.id == t.ID && seen.serves() }) {
@@ -118,9 +124,9 @@ func withVerdicts(a labels.App, c colour) labels.App {
 	return a
 }
 
-func (c colour) mark(id string) {
+func (c colour) markToDrain(id string) {
 	if i := slices.IndexFunc(c.tasks, func(t task) bool { return t.id == id }); i >= 0 {
-		c.tasks[i].marked = true
+		c.tasks[i].shouldDrain = true
 	}
 }
 
@@ -142,19 +148,19 @@ func newColour(a app, reports []report) colour {
 
 func newTask(from labels.Task, checked bool, reports []report) task {
 	running := from.State == "" || from.State == "TASK_RUNNING"
-	t := task{id: from.ID, vouched: running && (!checked || from.Healthy == marathon.Yes)}
+	t := task{id: from.ID, healthy: running && (!checked || from.Healthy == marathon.Yes)}
 	switch {
 	case !running:
-		t.trouble = "its state is " + from.State
+		t.notServing = "its state is " + from.State
 	case checked && from.Healthy == marathon.No:
-		t.trouble = "Marathon reports it as unhealthy"
+		t.notServing = "Marathon reports it as unhealthy"
 	default:
-		t.trouble = from.Why()
+		t.notServing = from.Why()
 	}
 	for _, r := range reports {
 		servers := r.serversOf(from)
 		if len(servers) == 0 {
-			t.unlisted, t.trouble = true, cmp.Or(t.trouble, "the balancer at "+r.balancer+" does not list it")
+			t.unlisted, t.notServing = true, cmp.Or(t.notServing, "the balancer at "+r.balancer+" does not list it")
 		}
 		for _, server := range servers {
 			t.add(server, r.balancer)
@@ -164,12 +170,12 @@ func newTask(from labels.Task, checked bool, reports []report) task {
 }
 
 func (t *task) add(server stats.Server, balancer string) {
-	t.open = t.open || server.State != stats.Down && server.State != stats.Maint
-	t.proven = t.proven || server.State == stats.Up || server.State == stats.Sticky
-	t.held = t.held || server.State == stats.Maint
+	t.getsRequests = t.getsRequests || server.State != stats.Down && server.State != stats.Maint
+	t.confirmedUp = t.confirmedUp || server.State == stats.Up || server.State == stats.Sticky
+	t.inMaintenance = t.inMaintenance || server.State == stats.Maint
 	t.busy = t.busy || server.Pending > 0
 	if server.State != stats.Up && server.State != stats.Trial {
-		t.trouble = cmp.Or(t.trouble, fmt.Sprintf("%s/%s is not up on the balancer at %s", server.Backend, server.Name, balancer))
+		t.notServing = cmp.Or(t.notServing, fmt.Sprintf("%s/%s is not up on the balancer at %s", server.Backend, server.Name, balancer))
 	}
 }
 

@@ -27,35 +27,36 @@ type Subject struct {
 	Files map[string]string
 }
 
-// A checker gathers a report over several builds.
+// A checker combines the results of several builds into one report.
 type checker struct {
 	Inspector
-	apps          map[string]*AppReport
-	standInPorts  map[int]bool
-	setUpProblems []problem.Problem
+	apps           map[string]*AppReport
+	placeholders   map[int]bool // the service ports that we made up
+	globalProblems []problem.Problem
 }
 
-// Check says what a balancer would make of the apps.
+// Check reports which of the apps a balancer would serve, and their problems.
 func (i Inspector) Check(ctx context.Context, subject Subject) (*Report, error) {
 	c := &checker{Inspector: i, apps: make(map[string]*AppReport, len(subject.Apps))}
-	for _, apps := range rounds(c.prepare(subject)) {
+	for _, apps := range splitByColour(c.prepare(subject)) {
 		o, err := i.settle(ctx, apps)
 		if err != nil {
 			return nil, err
 		}
-		c.setUpProblems = append(c.setUpProblems, o.problems[""]...)
+		c.globalProblems = append(c.globalProblems, o.problems[""]...)
 		for _, app := range o.Apps {
-			c.judge(o, app)
+			c.record(o, app)
 		}
 	}
 	return c.report(subject), nil
 }
 
-// prepare opens a report for each app, and returns those to build, with their stand-ins.
+// prepare starts a report for each app. It returns the apps to build, with
+// placeholders for any tasks and service ports that they do not have yet.
 func (c *checker) prepare(subject Subject) (built []*labels.App) {
 	apps, groups := subject.Apps, c.Pipeline.Labels.Groups
 	if subject.Files != nil {
-		apps, c.standInPorts = standInPorts(apps, c.Pipeline)
+		apps, c.placeholders = withPlaceholderPorts(apps, c.Pipeline)
 	}
 	for serial, app := range apps {
 		def := app.Definition
@@ -71,10 +72,10 @@ func (c *checker) prepare(subject Subject) (built []*labels.App) {
 				continue
 			}
 			r.Problems = append(r.Problems, problem.Warn(def.ID, labels.Group,
-				"the app names no group, so only a balancer with --group '*' serves it; set this label, as to external"))
+				"the app names no group, so only a balancer with --group '*' serves it; set this label, for example to external"))
 		}
-		app, stoodIn := standInTasks(app, serial)
-		r.idle = stoodIn && subject.Files == nil
+		app, added := withPlaceholderTasks(app, serial)
+		r.idle = added && subject.Files == nil
 		built = append(built, app)
 	}
 	return built
@@ -93,18 +94,19 @@ func groupsOf(def *marathon.App) (groups []string) {
 	return groups
 }
 
-// rounds gives each colour of a deployment group a build without the others. The
-// balancer reads only the old colour's labels, so a mistake in the new one's
-// would otherwise show when the deployment ends.
-func rounds(apps []*labels.App) [][]*labels.App {
-	colours, most := map[string][]*labels.App{}, 1
+// splitByColour returns one list of apps per build, so that each colour of a
+// deployment group is built without the others. The balancer reads only the old
+// colour's labels, so a mistake in the new one's would otherwise stay hidden
+// until the deployment ends.
+func splitByColour(apps []*labels.App) [][]*labels.App {
+	colours, builds := map[string][]*labels.App{}, 1
 	for _, app := range apps {
 		if group := zdd.GroupID(app.Definition.Labels); group != "" {
 			colours[group] = append(colours[group], app)
-			most = max(most, len(colours[group]))
+			builds = max(builds, len(colours[group]))
 		}
 	}
-	all := make([][]*labels.App, most)
+	all := make([][]*labels.App, builds)
 	for round := range all {
 		all[round] = slices.DeleteFunc(slices.Clone(apps), func(app *labels.App) bool {
 			group := colours[zdd.GroupID(app.Definition.Labels)]
@@ -114,8 +116,9 @@ func rounds(apps []*labels.App) [][]*labels.App {
 	return all
 }
 
-// judge adds what one build made of an app to its report. The worst verdict stands.
-func (c *checker) judge(o *outcome, app *pipeline.App) {
+// record adds the result of one build to an app's report. An app that any build
+// excludes stays excluded.
+func (c *checker) record(o *outcome, app *pipeline.App) {
 	r := c.apps[app.Sources[0].Definition.ID]
 	for _, p := range o.problemsOf(app) {
 		p.App = r.ID
@@ -127,7 +130,7 @@ func (c *checker) judge(o *outcome, app *pipeline.App) {
 	r.Routes, r.Notes = nil, o.hiddenPorts(app)
 	for _, service := range o.routes.services(app) {
 		if service.InConfig {
-			r.Routes = append(r.Routes, c.withoutStandIn(service.Route))
+			r.Routes = append(r.Routes, c.hidePlaceholderPort(service.Route))
 		}
 	}
 	switch {
@@ -137,11 +140,11 @@ func (c *checker) judge(o *outcome, app *pipeline.App) {
 		r.Verdict = Excluded
 	}
 	if r.idle && r.Verdict == Served {
-		r.Notes = append(r.Notes, "it has no task in service now, so these routes wait for one")
+		r.Notes = append(r.Notes, "it has no task in service now, so these routes work only once it has one")
 	}
 }
 
-// problemsOf returns an app's own problems, and those that it has with others.
+// problemsOf returns an app's own problems, and its conflicts with other apps.
 func (o *outcome) problemsOf(app *pipeline.App) []problem.Problem {
 	problems := slices.Clone(app.Problems)
 	for _, p := range o.problems[app.Definition.ID] {
@@ -153,9 +156,10 @@ func (o *outcome) problemsOf(app *pipeline.App) []problem.Problem {
 	return problem.Sorted(problems)
 }
 
-// withoutStandIn keeps a port that we made up from being taken for a real one.
-func (c *checker) withoutStandIn(route Route) Route {
-	if c.standInPorts[route.Port] {
+// hidePlaceholderPort sets a port that we made up to 0, so that nobody mistakes
+// it for a real one.
+func (c *checker) hidePlaceholderPort(route Route) Route {
+	if c.placeholders[route.Port] {
 		route.Binds = slices.Clone(route.Binds)
 		for i, bind := range route.Binds {
 			if host, ok := strings.CutSuffix(bind, hostPort("", route.Port)); ok {
@@ -168,7 +172,7 @@ func (c *checker) withoutStandIn(route Route) Route {
 }
 
 func (c *checker) report(subject Subject) *Report {
-	report := &Report{Problems: c.setUpProblems, Notes: c.notes()}
+	report := &Report{Problems: c.globalProblems, Notes: c.notes()}
 	if c.Sandbox != nil {
 		report.HAProxy = c.Sandbox.binary.Version.String()
 	}
@@ -179,7 +183,7 @@ func (c *checker) report(subject Subject) *Report {
 	}
 	report.Problems = problem.Sorted(report.Problems)
 	if len(c.Pipeline.Labels.Groups) == 0 && len(report.Problems) > 0 && inSeveralGroups(subject.Apps) {
-		report.Notes = append(report.Notes, "all groups were checked as one balancer's; add --group to see only the conflicts within one")
+		report.Notes = append(report.Notes, "all groups were checked as if one balancer served them; add --group to see only the conflicts within one group")
 	}
 	return report
 }

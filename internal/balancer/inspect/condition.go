@@ -10,8 +10,9 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/conf"
 )
 
-// A truth has a third value, for what a URL does not tell or we cannot read. In
-// this order, "and" is min and "or" is max.
+// A truth is yes, no or maybe. A condition is maybe if the URL does not decide
+// it, or if we cannot parse it. The values are ordered so that "and" is min and
+// "or" is max.
 type truth int8
 
 const (
@@ -29,7 +30,8 @@ func truthOf(holds bool) truth {
 
 func (t truth) not() truth { return yes - t }
 
-// A sample is a value that HAProxy takes from a request. The zero one is absent.
+// A sample is a value that HAProxy takes from a request. The zero value means
+// that the request has none.
 type sample struct {
 	text  string
 	found truth
@@ -39,17 +41,19 @@ var unknown = sample{found: maybe}
 
 func known(text string) sample { return sample{text, truthOf(text != "")} }
 
-// A request is a GET, as the rules so far have left it.
+// A request is a GET, with the changes that the rules have made to it so far.
 type request struct {
 	host, path sample
 	sni        string
-	// tls is set if the client speaks it, and decrypted once a frontend has ended it.
+	// tls is set if the client uses TLS. decrypted is set once a frontend has
+	// terminated it.
 	tls, decrypted bool
 	vars           map[string]sample
 	maps           []conf.Map
 
-	// login is absent until a rule asks for a password. The client is then taken to
-	// know that one, and likewise to be in the networks that a rule asks for.
+	// We assume that the client passes access checks. login is absent until a
+	// rule asks for a password, and networks lists the ranges that the client
+	// would have to be in.
 	login    sample
 	networks []string
 }
@@ -57,7 +61,8 @@ type request struct {
 // A scope evaluates the conditions of one section.
 type scope struct {
 	*request
-	// acls holds the tests under each name, of which one must hold.
+	// acls holds the tests of each ACL, by name. An ACL is true if any of its
+	// tests is.
 	acls map[string][][]string
 }
 
@@ -117,7 +122,7 @@ func (s scope) acl(name string) truth {
 	return result
 }
 
-// impliedMethod finds the way of matching in a name such as path_beg.
+// impliedMethod finds the match method in a name such as path_beg.
 var impliedMethod = regexp.MustCompile(`^(hdr|path|ssl_fc_sni)_(beg|end|sub|reg)\b`)
 
 // test evaluates a sample, its flags and its patterns.
@@ -153,7 +158,7 @@ func matches(method, text, pattern string, anyCase bool) truth {
 			pattern = "(?i)" + pattern
 		}
 		matched, err := regexp.MatchString(pattern, text)
-		if err != nil { // PCRE knows more than Go does
+		if err != nil { // PCRE has syntax that Go lacks
 			return maybe
 		}
 		return truthOf(matched)
@@ -182,7 +187,8 @@ type call struct {
 
 var callPattern = regexp.MustCompile(`^([\w.-]+)(?:\(([^()'"]*)\))?(?:,|$)`)
 
-// calls takes an expression apart. It returns nil for one with nested quoting.
+// calls splits an expression into its calls. It returns nil if there is nested
+// quoting.
 func calls(expression string) (all []call) {
 	for expression != "" {
 		m := callPattern.FindStringSubmatch(expression)
@@ -270,7 +276,8 @@ func replaceFirst(text, pattern, replacement string) sample {
 	return known(text)
 }
 
-// lookUp reads one of our own map files. Any other is on the balancer's disk.
+// lookUp reads one of our own map files. Other maps exist only on the
+// balancer's disk, so their values are unknown.
 func (r *request) lookUp(name, key string) sample {
 	i := slices.IndexFunc(r.maps, func(m conf.Map) bool { return m.Name == name })
 	if i < 0 {

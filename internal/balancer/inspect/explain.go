@@ -75,11 +75,11 @@ func (e *Explanation) noApp(id string) {
 		return
 	}
 	e.sentence = "Marathon has no app or pod " + id
-	const mostHints, mostSlips = 5, 2
+	const maxSuggestions, maxTypos = 5, 2
 	for _, app := range e.Apps {
 		other := app.Definition.ID
-		if len(e.facts.lines) < mostHints && (path.Base(other) == path.Base(id) || strings.HasPrefix(other, id+"/") ||
-			smetrics.WagnerFischer(id, other, 1, 1, 1) <= mostSlips) {
+		if len(e.facts.lines) < maxSuggestions && (path.Base(other) == path.Base(id) || strings.HasPrefix(other, id+"/") ||
+			smetrics.WagnerFischer(id, other, 1, 1, 1) <= maxTypos) {
 			e.facts.row("similar", other)
 		}
 	}
@@ -90,7 +90,7 @@ func (e *Explanation) app(app *pipeline.App, id string) {
 	if e.sentence = id + " is "; id != app.Definition.ID {
 		e.sentence += "a colour of " + app.Definition.ID + ", which is "
 	}
-	e.sentence += e.fate(app, services)
+	e.sentence += e.statusOf(app, services)
 	if app.Sources[0].Definition.ID != app.Definition.ID || len(app.Sources) > 1 {
 		for _, colour := range app.Sources {
 			e.facts.row("colour", colour.Definition.ID+", with "+count(len(colour.Tasks), "task"))
@@ -106,8 +106,8 @@ func (e *Explanation) app(app *pipeline.App, id string) {
 	}
 }
 
-// fate completes "the app is …".
-func (e *Explanation) fate(app *pipeline.App, services []Service) string {
+// statusOf returns the end of the sentence "the app is …".
+func (e *Explanation) statusOf(app *pipeline.App, services []Service) string {
 	serves := func(s Service) bool { return s.InConfig && countIn(s.Tasks) > 0 }
 	switch {
 	case slices.ContainsFunc(services, serves):
@@ -123,7 +123,8 @@ func (e *Explanation) fate(app *pipeline.App, services []Service) string {
 }
 
 // backend lists a service's tasks, and returns how many servers take requests.
-// It goes by the server lines, which a template can point elsewhere.
+// It reads the server lines, since a custom template can give them other
+// addresses.
 func (e *Explanation) backend(service Service) (servers int) {
 	section := sectionNamed(e.Config.Document, service.Backend, "backend")
 	if !service.InConfig || section == nil {
@@ -137,7 +138,7 @@ func (e *Explanation) backend(service Service) (servers int) {
 		if at := slices.Index(addresses, task.Address); task.State != Out && at >= 0 {
 			addresses = slices.Delete(addresses, at, at+1)
 		} else if task.State != Out {
-			tasks[i].State, tasks[i].Reason = Out, "a custom template gives no server line its address"
+			tasks[i].State, tasks[i].Reason = Out, "a custom template leaves its address out of the server lines"
 		}
 	}
 	e.facts.tasks(tasks)
@@ -165,26 +166,28 @@ func (e *Explanation) serviceOf(backend string) (*pipeline.App, Service) {
 	return placed.app, e.routes.service(placed.app, placed.service)
 }
 
-// A rival is an app that asks for the target and does not get it.
+// A rival is an app that claims the target's host or port, but does not get its
+// requests.
 type rival struct {
 	app *pipeline.App
 	why string
 }
 
-// whyOut returns the service on one of an app's ports, or else why it is not in the config.
-func (e *Explanation) whyOut(app *pipeline.App, index int) (Service, string) {
+// serviceOrReason returns the service on one of an app's ports, or else the
+// reason why it is not in the config.
+func (e *Explanation) serviceOrReason(app *pipeline.App, index int) (Service, string) {
 	if why := e.whyNoService(app, index); why != "" {
 		return Service{}, why
 	}
 	services := e.routes.services(app)
 	i := slices.IndexFunc(services, func(s Service) bool { return s.PortIndex == index })
 	if !services[i].InConfig {
-		return Service{}, "it is " + e.fate(app, services[i:i+1])
+		return Service{}, "it is " + e.statusOf(app, services[i:i+1])
 	}
 	return services[i], ""
 }
 
-func (e *Explanation) others(rivals []rival) {
+func (e *Explanation) listRivals(rivals []rival) {
 	for i, r := range rivals {
 		e.facts.row("other", r.app.Definition.ID+": "+r.why)
 		if i+1 < len(rivals) && rivals[i+1].app == r.app {

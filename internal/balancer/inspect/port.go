@@ -27,25 +27,26 @@ const (
 	statsListener = "stats"
 )
 
-// port says what each frontend on a port does; they can differ by address.
+// port describes each frontend on a port. There can be several, on different
+// addresses.
 func (e *Explanation) port(port int) {
 	var uses []string
 	for _, frontend := range e.listeners(port) {
 		use, shared := e.shared(frontend)
 		if !shared {
-			t := e.enter(frontend, request{host: unknown, path: unknown, tls: endsTLS(frontend)})
-			t.doubts = slices.DeleteFunc(t.doubts, e.isStock) // such a rule turns on the path, which a port lacks
-			use = e.tell(t)
+			t := e.traceFrom(frontend, request{host: unknown, path: unknown, tls: terminatesTLS(frontend)})
+			t.undecided = slices.DeleteFunc(t.undecided, e.isDefault) // default rules depend on the path, and the target has none
+			use = e.describe(t)
 		}
 		uses = append(uses, use)
 	}
 	if e.sentence = fmt.Sprintf("Port %d %s", port, strings.Join(uses, "; on another address it ")); uses == nil {
 		e.sentence = fmt.Sprint("Nothing listens on port ", port)
 	}
-	e.others(e.portRivals(port))
+	e.listRivals(e.portRivals(port))
 }
 
-// shared describes a frontend that belongs to no one app.
+// shared describes a frontend that all apps share.
 func (e *Explanation) shared(frontend *conf.Section) (use string, shared bool) {
 	use, shared = map[string]string{
 		httpFrontend:  "is the HTTP frontend, which routes by vhost and path",
@@ -86,7 +87,7 @@ func (e *Explanation) portRivals(port int) (rivals []rival) {
 			if defined.Service != port && labelled != port {
 				continue
 			}
-			service, why := e.whyOut(app, index)
+			service, why := e.serviceOrReason(app, index)
 			switch {
 			case why != "":
 			case service.Port != port:

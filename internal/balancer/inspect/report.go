@@ -12,27 +12,28 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/problem"
 )
 
-// A Verdict is what becomes of an app.
+// A Verdict is the result of `check` for one app.
 type Verdict string
 
 // The verdicts on an app.
 const (
 	Served   Verdict = "served"
 	Hidden   Verdict = "hidden"   // it exposes no port to this balancer
-	Excluded Verdict = "excluded" // an error keeps all of it out
+	Excluded Verdict = "excluded" // an error keeps all its ports out of the config
 )
 
-// A Report is the answer of `check`. Its JSON is a promise to CI scripts.
+// A Report is the answer of `check`. CI scripts read its JSON, so the keys must
+// not change.
 type Report struct {
 	// HAProxy is the version that checked the config, or empty if none did.
 	HAProxy string      `json:"haproxy"`
 	Apps    []AppReport `json:"apps"`
-	// Problems holds those of all apps, and those of the global templates.
+	// Problems holds the problems of all apps and of the global templates.
 	Problems []problem.Problem `json:"problems"`
 	Notes    []string          `json:"notes"`
 }
 
-// An AppReport is about one definition.
+// An AppReport is the part of a report about one app definition.
 type AppReport struct {
 	ID   string `json:"id"`
 	File string `json:"file"`
@@ -46,16 +47,17 @@ type AppReport struct {
 	idle bool // it is deployed, and has no task in service
 }
 
-// Passes reports whether no app is excluded, and if strict, whether nothing at all is wrong.
+// Passes reports whether no app is excluded and no global template has an
+// error. If strict is set, any problem fails the check.
 func (r *Report) Passes(strict bool) bool {
 	if strict {
 		return len(r.Problems) == 0
 	}
 	return !slices.ContainsFunc(r.Apps, func(app AppReport) bool { return app.Verdict == Excluded }) &&
-		!problem.Fatal(r.setUpProblems())
+		!problem.Fatal(r.globalProblems())
 }
 
-func (r *Report) setUpProblems() []problem.Problem {
+func (r *Report) globalProblems() []problem.Problem {
 	return slices.DeleteFunc(slices.Clone(r.Problems), func(p problem.Problem) bool { return p.App != "" })
 }
 
@@ -76,7 +78,7 @@ func (r *Report) WriteText(w io.Writer) error {
 		s.notes(app.Notes)
 	}
 	s.heading(r.summary())
-	s.problems(r.setUpProblems())
+	s.problems(r.globalProblems())
 	s.notes(r.Notes)
 	return s.writeTo(w)
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/marathonlb/marathon-lb/labels"
 )
 
-// A Route is the ways to one port of an app. It holds no secret.
+// A Route says how requests reach one port of an app. It holds no secret.
 type Route struct {
 	PortIndex int         `json:"portIndex"`
 	Mode      labels.Mode `json:"mode"`
@@ -32,7 +32,8 @@ type Route struct {
 // A Service is a route with the tasks behind it.
 type Service struct {
 	App string `json:"app"`
-	// InConfig is false for a service that is left out, as for want of a task.
+	// InConfig is false for a service that is left out, for example because it
+	// has no task.
 	InConfig bool `json:"inConfig"`
 	Route
 	Tasks []Task `json:"tasks"`
@@ -43,7 +44,7 @@ type Task struct {
 	ID      string    `json:"id"`
 	Address string    `json:"address"`
 	State   TaskState `json:"state"`
-	// Reason says why the task is not in.
+	// Reason says why the task is draining or out.
 	Reason string `json:"reason"`
 }
 
@@ -96,8 +97,10 @@ func routesOf(result *pipeline.Result) routes {
 	return all
 }
 
-// displaces decides between an app and a deployment group of one id and port,
-// which a route does not tell apart. The older of those with a task is served.
+// displaces reports whether s, rather than holder, is the service in the
+// config. An app and a deployment group can have the same id and port, and then
+// a route does not say which it belongs to. Of those that have a task, the
+// older one is served.
 func displaces(s, holder *labels.MarathonService) bool {
 	return len(s.Servers) > 0 && (len(holder.Servers) == 0 || s.ConfiguredAt.Before(holder.ConfiguredAt))
 }
@@ -129,7 +132,7 @@ func (r routes) service(app *pipeline.App, s *labels.MarathonService) Service {
 	return service
 }
 
-// tasksOf lists a service's servers, and then the app's tasks that are none.
+// tasksOf lists a service's servers, followed by the app's other tasks.
 func tasksOf(app *pipeline.App, s *labels.MarathonService) []Task {
 	tasks := make([]Task, 0, len(app.Tasks))
 	serving := make(map[string]bool, len(s.Servers))

@@ -15,8 +15,8 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/problem"
 )
 
-// A sheet is text for people: headings, each with aligned rows below it. All
-// text passes through it, so that no label can steer the terminal.
+// A sheet is text for people: headings, each with aligned rows below it. It
+// escapes all text, so that a label cannot send control codes to the terminal.
 type sheet struct{ lines []string }
 
 func (s *sheet) heading(text string) {
@@ -26,7 +26,7 @@ func (s *sheet) heading(text string) {
 	s.lines = append(s.lines, Printable(text))
 }
 
-// row adds a line that starts with what kind of thing it is about.
+// row adds a line. Its first column is a kind, such as "route" or "task".
 func (s *sheet) row(kind string, cells ...string) {
 	for i := range cells {
 		cells[i] = Printable(cells[i])

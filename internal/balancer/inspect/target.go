@@ -10,8 +10,9 @@ import (
 // A Target is what `explain` is asked about: a URL, a port or an app id.
 type Target struct {
 	url  *url.URL
-	port int // a URL's is 0 unless it names one
-	// id is set beside url for a word such as shop.example, which can be either.
+	port int // 0 for a URL without a port
+	// Both id and url are set for a word such as shop.example, which can be
+	// either.
 	id string
 }
 

@@ -17,26 +17,30 @@ type rule struct {
 }
 
 // A trace follows a request through the text of a config, in HAProxy's order.
-// It knows nothing of how that text came about, so it holds for custom templates
-// too. A rule that it cannot decide is passed over and kept as a doubt.
+// It reads only the text, so it works for custom templates too. A rule that it
+// cannot evaluate is skipped and listed as undecided.
 type trace struct {
 	request
 	doc *conf.Document
 
-	// decisive are the rules that chose the way, and doubts those that might have.
-	decisive, doubts []rule
-	// challenge is the rule that asks for a password, and reply the one by which HAProxy answers itself.
+	// decisive holds the rules that chose the backend. undecided holds those that
+	// may or may not apply.
+	decisive, undecided []rule
+	// challenge is the rule that asks for a password. reply is the rule that
+	// makes HAProxy answer the request itself.
 	challenge, reply *rule
-	// frontend is the last one passed. backend is nil unless one was chosen.
+	// frontend is the last one that the request passed. backend is nil until one
+	// is chosen.
 	frontend, backend *conf.Section
 }
 
-// follow enters at a frontend, and goes on through any that a backend leads to.
-func (t *trace) follow(frontend *conf.Section) {
-	const mostHops = 4 // custom templates could make a circle
-	for hop := 0; frontend != nil && hop < mostHops; hop++ {
+// walk starts at a frontend, and continues through any frontend that a backend
+// forwards to.
+func (t *trace) walk(frontend *conf.Section) {
+	const maxHops = 4 // custom templates could form a loop
+	for hop := 0; frontend != nil && hop < maxHops; hop++ {
 		t.frontend, t.backend, t.vars = frontend, nil, map[string]sample{}
-		t.decrypted = endsTLS(frontend)
+		t.decrypted = terminatesTLS(frontend)
 		s, rules := t.read(frontend)
 		if t.filter(frontend, s, rules); t.reply != nil {
 			return
@@ -48,13 +52,13 @@ func (t *trace) follow(frontend *conf.Section) {
 			s, rules = t.read(t.backend)
 			t.filter(t.backend, s, rules)
 		}
-		if frontend = t.behind(t.backend); t.reply != nil {
+		if frontend = t.nextFrontend(t.backend); t.reply != nil {
 			return
 		}
 	}
 }
 
-func endsTLS(frontend *conf.Section) bool {
+func terminatesTLS(frontend *conf.Section) bool {
 	for args := range frontend.Directives("bind") {
 		if slices.Contains(args, "ssl") {
 			return true
@@ -80,21 +84,21 @@ func (t *trace) read(section *conf.Section) (scope, map[string][]rule) {
 			s.acls[words[1]] = append(s.acls[words[1]], words[2:])
 		}
 	}
-	t.doubts = append(t.doubts, rules[".if"]...)
+	t.undecided = append(t.undecided, rules[".if"]...)
 	return s, rules
 }
 
-// applies reports whether a rule surely applies.
+// applies reports whether a rule is certain to apply.
 func (t *trace) applies(s scope, r rule) bool {
 	holds := s.holds(r.condition)
 	if holds == maybe {
-		t.doubts = append(t.doubts, r)
+		t.undecided = append(t.undecided, r)
 	}
 	return holds == yes
 }
 
-// filter runs the rules that can end a request or change it. HAProxy runs each
-// kind to its end before the next, wherever the lines stand.
+// filter runs the rules that can end a request or change it. HAProxy runs all
+// rules of one kind before the next kind, whatever the order of the lines.
 func (t *trace) filter(section *conf.Section, s scope, rules map[string][]rule) {
 	for _, r := range rules["tcp-request"] {
 		if len(r.action) > 1 && !t.act(s, r, r.action[1:]) {
@@ -116,8 +120,8 @@ func (t *trace) filter(section *conf.Section, s scope, rules map[string][]rule) 
 	}
 }
 
-// act runs one action, and reports whether the next of its kind runs too.
-func (t *trace) act(s scope, r rule, action []string) (goOn bool) {
+// act runs one action, and reports whether the next rule of its kind runs too.
+func (t *trace) act(s scope, r rule, action []string) (proceed bool) {
 	switch action[0] {
 	case "allow", "accept":
 		return !t.applies(s, r)
@@ -132,7 +136,7 @@ func (t *trace) act(s scope, r rule, action []string) (goOn bool) {
 		}
 	default:
 		if holds := s.holds(r.condition); holds != no && strings.HasPrefix(action[0], "lua.") {
-			t.doubts = append(t.doubts, r)
+			t.undecided = append(t.undecided, r)
 		} else if holds != no {
 			t.rewrite(action, holds)
 		}
@@ -140,12 +144,12 @@ func (t *trace) act(s scope, r rule, action []string) (goOn bool) {
 	return true
 }
 
-// rewrite runs an action that changes what later rules see. What it may or may
-// not have changed is unknown from then on.
+// rewrite runs an action that changes what later rules see. If the action may
+// or may not apply, the value that it sets becomes unknown.
 func (r *request) rewrite(action []string, holds truth) {
 	name, variable, _ := strings.Cut(strings.TrimSuffix(action[0], ")"), "(")
 	args := append(slices.Clone(action[1:]), "", "")
-	surely := func(value sample) sample {
+	ifCertain := func(value sample) sample {
 		if holds != yes {
 			return unknown
 		}
@@ -153,19 +157,19 @@ func (r *request) rewrite(action []string, holds truth) {
 	}
 	switch onHost := strings.EqualFold(args[0], "host"); {
 	case name == "set-var":
-		r.vars[variable] = surely(r.sample(args[0]))
+		r.vars[variable] = ifCertain(r.sample(args[0]))
 	case name == "set-var-fmt":
-		r.vars[variable] = surely(r.format(args[0]))
+		r.vars[variable] = ifCertain(r.format(args[0]))
 	case name == "unset-var":
-		r.vars[variable] = surely(sample{})
+		r.vars[variable] = ifCertain(sample{})
 	case name == "set-header" && onHost:
-		r.host = surely(r.format(args[1]))
+		r.host = ifCertain(r.format(args[1]))
 	case onHost && (strings.HasSuffix(name, "-header") || name == "replace-value"):
 		r.host = unknown
 	case name == "set-path":
-		r.path = surely(r.format(args[0]))
+		r.path = ifCertain(r.format(args[0]))
 	case name == "replace-path":
-		r.path = surely(replaceWhole(r.path, args[0], args[1]))
+		r.path = ifCertain(replaceWhole(r.path, args[0], args[1]))
 	case strings.HasSuffix(name, "-uri") || strings.HasSuffix(name, "-pathq"):
 		r.path = unknown
 	}
@@ -194,13 +198,13 @@ func (t *trace) choose(frontend *conf.Section, s scope, rules map[string][]rule)
 		}
 		name := t.format(r.action[0])
 		if name.found == maybe {
-			t.doubts = append(t.doubts, r)
+			t.undecided = append(t.undecided, r)
 		}
 		if backend := sectionNamed(t.doc, name.text, "backend"); backend != nil {
 			t.decisive = append(t.decisive, r)
 			return backend
 		}
-		break // a name that leads nowhere still ends the search
+		break // HAProxy stops here even if no backend has that name
 	}
 	if defaults := rules["default_backend"]; len(defaults) > 0 {
 		last := defaults[len(defaults)-1]
@@ -223,8 +227,8 @@ func sectionNamed(doc *conf.Document, name, kind string) *conf.Section {
 	return nil
 }
 
-// behind returns the frontend that a backend hands its connections to, as in grouped mode.
-func (t *trace) behind(backend *conf.Section) *conf.Section {
+// nextFrontend returns the frontend that a backend hands its connections to, as in grouped mode.
+func (t *trace) nextFrontend(backend *conf.Section) *conf.Section {
 	for args := range backend.Directives("server") {
 		if len(args) < 2 || !strings.HasPrefix(args[1], "abns@") {
 			continue

@@ -7,7 +7,7 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/conf"
 )
 
-func TestTraceDecidesWhatItCanAndDoubtsTheRest(t *testing.T) {
+func TestTraceListsTheRulesThatItCannotDecide(t *testing.T) {
 	for name, c := range map[string]struct{ rules, want string }{
 		"the first rule that applies wins": {"use_backend a if { path /other }\nuse_backend b if { path_beg /ca }\nuse_backend a", "b"},
 		"unless negates the whole":         {"use_backend a unless { path /x } || { path /cart }\ndefault_backend b", "b"},
@@ -16,35 +16,35 @@ func TestTraceDecidesWhatItCanAndDoubtsTheRest(t *testing.T) {
 		"case counts without -i":           {"use_backend a if { hdr(host) SHOP.test }\nuse_backend b if { hdr_reg(host) -i ^SHOP }", "b"},
 		"a name from a sample":             {"use_backend %[str(B),lower]", "b"},
 		"a name that leads nowhere":        {"use_backend %[str(c)]\nuse_backend a", "none"},
-		"refusals run before routing":      {"use_backend a\nhttp-request deny if { path_end rt }", "is refused"},
+		"denials run before routing":       {"use_backend a\nhttp-request deny if { path_end rt }", "is refused"},
 		"allow skips only its own kind":    {"http-request allow\nhttp-request deny\nredirect location /x", "is redirected to /x"},
 		"tcp mode skips HTTP rules":        {"mode tcp\nhttp-request deny\nuse_backend a", "a"},
 		"later rules see a rewrite":        {`http-request replace-path ^/c(.*) /p\1` + "\nuse_backend a if { path /part }", "a"},
 
-		"a header is a doubt":              {"use_backend a if { hdr(x-beta) 1 }\nuse_backend b", "b, 1 doubt"},
-		"but not beside a false test":      {"use_backend a if { src 10.0.0.1 } { path /x }\nuse_backend b", "b"},
-		"nor beside a true alternative":    {"use_backend a if METH_POST or { path /cart }", "a"},
-		"nor after the winner":             {"use_backend a\nuse_backend b if { src 10.0.0.1 }", "a"},
-		"a pattern file is a doubt":        {"use_backend a if { hdr(host) -f /etc/hosts.txt }", "none, 1 doubt"},
-		"another map is a doubt":           {"use_backend %[hdr(host),map(/etc/own.map)]", "none, 1 doubt"},
-		"a regex beyond Go's is a doubt":   {"use_backend a if { path_reg ^/(?!x) }", "none, 1 doubt"},
-		"a possible rewrite spreads doubt": {"http-request set-path /x if { src 10.0.0.1 }\nuse_backend a if { path /cart }", "none, 1 doubt"},
-		"who has logged in is a doubt":     {"http-request auth unless { http_auth(x) }\nhttp-request deny unless { http_auth(y) }", "none, 1 doubt"},
-		"Lua is a doubt":                   {"http-request lua.guard\nuse_backend a", "a, 1 doubt"},
-		"a conditional block is a doubt":   {".if defined(X)\nuse_backend a\n.endif", "a, 1 doubt"},
-		"a broken line is no crash":        {"use_backend a if { }\nuse_backend if\nhttp-request set-var\ntcp-request content", "none, 1 doubt"},
+		"a header is undecided":                 {"use_backend a if { hdr(x-beta) 1 }\nuse_backend b", "b, 1 undecided rule"},
+		"but not beside a false test":           {"use_backend a if { src 10.0.0.1 } { path /x }\nuse_backend b", "b"},
+		"nor beside a true alternative":         {"use_backend a if METH_POST or { path /cart }", "a"},
+		"nor after the winner":                  {"use_backend a\nuse_backend b if { src 10.0.0.1 }", "a"},
+		"a pattern file is undecided":           {"use_backend a if { hdr(host) -f /etc/hosts.txt }", "none, 1 undecided rule"},
+		"another map is undecided":              {"use_backend %[hdr(host),map(/etc/own.map)]", "none, 1 undecided rule"},
+		"a PCRE-only regex is undecided":        {"use_backend a if { path_reg ^/(?!x) }", "none, 1 undecided rule"},
+		"so is a rule after a possible rewrite": {"http-request set-path /x if { src 10.0.0.1 }\nuse_backend a if { path /cart }", "none, 1 undecided rule"},
+		"who has logged in is undecided":        {"http-request auth unless { http_auth(x) }\nhttp-request deny unless { http_auth(y) }", "none, 1 undecided rule"},
+		"Lua is undecided":                      {"http-request lua.guard\nuse_backend a", "a, 1 undecided rule"},
+		"a conditional block is undecided":      {".if defined(X)\nuse_backend a\n.endif", "a, 1 undecided rule"},
+		"a broken line does not panic":          {"use_backend a if { }\nuse_backend if\nhttp-request set-var\ntcp-request content", "none, 1 undecided rule"},
 	} {
 		doc := conf.Parse("frontend f\n" + c.rules + "\nbackend a\nbackend b\n")
 		trace := &trace{request: request{host: known("shop.test"), path: known("/cart")}, doc: doc}
-		trace.follow(sectionNamed(doc, "f", "frontend"))
+		trace.walk(sectionNamed(doc, "f", "frontend"))
 		got := "none"
 		if trace.reply != nil {
 			got = trace.reply.effect()
 		} else if trace.backend != nil {
 			got = trace.backend.Name
 		}
-		if len(trace.doubts) > 0 {
-			got += ", " + count(len(trace.doubts), "doubt")
+		if len(trace.undecided) > 0 {
+			got += ", " + count(len(trace.undecided), "undecided rule")
 		}
 		if got != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)

@@ -19,17 +19,17 @@ import (
 
 func (e *Explanation) url(target Target) {
 	u, secure := target.url, target.url.Scheme == "https"
-	frontend, proviso := e.entrance(target)
+	frontend, caveat := e.frontendFor(target)
 	if frontend == nil {
 		e.sentence = u.String() + " is refused: nothing listens on its port"
-		e.others(slices.Concat(e.portRivals(portOf(target)), e.hostRivals(u, nil)))
+		e.listRivals(slices.Concat(e.portRivals(portOf(target)), e.hostRivals(u, nil)))
 		return
 	}
 	if frontend.Name == appIDFrontend || frontend.Name == statsListener {
 		e.port(portOf(target))
 		return
 	}
-	if endsTLS(frontend) != secure && (!secure || frontend.Has("mode", "http")) {
+	if terminatesTLS(frontend) != secure && (!secure || frontend.Has("mode", "http")) {
 		e.sentence = fmt.Sprintf("%s fails: port %d does not speak %s", u, portOf(target), strings.ToUpper(u.Scheme))
 		e.frontend(frontend)
 		return
@@ -38,13 +38,13 @@ func (e *Explanation) url(target Target) {
 	if _, err := netip.ParseAddr(u.Hostname()); err != nil { // clients send no address as SNI
 		r.sni = strings.ToLower(u.Hostname())
 	}
-	t := e.enter(frontend, r)
-	e.sentence = u.String() + " " + e.tell(t) + proviso
+	t := e.traceFrom(frontend, r)
+	e.sentence = u.String() + " " + e.describe(t) + caveat
 	if t.reply == nil && t.backend != nil && t.path.found == yes && t.path != r.path {
-		e.facts.row("note", "the task is asked for "+t.path.text)
+		e.facts.row("note", "the task gets the path "+t.path.text)
 	}
-	if e.others(e.portRivals(portOf(target))); frontend.Name == httpFrontend || frontend.Name == httpsFrontend {
-		e.others(e.hostRivals(u, t))
+	if e.listRivals(e.portRivals(portOf(target))); frontend.Name == httpFrontend || frontend.Name == httpsFrontend {
+		e.listRivals(e.hostRivals(u, t))
 	}
 }
 
@@ -55,9 +55,10 @@ func portOf(target Target) int {
 	return cmp.Or(target.port, 80)
 }
 
-// entrance finds the frontend that a URL arrives at. A port that nobody asks for
-// is taken to be that of a proxy in front of the balancer.
-func (e *Explanation) entrance(target Target) (_ *conf.Section, proviso string) {
+// frontendFor finds the frontend that a URL arrives at. If neither the config
+// nor an app uses the URL's port, we assume that it belongs to a proxy in front
+// of the balancer.
+func (e *Explanation) frontendFor(target Target) (_ *conf.Section, caveat string) {
 	port := portOf(target)
 	listeners := e.listeners(port)
 	if addr, err := netip.ParseAddr(target.url.Hostname()); err == nil {
@@ -75,72 +76,72 @@ func (e *Explanation) entrance(target Target) (_ *conf.Section, proviso string) 
 	case target.port != 0 && len(e.portRivals(port)) > 0:
 		return nil, ""
 	case target.port != 0:
-		proviso = fmt.Sprintf(", if port %d is forwarded to the %s frontend", port, strings.ToUpper(target.url.Scheme))
+		caveat = fmt.Sprintf(", if port %d is forwarded to the %s frontend", port, strings.ToUpper(target.url.Scheme))
 	}
 	if target.url.Scheme == "https" {
-		return sectionNamed(e.Config.Document, httpsFrontend, "frontend"), proviso
+		return sectionNamed(e.Config.Document, httpsFrontend, "frontend"), caveat
 	}
-	return sectionNamed(e.Config.Document, httpFrontend, "frontend"), proviso
+	return sectionNamed(e.Config.Document, httpFrontend, "frontend"), caveat
 }
 
-func (e *Explanation) enter(frontend *conf.Section, r request) *trace {
+func (e *Explanation) traceFrom(frontend *conf.Section, r request) *trace {
 	e.frontend(frontend)
 	r.maps = e.Config.Document.Maps
 	t := &trace{request: r, doc: e.Config.Document}
-	t.follow(frontend)
+	t.walk(frontend)
 	return t
 }
 
-// tell lists the facts of a trace, and returns what happens to its request.
-func (e *Explanation) tell(t *trace) (fate string) {
+// describe lists the facts of a trace, and returns what happens to its request.
+func (e *Explanation) describe(t *trace) (result string) {
 	if t.challenge != nil {
-		fate = "asks for a password, then "
-		e.facts.row("rule", e.cite(*t.challenge))
+		result = "asks for a password, then "
+		e.facts.row("rule", e.quote(*t.challenge))
 	}
 	for _, r := range t.decisive {
-		e.facts.row("rule", e.cite(r))
+		e.facts.row("rule", e.quote(r))
 	}
 	switch {
 	case t.reply != nil:
-		fate += t.reply.effect()
-		e.facts.row("rule", e.cite(*t.reply))
+		result += t.reply.effect()
+		e.facts.row("rule", e.quote(*t.reply))
 	case t.backend != nil:
-		fate += e.arrive(t.backend)
+		result += e.describeBackend(t.backend)
 	case t.frontend.Has("mode", "tcp"):
-		fate += "matches no rule, so HAProxy closes the connection"
+		result += "matches no rule, so HAProxy closes the connection"
 	default:
-		fate += "matches no rule, so HAProxy answers 503"
+		result += "matches no rule, so HAProxy answers 503"
 	}
 	if len(t.networks) > 0 {
-		fate += ", for clients in " + strings.Join(t.networks, " ") + " only"
+		result += ", for clients in " + strings.Join(t.networks, " ") + " only"
 	}
-	for _, r := range t.doubts {
-		e.facts.row("unsure", e.cite(r))
+	for _, r := range t.undecided {
+		e.facts.row("unsure", e.quote(r))
 	}
-	if len(t.doubts) > 0 {
-		fate += ", unless a custom rule decides otherwise"
-		e.facts.row("note", "a rule marked unsure turns on more than the target tells, or on something that only HAProxy can work out")
+	if len(t.undecided) > 0 {
+		result += ", unless a custom rule decides otherwise"
+		e.facts.row("note", "a rule marked unsure depends on something that the target does not include, or that only HAProxy can evaluate")
 	}
-	return fate
+	return result
 }
 
-func (e *Explanation) arrive(backend *conf.Section) (fate string) {
+func (e *Explanation) describeBackend(backend *conf.Section) (result string) {
 	app, service := e.serviceOf(backend.Name)
 	servers := len(serverAddresses(backend))
 	if app == nil {
-		fate = "goes to the backend " + backend.Name
+		result = "goes to the backend " + backend.Name
 		e.facts.row("backend", backend.Name+", which belongs to no app that is served")
 	} else {
-		fate, servers = "goes to "+service.App, e.backend(service)
+		result, servers = "goes to "+service.App, e.backend(service)
 		e.facts.problems(e.problemsOf(app))
 	}
 	if servers == 0 {
-		fate += ", which has no task in service"
+		result += ", which has no task in service"
 	}
-	return fate
+	return result
 }
 
-// effect says what a rule does by which HAProxy answers itself.
+// effect describes a rule that makes HAProxy answer the request itself.
 func (r rule) effect() string {
 	effect := "is refused"
 	switch i := slices.IndexFunc(r.action, func(word string) bool { return word == "scheme" || word == "location" || word == "prefix" }); {
@@ -158,8 +159,9 @@ func (r rule) effect() string {
 // mapFolder is the temporary folder in a rule that reads one of our maps.
 var mapFolder = regexp.MustCompile(`map\([^()]*/`)
 
-// cite quotes a rule, and names the label or template that it comes from unless that is ours.
-func (e *Explanation) cite(r rule) string {
+// quote returns the text of a rule. For a custom rule it adds the label or
+// template that it comes from.
+func (e *Explanation) quote(r rule) string {
 	text := mapFolder.ReplaceAllString(r.text, "map(")
 	if app := e.appOf(r.App); app != nil {
 		for _, s := range app.Services {
@@ -171,14 +173,14 @@ func (e *Explanation) cite(r rule) string {
 	switch {
 	case r.Label != "":
 		return fmt.Sprintf("%s (%s of %s)", text, r.Label, r.App)
-	case !e.isStock(r):
+	case !e.isDefault(r):
 		return fmt.Sprintf("%s (template HAPROXY_%s)", text, r.Template)
 	}
 	return text
 }
 
-// isStock reports whether a rule is as our default templates write it.
-func (e *Explanation) isStock(r rule) bool {
+// isDefault reports whether a rule is as our default templates write it.
+func (e *Explanation) isDefault(r rule) bool {
 	_, fromTemplate := templates.Lookup(r.Template)
 	return r.Label == "" && (!fromTemplate || !e.templates.Get(r.Template).Overridden())
 }
@@ -191,15 +193,15 @@ var vhostLabel = regexp.MustCompile(`^HAPROXY_(0|[1-9][0-9]*)_VHOST$`)
 func (e *Explanation) hostRivals(u *url.URL, t *trace) (rivals []rival) {
 	for _, app := range e.Apps {
 		for _, key := range slices.Sorted(maps.Keys(app.Definition.Labels)) {
-			vhosts := namesFor(app.Definition.Labels[key], u)
+			vhosts := matchingVHosts(app.Definition.Labels[key], u)
 			m := vhostLabel.FindStringSubmatch(key)
 			if len(vhosts) == 0 || m == nil && !hasProblemWith(app, key) {
 				continue
 			}
-			why := key + " names this host, and is no vhost label"
+			why := key + " names this host, but is not a vhost label"
 			if m != nil {
 				index, _ := strconv.Atoi(m[1]) // one that overflows is past the last port
-				why = e.whyPassedOver(app, index, vhosts, u, t)
+				why = e.whyNotChosen(app, index, vhosts, u, t)
 			}
 			if why != "" {
 				rivals = append(rivals, rival{app, why})
@@ -213,8 +215,9 @@ func hasProblemWith(app *pipeline.App, key string) bool {
 	return slices.ContainsFunc(app.Problems, func(p problem.Problem) bool { return p.Label == key })
 }
 
-// namesFor returns the items of a label's value that are meant for a URL's host.
-func namesFor(value string, u *url.URL) (vhosts []string) {
+// matchingVHosts returns the items of a label's value that seem to mean a URL's
+// host.
+func matchingVHosts(value string, u *url.URL) (vhosts []string) {
 	host := strings.ToLower(u.Hostname())
 	for vhost := range strings.FieldsSeq(strings.ToLower(strings.ReplaceAll(value, ",", " "))) {
 		name := vhost
@@ -230,9 +233,10 @@ func namesFor(value string, u *url.URL) (vhosts []string) {
 	return vhosts
 }
 
-// whyPassedOver says why a port that names a URL's host does not get it, and is empty if it does.
-func (e *Explanation) whyPassedOver(app *pipeline.App, index int, vhosts []string, u *url.URL, t *trace) string {
-	service, why := e.whyOut(app, index)
+// whyNotChosen says why a port with a matching vhost does not get the request.
+// It returns "" if the port does get it.
+func (e *Explanation) whyNotChosen(app *pipeline.App, index int, vhosts []string, u *url.URL, t *trace) string {
+	service, why := e.serviceOrReason(app, index)
 	portless := func(vhost string) bool { return (&url.URL{Host: vhost}).Port() == "" }
 	fitsPort := func(vhost string) bool { return portless(vhost) || strings.HasSuffix(vhost, ":"+u.Port()) }
 	switch {
@@ -272,7 +276,8 @@ func (e *Explanation) whyOutranked(service Service, vhosts []string, t *trace) s
 	return fmt.Sprintf("its rule comes later: it has weight %d, against %d", service.Weight, winner.Weight)
 }
 
-// hasPrefix is false only if the words of a PATH label surely do not take a path.
+// hasPrefix reports whether a PATH label may match a path. If we cannot tell,
+// it returns true.
 func hasPrefix(words []string, path string) bool {
 	prefixes, anyCase, plain := conf.PathPrefixes(words)
 	return !plain || slices.ContainsFunc(prefixes, func(prefix string) bool { return matches("beg", path, prefix, anyCase) == yes })

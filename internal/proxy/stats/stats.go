@@ -22,7 +22,8 @@ const (
 	Down State = iota
 	// Maint is disabled: it finishes its requests and gets no more.
 	Maint
-	// Sticky gets only the clients that are pinned to it. A status that we do not know counts as this.
+	// Sticky gets only the clients that are pinned to it. An unknown status
+	// counts as Sticky.
 	Sticky
 	// Trial gets requests, though its check has not passed yet or has begun to fail.
 	Trial
@@ -38,7 +39,7 @@ type Server struct {
 	Pending int
 }
 
-// columns holds the places of the fields that we use.
+// columns holds the indexes of the fields that we use.
 type columns struct{ backend, name, status, sessions, queued int }
 
 // Read returns the servers, without the rows of frontends, listeners and whole backends.

@@ -12,8 +12,9 @@ import (
 	"github.com/marathonlb/marathon-lb/marathon"
 )
 
-// standInTasks returns the app with tasks on loopback, unless it has one in service.
-func standInTasks(app *labels.App, serial int) (_ *labels.App, stoodIn bool) {
+// withPlaceholderTasks gives the app made-up tasks on loopback, unless it has a
+// task in service.
+func withPlaceholderTasks(app *labels.App, serial int) (_ *labels.App, added bool) {
 	if slices.ContainsFunc(app.Tasks, func(t labels.Task) bool { return t.Why() == "" }) {
 		return app, false
 	}
@@ -26,7 +27,7 @@ func standInTasks(app *labels.App, serial int) (_ *labels.App, stoodIn bool) {
 	for i := range tasks {
 		addr := netip.AddrFrom4([4]byte{127, byte(serial >> 8), byte(serial), byte(i + 1)})
 		tasks[i] = labels.Task{Addr: addr, Task: marathon.Task{
-			ID: fmt.Sprint("stand-in-", i+1), State: "TASK_RUNNING", Host: addr.String(), Ports: ports, Healthy: marathon.Yes,
+			ID: fmt.Sprint("placeholder-", i+1), State: "TASK_RUNNING", Host: addr.String(), Ports: ports, Healthy: marathon.Yes,
 		}}
 	}
 	return &labels.App{Definition: app.Definition, Tasks: tasks}, true
@@ -34,10 +35,11 @@ func standInTasks(app *labels.App, serial int) (_ *labels.App, stoodIn bool) {
 
 var digits = regexp.MustCompile(`[0-9]+`)
 
-// standInPorts returns the apps with a service port wherever Marathon would pick
-// one, and those ports. None is a number that the config or any app mentions.
-func standInPorts(apps []*labels.App, options pipeline.Options) ([]*labels.App, map[int]bool) {
-	taken, standIns := mentionedPorts(apps, options), map[int]bool{}
+// withPlaceholderPorts makes up a service port wherever Marathon would pick
+// one. It returns the changed apps and the made-up ports, and avoids every
+// number that the config or an app mentions.
+func withPlaceholderPorts(apps []*labels.App, options pipeline.Options) ([]*labels.App, map[int]bool) {
+	taken, placeholders := mentionedPorts(apps, options), map[int]bool{}
 	next := 65535
 	apps = slices.Clone(apps)
 	for i, app := range apps {
@@ -48,12 +50,12 @@ func standInPorts(apps []*labels.App, options pipeline.Options) ([]*labels.App, 
 				next--
 			}
 			if port.Service == 0 && !def.Pod && next > 0 {
-				def.Ports[index].Service, taken[next], standIns[next] = next, true, true
+				def.Ports[index].Service, taken[next], placeholders[next] = next, true, true
 			}
 		}
 		apps[i] = &labels.App{Definition: &def, Tasks: app.Tasks}
 	}
-	return apps, standIns
+	return apps, placeholders
 }
 
 func mentionedPorts(apps []*labels.App, options pipeline.Options) map[int]bool {
