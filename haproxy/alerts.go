@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/logging"
 	"github.com/marathonlb/marathon-lb/internal/problem"
 	"github.com/marathonlb/marathon-lb/labels"
 )
@@ -59,7 +60,7 @@ func (t trial) problemOf(app *App) problem.Problem {
 	text := alert.Text
 	for _, s := range app.services {
 		if s.Auth != nil {
-			text = strings.ReplaceAll(text, s.Auth.Hash, "<redacted>")
+			text = strings.ReplaceAll(text, s.Auth.Hash, logging.Mask)
 		}
 	}
 	return problem.Fail(app.id(), cmp.Or(label, app.labelIn(alert.Text), app.onlyTemplate()), "HAProxy refuses it: "+text)

@@ -76,27 +76,4 @@ func TestAWildcardOverlapsEveryAddressOfItsFamily(t *testing.T) {
 	}
 }
 
-func TestSecretsAreRedactedAndNothingElse(t *testing.T) {
-	for text, want := range map[string]string{
-		"  user ada password $6$a$b\n  mode http\n":            "  user ada password <redacted>\n  mode http\n",
-		"user ada insecure-password 'a b'":                     "user ada insecure-password <redacted>",
-		"  # user ada password old\n":                          "  # user ada password <redacted>\n",
-		"  stats auth ada:pw\n#stats\tauth a:b\n":              "  stats auth <redacted>\n#stats\tauth <redacted>\n",
-		"  dynamic-cookie-key k\n  cluster-secret k\n":         "  dynamic-cookie-key <redacted>\n  cluster-secret <redacted>\n",
-		`http-request set-header Authorization "Bearer t"`:     `http-request set-header Authorization "Bearer <redacted>`,
-		`reqadd authorization:\ Basic\ YQ==`:                   `reqadd authorization:\ Basic\ <redacted>`,
-		"user ada $5$salt$abcdefghijklmnopqrstuvwxyz groups g": "user ada <redacted> groups g",
-		"  user haproxy\n  acl a path /password reset\n":       "",
-		`http-request auth realm "basic area" if !auth_a`:      "",
-		`http-request replace-path ^/a$ /$1$2`:                 "",
-	} {
-		if want == "" {
-			want = text
-		}
-		if got := Redact(text); got != want {
-			t.Errorf("%q gives %q, want %q", text, got, want)
-		}
-	}
-}
-
 func textOf(s *Section) string { return string((&Document{Sections: []*Section{s}}).Bytes()) }

@@ -114,16 +114,16 @@ func TestJSONIsOneObjectWithTypedFields(t *testing.T) {
 }
 
 func TestSecretsAreMaskedInMessagesAndFields(t *testing.T) {
-	o := Options{Format: "%(message)s", Secrets: []string{"", "tok", "tok-long", `p&"w`, "salt"}}
+	o := Options{Format: "%(message)s", Secrets: []string{"", "t0k", "t0k-long", `p&"w`, "salt"}}
 	for text, want := range map[string]string{
-		"is tok-long or tok":                     "is *** or ***",
+		"is t0k-long or t0k":                     "is *** or ***",
 		`is "p&\"w" or p%26%22w`:                 `is "***" or ***`,
 		"GET http://me:p@ss@127.0.0.1:80/a@b":    "GET http://me:***@127.0.0.1:80/a@b",
 		"GET http://127.0.0.1:80/a@b":            "GET http://127.0.0.1:80/a@b",
 		"hash $6$rounds=5$salt$a./b here":        "hash *** here",
 		"user me password abJnggxhB/yWI groups":  "user me password *** groups",
 		`user me insecure-password "a b"`:        "user me insecure-password ***",
-		"stats auth me:pw":                       "stats auth me:***",
+		"stats auth me:pw":                       "stats auth ***",
 		`HAPROXY_0_AUTH="my realm:me:a b": mend`: `HAPROXY_0_AUTH="my realm:me:***": mend`,
 		"the password is plain text":             "the password is plain text",
 	} {

@@ -60,8 +60,8 @@ func (a *Auth) Resolve(ctx context.Context, getenv func(string) string) (c Crede
 		return Credentials{}, err
 	}
 	if c.Password != "" {
-		header := base64.StdEncoding.EncodeToString([]byte(c.User + ":" + c.Password))
-		c.Secrets = append(c.Secrets, c.Password, header)
+		pair := c.User + ":" + c.Password
+		c.Secrets = append(c.Secrets, c.Password, pair, base64.StdEncoding.EncodeToString([]byte(pair)))
 	}
 	if token := getenv("VAULT_TOKEN"); token != "" {
 		c.Secrets = append(c.Secrets, token)

@@ -15,7 +15,7 @@ import (
 
 	"github.com/marathonlb/marathon-lb/haproxy"
 	"github.com/marathonlb/marathon-lb/internal/balancer/status"
-	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/logging"
 	"github.com/marathonlb/marathon-lb/internal/proxy/files"
 )
 
@@ -64,7 +64,7 @@ func (p plain) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (o Options) config(*http.Request) (string, error) {
 	files, err := o.Files(haproxy.VHostMap)
-	return o.Redact(conf.Redact(string(files.Config))), err
+	return o.Redact(logging.RedactConfig(string(files.Config))), err
 }
 
 func (o Options) mapFile(name string) plain {

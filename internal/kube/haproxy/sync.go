@@ -2,6 +2,7 @@ package haproxy
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -115,10 +116,21 @@ func (c *controller) dryRun(ctx context.Context, realPaths *strings.Replacer) er
 	for _, n := range c.pods.namespaces {
 		_ = c.env.WaitForSync(ctx, n.cache) // build says what a failure costs
 	}
+	if doc, _, err := c.build(ctx); err != nil || doc == nil {
+		return err
+	}
+	// The template may put the password anywhere, and the password may be a word
+	// such as "stats". So what is printed is rendered with one that is easy to find.
+	placeholder := rand.Text()
+	for name, value := range c.renderer.env {
+		if value == c.renderer.password {
+			c.renderer.env[name] = placeholder
+		}
+	}
+	c.renderer.password = placeholder
 	doc, _, err := c.build(ctx)
 	if err == nil && doc != nil {
-		hide := logging.Redactor([]string{c.renderer.password})
-		_, err = realPaths.WriteString(c.env.Out, hide(conf.Redact(string(doc.Bytes()))))
+		_, err = realPaths.WriteString(c.env.Out, logging.Redactor([]string{placeholder})(logging.RedactConfig(string(doc.Bytes()))))
 	}
 	return err
 }

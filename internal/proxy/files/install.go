@@ -8,9 +8,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"syscall"
+
+	"github.com/marathonlb/marathon-lb/internal/logging"
 )
 
 // tempSuffix marks a file that is still to be renamed. A temp file's name follows
@@ -65,7 +66,7 @@ func (s *Store) Install(f Set) (changed bool, err error) {
 // writes lists the config first: it is the likeliest to refuse its rename, and
 // then nothing has changed.
 func (s *Store) writes(f Set) []write {
-	writes := []write{{s.configPath, bytes.NewReader(f.Config), holdsSecret(f.Config)}}
+	writes := []write{{s.configPath, bytes.NewReader(f.Config), logging.HoldsSecret(f.Config)}}
 	for _, m := range f.Maps {
 		path := s.mapPath(m.Name)
 		if _, err := os.Stat(path); err == nil || m.Text != "" || len(FindPath(f.Config, path, "")) > 0 {
@@ -222,18 +223,4 @@ func followLinks(path string) (string, error) {
 		}
 	}
 	return "", fmt.Errorf("%s: %w", path, syscall.ELOOP)
-}
-
-var secret = regexp.MustCompile(`(\buser[ \t].*?[ \t](?:insecure-)?password|\bstats[ \t]+auth|\bdynamic-cookie-key)[ \t]+.*`)
-
-func holdsSecret(config []byte) bool {
-	for line := range bytes.Lines(config) {
-		line = bytes.TrimLeft(line, " \t")
-		for _, keyword := range [...]string{"user", "stats", "dynamic-cookie-key"} {
-			if bytes.HasPrefix(line, []byte(keyword)) && secret.Match(line) {
-				return true
-			}
-		}
-	}
-	return false
 }

@@ -145,6 +145,7 @@ func TestInstallKeepsLinkOwnerAndMode(t *testing.T) {
 func TestPasswordsAreClosedToOthers(t *testing.T) {
 	for line, want := range map[string]os.FileMode{
 		"  user a password $6$x": 0o640, "\tuser a groups g insecure-password x": 0o640, "  stats auth a:b": 0o640,
+		`  http-request set-header Authorization "Bearer t"`: 0o640, "  cluster-secret k": 0o640,
 		"  user haproxy": 0o644, "  acl reset path /password x": 0o644,
 	} {
 		s, f := open(t, t.TempDir()), Set{Config: []byte(line + "\n")}

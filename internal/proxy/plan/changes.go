@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/logging"
 )
 
 // Changes describes how one document differs from another, for a log: at most
@@ -25,7 +26,7 @@ func Changes(old, next *conf.Document, most int) []string {
 		for _, side := range [][3]string{{"-", a, b}, {"+", b, a}} {
 			for _, line := range linesOnlyIn(side[1], side[2]) {
 				if count++; count <= most {
-					lines = append(lines, fmt.Sprintf("%s %s: %s", side[0], place, conf.Redact(line)))
+					lines = append(lines, fmt.Sprintf("%s %s: %s", side[0], place, logging.RedactConfig(line)))
 				}
 			}
 		}

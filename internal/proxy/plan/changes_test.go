@@ -12,7 +12,7 @@ func TestChangesListOnlyTheLinesThatDiffer(t *testing.T) {
 	old := conf.Parse(defaults+"backend a\n  server 1\n  server 2\nbackend gone\n  server 3\n", conf.Map{Name: "hosts.map", Text: "a.test a\n"})
 	next := conf.Parse(defaults+"userlist u\n  user ada password x\nbackend a\n  server 2\n  server 4\n", conf.Map{Name: "hosts.map", Text: "a.test a\nb.test b\n"})
 	all := []string{
-		"+ userlist u: user ada password <redacted>", "- backend a: server 1", "+ backend a: server 4",
+		"+ userlist u: user ada password ***", "- backend a: server 1", "+ backend a: server 4",
 		"- backend gone: server 3", "+ hosts.map: b.test b",
 	}
 	for name, c := range map[string]struct{ got, want []string }{

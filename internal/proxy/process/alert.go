@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/marathonlb/marathon-lb/internal/logging"
 )
 
 // An Alert is one complaint of HAProxy about a config.
@@ -44,9 +46,7 @@ var (
 	summary     = regexp.MustCompile(`^(Fatal errors found in configuration|Error\(s\) found in configuration file|too many fatal errors)`)
 	shortage    = regexp.MustCompile(`(?i)out of memory|not enough memory|cannot allocate|(failed|unable) to allocate|allocation (failure|failed|error)|malloc failure|too many open files`)
 	quoted      = regexp.MustCompile(`'[^']*'|<[^>]*>`)
-	secret      = regexp.MustCompile(`(\buser[ \t].*?[ \t](?:insecure-)?password|\bstats[ \t]+auth|\bdynamic-cookie-key)[ \t]+.*`)
 	excerpt     = regexp.MustCompile(`(?m)\n  \.\.\..*(\n +\^$)?`)
-	cryptHash   = regexp.MustCompile(`\$(?:[156y]|2[abxy]?)\$[\w./$=]+`)
 )
 
 // blamesMachine reports whether HAProxy ran short of something. Quoted text and
@@ -59,8 +59,7 @@ func (a Alert) blamesMachine() bool {
 // redact hides the passwords in config lines that HAProxy echoes. Of a long line
 // it shows an excerpt, which cannot be told from a password and is dropped.
 func redact(text string) string {
-	text = excerpt.ReplaceAllString(text, "")
-	return cryptHash.ReplaceAllString(secret.ReplaceAllString(text, "$1 ***"), "***")
+	return logging.RedactConfig(excerpt.ReplaceAllString(text, ""))
 }
 
 // A message is what HAProxy says in one go: a tagged line and the lines that continue it.
