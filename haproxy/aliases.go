@@ -8,11 +8,11 @@ type (
 	Document = conf.Document
 	// A Section is one section of a document.
 	Section = conf.Section
-	// A Fragment is whole lines of a section.
+	// A Fragment is one or more whole lines of a section.
 	Fragment = conf.Fragment
 	// An Origin is the app, label and template that wrote a fragment.
 	Origin = conf.Origin
-	// A Map is a map file that lies beside the config.
+	// A Map is a map file in the same folder as the config.
 	Map = conf.Map
 	// A Backend is what a section says about its servers.
 	Backend = conf.Backend

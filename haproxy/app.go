@@ -13,7 +13,8 @@ import (
 
 // An App is the rendered services of one app. It is never changed once made.
 type App struct {
-	// Problems are those of the app's templates. With an error among them, nothing of it is served.
+	// Problems are those of the app's templates. If one is an error, the whole
+	// app is excluded.
 	Problems []problem.Problem
 
 	services []labels.MarathonService
@@ -28,8 +29,9 @@ type part struct {
 	backend []*conf.Section
 }
 
-// An entry is how traffic gets to a service. It is kept while only tasks change,
-// so equal pointers mean that the decisions across apps still hold.
+// An entry holds the config that routes traffic to a service. It is reused
+// while only tasks change, so an unchanged pointer means that the layout is
+// still valid.
 type entry struct {
 	// service has no servers.
 	service  *labels.MarathonService
@@ -44,7 +46,8 @@ type entry struct {
 	problems    []problem.Problem
 	fault       *TemplateError
 
-	// What the backend held when the entry was made; overrides can tie it to tasks.
+	// The backend's binds and mentions when the entry was made. With an override,
+	// they can change with the tasks.
 	backendBinds    []netip.AddrPort
 	backendMentions []mention
 }
@@ -84,7 +87,7 @@ func (r *Renderer) renderApp(services []labels.MarathonService, previous *App) *
 	return app
 }
 
-// fits reports whether the entry still holds with a backend that was rendered again.
+// fits reports whether the entry can be reused with a newly rendered backend.
 func (en *entry) fits(backend []*conf.Section, mentions []mention) bool {
 	return slices.Equal(en.backendBinds, sectionBinds(backend)) && slices.Equal(en.backendMentions, mentions)
 }
@@ -111,7 +114,7 @@ func (r *Renderer) newEntry(service *labels.MarathonService, backend []*conf.Sec
 		e.checkAuth()
 	}
 	if head := e.head("FRONTEND_HEAD"); head != nil {
-		glue := en.routed(e.emit("FRONTEND_BACKEND_GLUE"))
+		glue := en.dropDeadRules(e.emit("FRONTEND_BACKEND_GLUE"))
 		en.frontend = r.options.renameFrontend(e.sections(append(head, glue)...), en.name)
 	}
 	en.rules = e.rules(en, neighbours{})
@@ -120,7 +123,7 @@ func (r *Renderer) newEntry(service *labels.MarathonService, backend []*conf.Sec
 	return en
 }
 
-// checkAuth reports an AUTH label that guards less than it seems to.
+// checkAuth reports an AUTH label that leaves the service port unprotected.
 func (e *emitter) checkAuth() {
 	switch s := e.service; {
 	case e.options.StrictAuth && s.Mode != labels.HTTP:
@@ -132,8 +135,9 @@ func (e *emitter) checkAuth() {
 	}
 }
 
-// routed drops the rules that lead to a backend which is not there.
-func (en *entry) routed(f conf.Fragment) conf.Fragment {
+// dropDeadRules drops the rules that lead to the service's backend, if that has
+// been left out.
+func (en *entry) dropDeadRules(f conf.Fragment) conf.Fragment {
 	if en.backendless && f.Label == "" {
 		f.Text = conf.EditLines(f.Text, func(line string) string {
 			if routesTo(line, en.name) {
@@ -149,8 +153,8 @@ func sectionBinds(sections []*conf.Section) []netip.AddrPort {
 	return (&conf.Document{Sections: sections}).Binds()
 }
 
-// Withheld returns the app with nothing served. Its backends can still be named
-// by other templates, which then find them empty.
+// Withheld returns the app with none of its services served. Other templates
+// can still name its backends, which are then empty.
 func (a *App) Withheld() *App { return &App{services: a.services} }
 
 // Served reports whether any of the app's services is in the config.

@@ -31,8 +31,9 @@ func (e *emitter) backend() []*conf.Section {
 	return sections
 }
 
-// requireAuth guards each section that leads to the service's tasks, of which
-// overrides can open several. It goes first, since an `http-request allow` would skip it.
+// requireAuth adds an auth rule to each section that leads to the service's
+// tasks; overrides can open several. The rule goes first, since an earlier
+// `http-request allow` would skip it.
 func (e *emitter) requireAuth(sections []*conf.Section) {
 	name := e.service.Backend()
 	rule := conf.Directive("http-request auth realm", conf.Quote(e.service.Auth.Realm), "unless { http_auth(user_"+name+") }")
@@ -97,9 +98,9 @@ func (e *emitter) rootRedirects() (fragments []conf.Fragment) {
 }
 
 func (e *emitter) networkRules() []conf.Fragment {
-	acl, verdict := "HTTP_BACKEND_NETWORK_ALLOWED_ACL", "HTTP_BACKEND_ACL_ALLOW_DENY"
+	acl, allowDeny := "HTTP_BACKEND_NETWORK_ALLOWED_ACL", "HTTP_BACKEND_ACL_ALLOW_DENY"
 	if e.service.Mode == labels.TCP {
-		acl, verdict = "TCP_BACKEND_NETWORK_ALLOWED_ACL", "TCP_BACKEND_ACL_ALLOW_DENY"
+		acl, allowDeny = "TCP_BACKEND_NETWORK_ALLOWED_ACL", "TCP_BACKEND_ACL_ALLOW_DENY"
 	}
 	var fragments []conf.Fragment
 	for _, network := range e.service.AllowedNetworks {
@@ -108,7 +109,7 @@ func (e *emitter) networkRules() []conf.Fragment {
 	if fragments == nil {
 		return nil
 	}
-	return append(fragments, e.emit(verdict))
+	return append(fragments, e.emit(allowDeny))
 }
 
 // servers renders the health check options and a line for each server.
@@ -143,7 +144,8 @@ func (e *emitter) serverLine(server labels.Server, checkTemplate string) conf.Fr
 		e.values["healthCheckOptions"] = templates.Code(" " + options)
 	}
 	line := e.emit(name)
-	// The line belongs to whichever of its two templates is likelier to spoil it.
+	// The line comes from two templates. Record the one that is more likely to be
+	// at fault if HAProxy refuses it.
 	if line.Label == "" && check.Label != "" || e.isStock(line) && !e.isStock(check) {
 		line.Origin = check.Origin
 	}

@@ -68,7 +68,7 @@ func (s *search) overridesUsedBy(app *App) []string {
 	return distinct(used)
 }
 
-// isSharedHead holds for the templates that a config has even without apps.
+// isSharedHead reports whether a template is in the config even without apps.
 func isSharedHead(name string) bool {
 	switch name {
 	case "HTTP_FRONTEND_HEAD", "HTTP_FRONTEND_APPID_HEAD", "HTTPS_FRONTEND_HEAD", "HTTPS_GROUPED_FRONTEND_HEAD":
@@ -97,7 +97,7 @@ func (r *Renderer) rendersWithPlainValues(services []labels.MarathonService) boo
 }
 
 // withPlainValues returns services that use the same features, with no
-// templates of their own and no value that could spoil a template.
+// templates of their own and no value that could break a template.
 func withPlainValues(services []labels.MarathonService) []labels.MarathonService {
 	services = slices.Clone(services)
 	for i := range services {

@@ -25,9 +25,10 @@ type BusyPort struct {
 // A Config is all apps rendered together. It is never changed once made.
 type Config struct {
 	Document *conf.Document
-	// Problems are those between apps, and those of the global templates.
+	// Problems are conflicts between apps, and problems of the global templates.
 	Problems []problem.Problem
-	// Notice says how the config was fitted to this machine, which is no fault of any label or template.
+	// Notice says how the config was adjusted to this machine's limits. It is not
+	// a problem of any label or template.
 	Notice string
 	// Fault is set when a global template cannot be rendered. The document then
 	// lacks the apps that use it, and must not be loaded.
@@ -38,7 +39,8 @@ type Config struct {
 	renderer *Renderer
 	apps     []*App
 	machine  Machine
-	// backendAt is the place of each service's backend among the sections.
+	// backendAt holds the index of each service's backend in the document's
+	// sections.
 	backendAt map[*entry]int
 }
 
@@ -55,8 +57,8 @@ type Route struct {
 	Mapped, Custom bool
 }
 
-// Render puts apps together, which must be in the order of their ids. Where
-// previous is given and only tasks have changed since, it costs only their backends.
+// Render combines apps, which must be sorted by id, into a config. If previous
+// is given and only tasks have changed since, it replaces just their backends.
 func (r *Renderer) Render(apps []*App, machine Machine, previous *Config) *Config {
 	if patched := previous.patch(apps, machine); patched != nil {
 		return patched
@@ -93,7 +95,7 @@ func (c *Config) patch(apps []*App, machine Machine) *Config {
 
 func sameButForTasks(a, b *App) bool {
 	samePart := func(x, y part) bool {
-		// A backend that listens may have been left out, so its place is not known.
+		// A backend that listens may have been left out, so its index is not known.
 		return x.entry == y.entry && len(x.backendBinds) == 0 && slices.EqualFunc(x.backend, y.backend, (*conf.Section).NamedAs)
 	}
 	return a.fault == nil && b.fault == nil && slices.Equal(a.Problems, b.Problems) &&

@@ -10,21 +10,22 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/problem"
 )
 
-// bySeniority returns the services with the older config first, then the smaller id.
-func (l *layout) bySeniority() []*placement {
+// oldestFirst sorts the services by the time of their last config change, then
+// by id.
+func (l *layout) oldestFirst() []*placement {
 	return slices.SortedStableFunc(slices.Values(l.placed), func(a, b *placement) int {
 		return a.service.ConfiguredAt.Compare(b.service.ConfiguredAt)
 	})
 }
 
-// settleNames drops a service whose backend has the name of a senior one's, as
-// when a deployment group is named like an app.
-func (l *layout) settleNames() {
+// resolveNameConflicts drops a service whose backend has the same name as an
+// older service's. That happens when a deployment group is named like an app.
+func (l *layout) resolveNameConflicts() {
 	holders := make(map[string]*placement, len(l.placed))
-	for _, p := range l.bySeniority() {
+	for _, p := range l.oldestFirst() {
 		if holder, taken := holders[p.name]; taken {
 			l.Problems = append(l.Problems, problem.Fail(p.service.AppID, p.service.Label("PORT"), fmt.Sprintf(
-				"an older app served as %s has the backend %s already; change the id, the deployment group or the port of one",
+				"an older app served as %s already has the backend %s; change the id, the deployment group or the port of one of them",
 				holder.service.AppID, p.name)))
 			continue
 		}
@@ -33,9 +34,9 @@ func (l *layout) settleNames() {
 	l.placed = slices.DeleteFunc(l.placed, func(p *placement) bool { return holders[p.name] != p })
 }
 
-// settleBinds gives each address to one frontend. HAProxy would start them all,
-// and split the connections between them at random.
-func (l *layout) settleBinds(shared []*conf.Section) {
+// resolveBindConflicts gives each address to one frontend. Otherwise HAProxy
+// would start them all, and split the connections between them at random.
+func (l *layout) resolveBindConflicts(shared []*conf.Section) {
 	taken := make(map[uint16][]BusyPort, len(l.placed))
 	take := func(by string, binds []netip.AddrPort) {
 		for _, addr := range binds {
@@ -48,7 +49,7 @@ func (l *layout) settleBinds(shared []*conf.Section) {
 	for _, busy := range l.machine.Busy {
 		taken[busy.Addr.Port()] = append(taken[busy.Addr.Port()], busy)
 	}
-	for _, p := range l.bySeniority() {
+	for _, p := range l.oldestFirst() {
 		for _, addr := range p.binds {
 			onPort := taken[addr.Port()]
 			if i := slices.IndexFunc(onPort, func(b BusyPort) bool { return conf.Overlap(b.Addr, addr) }); i >= 0 && !p.unbound {
@@ -64,7 +65,8 @@ func (l *layout) settleBinds(shared []*conf.Section) {
 	}
 }
 
-// reportShadows warns of each vhost and path that an earlier rule always takes.
+// reportShadows warns of each vhost and path that gets no request, because an
+// earlier rule always matches first.
 func (l *layout) reportShadows() {
 	type prefix struct {
 		host, path string
@@ -102,19 +104,20 @@ func (l *layout) reportShadows() {
 }
 
 func (l *layout) reportShadow(p, holder *placement, route, by string) {
-	label, mend := "PATH", "give this service a higher BACKEND_WEIGHT"
+	label, fix := "PATH", "give this service a higher BACKEND_WEIGHT"
 	if strings.EqualFold(route, by) {
-		mend = "change the vhost or the path of one"
+		fix = "change the vhost or the path of one of them"
 	}
 	if len(p.service.Path) == 0 {
 		label = "VHOST"
 	}
 	l.warn(p.service, label, fmt.Sprintf("%s goes to %s, whose rule for %s comes first; %s",
-		problem.Quote(route), holder.service.AppID, problem.Quote(by), mend))
+		problem.Quote(route), holder.service.AppID, problem.Quote(by), fix))
 }
 
-// reportSharedACLs warns of two ports of an app with the same first vhost. Their
-// ACLs have one name, which overrides rely on, and ACLs of one name add up.
+// reportSharedACLs warns of two ports of an app with the same first vhost.
+// Their ACLs get the same name, and HAProxy merges such ACLs. We cannot rename
+// them, because overrides rely on the name.
 func (l *layout) reportSharedACLs() {
 	for i, p := range l.placed {
 		for _, q := range slices.Backward(l.placed[:i]) {
@@ -127,11 +130,11 @@ func (l *layout) reportSharedACLs() {
 			}
 			if a.Auth != nil && b.Auth != nil && (a.Auth.User != b.Auth.User || a.Auth.Hash != b.Auth.Hash) {
 				l.warn(b, "AUTH", fmt.Sprintf("%s starts with the same host, so each port also lets in the other's user; "+
-					"start one list with a host of its own", a.Label("VHOST")))
+					"put a different host first in one of the lists", a.Label("VHOST")))
 			}
 			if !slices.Equal(distinct(a.VHosts), distinct(b.VHosts)) {
 				l.warn(b, "VHOST", fmt.Sprintf("%s starts with the same host, so over HTTP each port also matches the other's hosts; "+
-					"start one list with a host of its own", a.Label("VHOST")))
+					"put a different host first in one of the lists", a.Label("VHOST")))
 			}
 		}
 	}

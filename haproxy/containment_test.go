@@ -48,7 +48,7 @@ func TestIsolateBlamesTheAppWhoseValueBreaksAGlobalTemplate(t *testing.T) {
 	}
 }
 
-func TestValueThatKeepsAGlobalTemplateFromTranslatingCostsItsApp(t *testing.T) {
+func TestValueThatKeepsAGlobalTemplateFromTranslatingExcludesItsApp(t *testing.T) {
 	r := rendererWith(t, Options{}, "HTTP_BACKEND_PROXYPASS_GLUE", `  reqirep "^([^ :]*)\ {proxypath}/?(.*)" "\1\ /\2"`)
 	for path, wantServed := range map[string]bool{"/api": true, "/(a|b)": false, "/a(": false, "/a b": false} {
 		app := r.App(servicesOf(sampleApp("/a", 10000, 1, "VHOST", "a.test", "HTTP_BACKEND_PROXYPASS_PATH", path)), nil)

@@ -10,8 +10,9 @@ import (
 	"github.com/marathonlb/marathon-lb/templates"
 )
 
-// An emitter runs templates for one service, or for none, and collects what is
-// wrong with them. It sees to it that their text stays in their own sections.
+// An emitter runs the templates of one service, or the global ones, and
+// collects their problems. It keeps a service's text from affecting other apps'
+// sections.
 type emitter struct {
 	options       Options
 	global, stock templateSource
@@ -23,11 +24,12 @@ type emitter struct {
 	mentions []mention
 	// server is the name of the server being rendered.
 	server string
-	// serverLines are those that an override has given so far.
+	// serverLines holds the server lines that an override has produced so far.
 	serverLines map[string]bool
 }
 
-// A TemplateError says that a global template is at fault, which no app can mend.
+// A TemplateError says that a global template is at fault, so excluding apps
+// cannot fix the config.
 type TemplateError struct {
 	template string
 	err      error
@@ -83,7 +85,7 @@ func (e *emitter) run(name string, template *templates.Template, label string) c
 	case template.Overridden():
 		e.noteMentions(text, origin)
 		if origin.App != "" {
-			err = checkReach(text)
+			err = checkConfined(text)
 		}
 		if name == "BACKEND_SERVER_OPTIONS" {
 			text = conf.EditLines(text, e.serverOnce)
@@ -98,7 +100,9 @@ func (e *emitter) run(name string, template *templates.Template, label string) c
 	return conf.Fragment{Text: conf.EditLines(text, conf.SplitLongACL), Origin: origin}
 }
 
-// fail blames the app for its own labels, and for lacking a value that a global template wants.
+// fail records a template's error. It is the app's problem if the template is
+// from its label, or if the app lacks a value that a global template needs.
+// Otherwise the global template is at fault.
 func (e *emitter) fail(origin conf.Origin, err error) {
 	switch {
 	case origin.Label != "":
@@ -110,8 +114,8 @@ func (e *emitter) fail(origin conf.Origin, err error) {
 	}
 }
 
-// serverOnce drops a repeat of a fixed server. A template that ignores the task
-// gives one for each task, and HAProxy refuses two of one name.
+// serverOnce drops a repeated server line. A template that ignores the task
+// produces the same line for each task, and HAProxy refuses duplicate names.
 func (e *emitter) serverOnce(line string) string {
 	if conf.Keyword(line) != "server" {
 		return line

@@ -29,12 +29,13 @@ func isOriginalScript(luaLoad []string) bool {
 		slices.Contains([]string{"getpids.lua", "getconfig.lua", "getmaps.lua", "signalmlb.lua"}, filepath.Base(luaLoad[1]))
 }
 
-// addEndpoints hands the balancer's routes to its socket.
+// addEndpoints forwards the balancer's own URLs from the stats port to its
+// socket.
 func (h *head) addEndpoints(socket string) {
 	h.edit("", replaceLua)
 	address := "unix@" + socket
 	if h.global("chroot")+h.global("user")+h.global("uid") != "" {
-		// Such a worker cannot open a socket file of ours.
+		// A worker in a chroot, or under another user, cannot open our socket file.
 		name := "marathon-lb-" + shortHash(socket)
 		socket, address = "@"+name, "abns@"+name
 	}
@@ -46,10 +47,12 @@ func (h *head) addEndpoints(socket string) {
 	}
 }
 
-// replaceLua keeps the conditions of an old head's Lua rules, which may use paths of their own.
+// replaceLua routes an old head's Lua services to the balancer. It keeps their
+// conditions, since a custom head may use other paths.
 func replaceLua(s *conf.Section) *conf.Section {
 	const chosen = "{ var(txn.endpoint) -m found }"
-	// A Lua service ended the rules, and answered before a stats page at / could.
+	// A Lua service ended rule processing, and took precedence over a stats page
+	// at /. The replacement has to do the same.
 	end := conf.Directive("http-request allow if", chosen)
 	if s.Has("stats", "uri", "/") {
 		end = conf.Directive("http-request set-uri * if", chosen) + end
@@ -67,7 +70,7 @@ func replaceLua(s *conf.Section) *conf.Section {
 		return s
 	}
 	condition := chosen
-	if configIsOpen { // our status tells no more than the config does
+	if configIsOpen { // the status page reveals no more than the config does
 		condition += " || { path /_mlb } || { path_beg /_mlb/ }"
 	}
 	return edited.Append(own(conf.Directive("use_backend", ControlBackend, "if", condition)))

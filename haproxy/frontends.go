@@ -30,7 +30,8 @@ func (l *layout) frontend(head []conf.Fragment, rules []conf.Fragment) []*conf.S
 	if head == nil {
 		return nil
 	}
-	// Only the head's own faults are reported here; each app has reported its rules'.
+	// This call reports the head's problems. Each app has already reported those
+	// of its rules.
 	_ = l.global.sections(head...)
 	sections := conf.Sections(append(head, rules...)...)
 	for i, s := range sections {
@@ -39,7 +40,8 @@ func (l *layout) frontend(head []conf.Fragment, rules []conf.Fragment) []*conf.S
 	return sections
 }
 
-// inOrder joins the rules of services that are sorted by weight, with the map rule in its place.
+// inOrder joins the rules of services, which must be sorted by weight, and
+// inserts the map rule at mapWeight.
 func inOrder(routed []*placement, rules func(*placement) []conf.Fragment, mapRule conf.Fragment) []conf.Fragment {
 	var fragments []conf.Fragment
 	for _, p := range routed {

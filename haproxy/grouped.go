@@ -11,8 +11,8 @@ import (
 	"github.com/marathonlb/marathon-lb/templates"
 )
 
-// groupedFrontends renders a frontend that reads SNI without ending TLS, and a
-// frontend behind it for each vhost, with that vhost's own certificates.
+// groupedFrontends renders a frontend that reads SNI without terminating TLS,
+// and behind it a frontend for each vhost, with that vhost's own certificates.
 func (l *layout) groupedFrontends(others []*conf.Section) []*conf.Section {
 	byVHost := map[string][]*placement{}
 	for _, p := range l.routed {
@@ -53,7 +53,7 @@ func exactFirst(a, b string) int {
 	return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a, b))
 }
 
-// takenNames returns those of the sections and of the services.
+// takenNames returns the names that the sections and the services use.
 func (l *layout) takenNames(sections []*conf.Section) map[string]bool {
 	taken := map[string]bool{}
 	for _, s := range sections {
@@ -65,7 +65,8 @@ func (l *layout) takenNames(sections []*conf.Section) map[string]bool {
 	return taken
 }
 
-// groupName takes a free name for a vhost's sections, which fits an abstract socket.
+// groupName reserves a name for a vhost's sections, short enough for an
+// abstract socket.
 func (l *layout) groupName(host string, taken map[string]bool) string {
 	const longest = 100
 	name := labels.Clean(host)
@@ -78,7 +79,7 @@ func (l *layout) groupName(host string, taken map[string]bool) string {
 
 func (l *layout) vhostFrontend(host string, routed []*placement) []*conf.Section {
 	var certs, options []string
-	owner := "" // the app whose labels can spoil the bind line
+	owner := "" // the app whose labels can break the bind line
 	for _, p := range routed {
 		if s := p.service; len(s.SSLCerts)+len(s.BindOptions) > 0 {
 			certs = append(certs, s.SSLCerts...)
@@ -92,7 +93,7 @@ func (l *layout) vhostFrontend(host string, routed []*placement) []*conf.Section
 		head[i].App = owner
 	}
 	var rules []conf.Fragment
-	if isWildcard(host) { // the frontend before this one has chosen it
+	if isWildcard(host) { // the SNI frontend has already matched the wildcard
 		rules = append(rules, conf.Fragment{Text: conf.Directive("http-request set-var(txn.vhost) str(" + host + ")")})
 	}
 	return l.frontend(head, append(rules, inOrder(routed, func(p *placement) []conf.Fragment {

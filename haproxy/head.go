@@ -12,7 +12,7 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/problem"
 )
 
-// What the default head says, and the options replace.
+// The paths in the default head, which the options replace.
 const (
 	stockAdminSocket   = "/var/run/haproxy/socket"
 	stockControlSocket = "/var/run/haproxy/marathon-lb.sock"
@@ -21,7 +21,8 @@ const (
 
 var headOrigin = conf.Origin{Template: "HEAD"}
 
-// A head is HAPROXY_HEAD, with what a current HAProxy and the balancer need of it.
+// A head is HAPROXY_HEAD, adapted to a current HAProxy and to the balancer's
+// needs.
 type head struct {
 	sections []*conf.Section
 	places   Places
@@ -50,8 +51,9 @@ func (r *Renderer) newHead() (*head, error) {
 	h.addAdminSocket(cmp.Or(o.AdminSocket, stockAdminSocket))
 	h.addReloadSettings(o)
 	if !r.global("HEAD").Overridden() && o.Version.AtLeast(2, 6) {
-		// HAProxy reads all the system's authorities for its HTTP client on each check and
-		// reload. Our own head loads no Lua and enables no ACME, which would use that client.
+		// Without this, HAProxy loads the system's CA certificates for its HTTP
+		// client on every check and reload. Only Lua and ACME use that client, and
+		// our own head has neither.
 		h.addGlobal("httpclient.ssl.verify none")
 	}
 	h.addEndpoints(cmp.Or(o.ControlSocket, stockControlSocket))
@@ -86,7 +88,7 @@ func (o Options) localise(name, text string) string {
 	return text
 }
 
-// modernLine drops or mends a line of the head that cannot work here.
+// modernLine drops or fixes a line of the head that cannot work here.
 func (o Options) modernLine(line string, _ conf.Origin) string {
 	words := conf.RawWords(line)
 	switch first, second := wordAt(words, 0), wordAt(words, 1); {
@@ -96,7 +98,7 @@ func (o Options) modernLine(line string, _ conf.Origin) string {
 		o.NoPrometheus && second == "use-service" && wordAt(words, 2) == "prometheus-exporter":
 		return ""
 	case first == "bind", first == "stats" && second == "socket":
-		if i := slices.Index(words, "process"); i > 1 { // went with nbproc
+		if i := slices.Index(words, "process"); i > 1 { // removed from HAProxy along with nbproc
 			return conf.Directive(slices.Delete(words, i, min(i+2, len(words)))...)
 		}
 	}
@@ -191,7 +193,9 @@ func (h *head) addGlobal(words ...string) {
 
 func own(text string) conf.Fragment { return conf.Fragment{Text: text, Origin: headOrigin} }
 
-// addAdminSocket leaves a head's own socket at its level, since others may be able to open it.
+// addAdminSocket makes sure that there is a socket with admin level. If the
+// head has one at that path with a lower level, it adds a second one rather
+// than raise the level, since other users may be able to open the first.
 func (h *head) addAdminSocket(path string) {
 	h.places.AdminSocket = path
 	for _, args := range h.globals("stats") {
@@ -206,7 +210,8 @@ func (h *head) addAdminSocket(path string) {
 	h.addGlobal("stats socket", conf.Quote(h.places.AdminSocket), "mode 600 level admin expose-fd listeners")
 }
 
-// addReloadSettings adds what it takes for a reload to lose no request and no server state.
+// addReloadSettings adds the settings that keep a reload from losing requests
+// or server state.
 func (h *head) addReloadSettings(o Options) {
 	if h.global("server-state-file") == "" {
 		h.addGlobal("server-state-file", conf.Quote(cmp.Or(o.StateFile, stockStateFile)))
@@ -243,12 +248,13 @@ func (h *head) noteFolders() {
 	}
 }
 
-// fitted returns the head for a number of services. Where its maxconn needs
-// more descriptors than HAProxy may open, HAProxy is left to choose one, and
-// notice says so.
+// fitted returns the head for a number of services. If its maxconn needs more
+// file descriptors than HAProxy may open, maxconn is removed so that HAProxy
+// picks one, and notice says so.
 func (h *head) fitted(limit, services int) (sections []*conf.Section, notice string) {
-	// Each service takes a listener and a descriptor for each check. Counting
-	// tasks would be exact, and would make scaling an app a reason to reload.
+	// Each service needs a listener, and a descriptor for each health check.
+	// Counting tasks would be exact, but then scaling an app could cause a
+	// reload.
 	const spare, perService = 256, 10
 	maxconn, err := strconv.Atoi(h.global("maxconn"))
 	if err != nil || limit == 0 || 2*maxconn+spare+perService*services <= limit {

@@ -48,7 +48,7 @@ func TestHeadIsAdapted(t *testing.T) {
 		"an open config opens the status": {head: lua + "c\n", has: []string{"str(/_haproxy_getconfig) if c\n", "/_mlb/"}, lacks: []string{"lua."}},
 		"a guarded config does not":       {head: lua + "c trusted\n", has: []string{"if c trusted\n"}, lacks: []string{"/_mlb/"}},
 		"missing sections are added":      {head: "listen l\n", has: []string{"global\n  stats socket", "defaults\n  load-server-state-from-file global\n"}},
-		"own choices stand": {head: "defaults\n  no option idle-close-on-response\n  load-server-state-from-file none\n",
+		"own choices are kept": {head: "defaults\n  no option idle-close-on-response\n  load-server-state-from-file none\n",
 			lacks: []string{"  option idle-close", "from-file global"}},
 		"the flag's hard stop wins": {head: "global\n  hard-stop-after 1h\n", options: Options{HardStopAfter: time.Second},
 			has: []string{"hard-stop-after 1000ms"}, lacks: []string{"1h"}},
@@ -90,7 +90,7 @@ func TestHeadDecidesSocketsAndFolders(t *testing.T) {
 	}
 }
 
-func TestUnusableHeadIsRefusedWithTheMend(t *testing.T) {
+func TestUnusableHeadIsRefusedWithAHint(t *testing.T) {
 	guarded := Options{AdminAllow: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}}
 	for text, want := range map[string]string{"global\n": "name it `listen stats`", "listen stats\n  reqallow ^A:\n": "use http-request allow"} {
 		if _, err := headWith(t, text, guarded); err == nil || !strings.Contains(err.Error(), want) {
@@ -112,13 +112,13 @@ func TestMaxconnGivesWayToTheDescriptorLimit(t *testing.T) {
 	}
 }
 
-func TestOnlyOurOwnHeadSparesTheHTTPClientItsAuthorities(t *testing.T) {
-	for text, spared := range map[string]bool{"": true, "global\n  lua-load /etc/own.lua\n": false} {
+func TestOnlyOurOwnHeadSkipsTheHTTPClientsCACertificates(t *testing.T) {
+	for text, skipped := range map[string]bool{"": true, "global\n  lua-load /etc/own.lua\n": false} {
 		h, err := headWith(t, text, Options{Version: conf.Oldest})
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := headText(h.sections); strings.Contains(got, "httpclient.ssl.verify none") != spared {
+		if got := headText(h.sections); strings.Contains(got, "httpclient.ssl.verify none") != skipped {
 			t.Errorf("the head %q gives:\n%s", text, got)
 		}
 	}

@@ -36,11 +36,12 @@ func isWildcard(host string) bool {
 	return strings.HasPrefix(host, "*") && wildcardHost.MatchString(host)
 }
 
-// needsRule holds for the vhosts that a map lookup cannot find.
+// needsRule reports whether a vhost needs its own rule, because a map lookup
+// cannot find it.
 func needsRule(host string) bool { return isWildcard(host) || strings.HasPrefix(host, "[") }
 
-// claimedPorts holds, for a host, the ports that some vhost names it with.
-// Every other port in a Host header is ignored.
+// claimedPorts holds, by host, the ports of the vhosts that are written as
+// host:port. Every other port in a Host header is ignored.
 type claimedPorts map[string][]string
 
 func (c claimedPorts) add(vhost string) {
@@ -87,7 +88,8 @@ func (s source) test(vhost string, claimed claimedPorts) string {
 	return fetch + " " + conf.Escape(vhost, conf.Bare)
 }
 
-// match is like test, but a wildcard holds only where wildcardRules has chosen it.
+// match is like test, but a wildcard matches only if wildcardRules has chosen
+// it.
 func (s source) match(vhost string, claimed claimedPorts) string {
 	if isWildcard(vhost) {
 		return "var(txn.vhost) -m str " + vhost
@@ -95,14 +97,15 @@ func (s source) match(vhost string, claimed claimedPorts) string {
 	return s.test(vhost, claimed)
 }
 
-// wildcardRules chooses the wildcard for a request: the longest that fits, and
-// none where an exact vhost does. The order of routing rules could not do that,
-// since HAProxy runs every auth and redirect rule before the first of them.
+// wildcardRules returns rules that choose the wildcard for a request: the
+// longest that matches, or none if an exact vhost matches. Ordering the routing
+// rules would not be enough, since HAProxy runs all auth and redirect rules
+// before them.
 func (s source) wildcardRules(routed []*placement, claimed claimedPorts) []conf.Fragment {
 	var fragments []conf.Fragment
-	for i, v := range wildcardContest(routed) {
+	for i, v := range wildcardCandidates(routed) {
 		action, condition := "set-var(txn.vhost) str("+v.name+")", "{ "+s.test(v.name, claimed)+" }"
-		if !isWildcard(v.name) { // the first term spares the test for requests that no wildcard took
+		if !isWildcard(v.name) { // the first term skips the test if no wildcard matched
 			action, condition = "unset-var(txn.vhost)", "{ var(txn.vhost) -m found } "+condition
 		}
 		text := ""
@@ -122,9 +125,9 @@ type servedHost struct {
 	service *labels.MarathonService
 }
 
-// wildcardContest lists the wildcards, shortest first, and then the exact vhosts
+// wildcardCandidates lists the wildcards, shortest first, and then the exact vhosts
 // that they cover. Of those that match a request, the last one wins.
-func wildcardContest(routed []*placement) []servedHost {
+func wildcardCandidates(routed []*placement) []servedHost {
 	var wildcards, exact []servedHost
 	for _, p := range routed {
 		for _, name := range p.service.VHosts {
@@ -142,7 +145,7 @@ func wildcardContest(routed []*placement) []servedHost {
 	return append(wildcards, exact...)
 }
 
-// covers reports whether a wildcard's domain holds a host, whatever their ports.
+// covers reports whether a host is in a wildcard's domain, ignoring ports.
 func covers(wildcard, host string) bool {
 	wildcard, _, _ = strings.Cut(wildcard, ":")
 	host, _, _ = strings.Cut(host, ":")

@@ -16,8 +16,8 @@ type layout struct {
 	options Options
 	// global runs the templates that belong to no app.
 	global *emitter
-	// placed holds the served services by app id and port, and routed those
-	// with a vhost by the order of their rules.
+	// placed holds the served services, sorted by app id and port. routed holds
+	// those with a vhost, in the order of their rules.
 	placed, routed []*placement
 	claimed        claimedPorts
 	certList       string
@@ -26,7 +26,8 @@ type layout struct {
 // A placement is a service with what the layout decided for it.
 type placement struct {
 	part
-	// rules hides the entry's, which neighbours can change.
+	// rules is used instead of the entry's rules, since other apps can change
+	// them.
 	rules   *rules
 	unbound bool
 	byAppID bool // set for the service that the app-id frontend leads to
@@ -38,10 +39,10 @@ func (r *Renderer) layOut(apps []*App, machine Machine) *Config {
 		options: r.options, global: r.newEmitter(nil), claimed: claimedPorts{},
 	}
 	l.place()
-	l.meetNeighbours()
+	l.adjustForNeighbours()
 	head, notice := r.head.fitted(r.options.DescriptorLimit, len(l.placed))
 	shared := l.sharedFrontends()
-	l.settleBinds(slices.Concat(head, shared))
+	l.resolveBindConflicts(slices.Concat(head, shared))
 	l.reportShadows()
 	l.reportSharedACLs()
 
@@ -65,7 +66,8 @@ func (r *Renderer) layOut(apps []*App, machine Machine) *Config {
 	return l.Config
 }
 
-// bound leaves out the sections that listen, if the service lost its address.
+// bound leaves out the sections that have a bind line, if the service's address
+// is taken.
 func (p *placement) bound(sections []*conf.Section) []*conf.Section {
 	if !p.unbound {
 		return sections
@@ -88,7 +90,7 @@ func (l *layout) place() {
 			l.placed = append(l.placed, &placement{part: p, rules: &p.rules})
 		}
 	}
-	l.settleNames()
+	l.resolveNameConflicts()
 	previous := ""
 	for _, p := range l.placed {
 		if p.service.Mode == labels.HTTP && p.service.AppID != previous && (!p.backendless || p.rules.appID.Text != "") {
@@ -101,8 +103,8 @@ func (l *layout) place() {
 	slices.SortStableFunc(l.routed, func(a, b *placement) int { return cmp.Compare(b.service.Weight, a.service.Weight) })
 }
 
-// meetNeighbours renders again the few rules that other apps bear on.
-func (l *layout) meetNeighbours() {
+// adjustForNeighbours renders again the few rules that depend on other apps.
+func (l *layout) adjustForNeighbours() {
 	for _, p := range l.routed {
 		for _, host := range p.service.VHosts {
 			l.claimed.add(host)
@@ -115,7 +117,8 @@ func (l *layout) meetNeighbours() {
 	}
 	for _, p := range l.placed {
 		s, near := p.service, neighbours{}
-		// Cleaning gives /a.b and /a/b one name, and ACLs of one name add up.
+		// labels.Clean gives /a.b and /a/b the same name, and HAProxy merges ACLs
+		// of the same name.
 		if p.rules.appID.Text != "" && taken(labels.Clean(s.AppID), s.AppID) ||
 			p.rules.http != nil && taken(" "+hostACLName(s), s.AppID) {
 			near.suffix = "_" + shortHash(s.AppID)
@@ -148,10 +151,11 @@ func (l *layout) maps() []conf.Map {
 	return []conf.Map{{Name: VHostMap, Text: vhosts.String()}, {Name: AppMap, Text: apps.String()}, {Name: CertList, Text: l.certList}}
 }
 
-// mapWeight is the place of the map rule among the routing rules, where it goes first among equals.
+// mapWeight is the weight of the map rule. It comes before other rules of the
+// same weight.
 const mapWeight = -1
 
-// precedence orders services as their vhosts are tried.
+// precedence sorts services in the order in which HAProxy tries their vhosts.
 func precedence(a, b *placement) int {
 	rank := func(p *placement) (weight, first int) {
 		if p.rules.mapped {

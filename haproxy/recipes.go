@@ -4,7 +4,8 @@ import (
 	"github.com/marathonlb/marathon-lb/labels"
 )
 
-// traits are what decides which templates route a service's vhosts.
+// traits are the features of a service that decide which templates route its
+// vhosts.
 type traits uint8
 
 const (
@@ -14,7 +15,8 @@ const (
 	redirect
 )
 
-// A recipe names templates: those run before the vhosts, for each, and after them.
+// A recipe lists the templates to run before a service's vhosts, for each
+// vhost, and after them.
 type recipe struct {
 	before, each string
 	after        []string

@@ -12,7 +12,7 @@ import (
 	"github.com/marathonlb/marathon-lb/templates"
 )
 
-// The files that lie beside the config.
+// The files in the same folder as the config.
 const (
 	VHostMap = "domain2backend.map"
 	AppMap   = "app2backend.map"
@@ -39,7 +39,8 @@ type Options struct {
 	// DefaultOptions each become an `option` line of the default head.
 	DefaultOptions []string
 	AdminSocket    string
-	// ControlSocket is where the balancer answers on behalf of the stats port.
+	// ControlSocket is where the balancer answers the requests that the stats
+	// port forwards.
 	ControlSocket string
 	StateFile     string
 	Log           LogTarget
@@ -64,7 +65,8 @@ const (
 type Renderer struct {
 	options Options
 	head    *head
-	// global finds the operator's template of a name, and stock our default.
+	// global returns the operator's template, or else our default. stock always
+	// returns our default.
 	global, stock templateSource
 }
 
@@ -91,6 +93,6 @@ type Places struct {
 	Folders []string
 }
 
-// Places returns the sockets and folders of the head. They differ from those in
-// the options where a custom head is in the way.
+// Places returns the sockets and folders of the head. A custom head can make
+// them differ from those in the options.
 func (r *Renderer) Places() Places { return r.head.places }

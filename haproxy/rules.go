@@ -12,19 +12,22 @@ import (
 // rules are a service's lines in the frontends that it shares with others.
 type rules struct {
 	http []conf.Fragment
-	// https starts with what its vhosts share, and has one more fragment for each.
+	// https starts with the fragment that all vhosts share, followed by one for
+	// each vhost.
 	https []conf.Fragment
 	appID conf.Fragment
-	// sections are those that its templates opened, which cannot stay among the rules.
+	// sections holds any sections that the templates opened. They are moved out
+	// of the frontend.
 	sections []*conf.Section
 
-	// mapped and appMapped are set when map entries stand in for rules.
+	// mapped and appMapped are set when map entries replace the rules.
 	mapped, appMapped bool
 	// custom is set when labels have replaced the rules, so that we cannot tell what they match.
 	custom bool
 }
 
-// neighbours is what other apps change about a service's rules. It is rarely anything.
+// neighbours holds the effects of other apps on a service's rules. It is
+// usually empty.
 type neighbours struct {
 	claimed claimedPorts
 	// suffix keeps the service's ACLs apart from another app's of the same cleaned name.
@@ -63,23 +66,23 @@ func (w *ruleWriter) routeVHosts() {
 	w.values["cleanedUpHostname"] = templates.Code(hostACLName(w.service) + w.near.suffix)
 	t := traitsOf(w.service)
 	if t == redirect|auth && w.emit(toHTTPS).Text == "" {
-		t = auth // that recipe routes without a password, and counts on the redirect
+		t = auth // with the redirect template empty, that recipe would route without a password
 	}
 	http, https := httpRecipes[t], httpsRecipes[t&(path|auth)]
 	w.out.custom = w.overridesAny(https) || t&redirect == 0 && w.overridesAny(http)
 	w.out.mapped = w.mayMap() && t&(path|auth) == 0 && !w.out.custom && !slices.ContainsFunc(w.service.VHosts, needsRule)
 	if !w.out.mapped || t&redirect != 0 {
-		w.out.http = w.follow(http)
+		w.out.http = w.runRecipe(http)
 	}
 	if !w.out.mapped {
-		w.out.https = w.follow(https)
+		w.out.https = w.runRecipe(https)
 	}
 }
 
 func (w *ruleWriter) mayMap() bool { return w.options.Maps && !w.entry.backendless }
 
-// follow runs a recipe. Its first fragment is empty if nothing comes before the vhosts.
-func (w *ruleWriter) follow(r recipe) []conf.Fragment {
+// runRecipe runs a recipe. Its first fragment is empty if nothing comes before the vhosts.
+func (w *ruleWriter) runRecipe(r recipe) []conf.Fragment {
 	hosts := w.service.VHosts
 	fragments := make([]conf.Fragment, 1, 1+len(hosts)+len(r.after))
 	if r.before != "" {
@@ -110,10 +113,10 @@ func (e *emitter) overridesAny(r recipe) bool {
 	return e.overrides(r.before) || e.overrides(r.each) || slices.ContainsFunc(r.after, e.overrides)
 }
 
-// confine moves the sections that a fragment opens out of the shared frontend,
-// where they would take in the rules of the apps that follow.
+// confine moves any sections that a fragment opens out of the shared frontend.
+// Left there, they would swallow the rules of the apps that follow.
 func (w *ruleWriter) confine(f conf.Fragment) conf.Fragment {
-	f = w.entry.routed(f)
+	f = w.entry.dropDeadRules(f)
 	if w.isStock(f) {
 		return f
 	}

@@ -11,8 +11,9 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/problem"
 )
 
-// checkReach refuses text in a service's template that would reach other apps' sections.
-func checkReach(text string) error {
+// checkConfined refuses text in a service's template that would affect other
+// apps' sections.
+func checkConfined(text string) error {
 	depth := 0
 	for line := range strings.Lines(text) {
 		switch keyword := wordAt(conf.Words(line), 0); {
@@ -35,8 +36,9 @@ func checkReach(text string) error {
 	return nil
 }
 
-// head runs a template that opens a section. An override with no section line
-// adds to the head that it hides; an empty one gives nothing, for no section.
+// head runs a template that opens a section. An override without a section line
+// is appended to the template that it overrides. An empty override drops the
+// section, and head returns nil.
 func (e *emitter) head(name string) []conf.Fragment {
 	var fragments []conf.Fragment
 	for f := range e.layers(name) {
@@ -52,7 +54,8 @@ func (e *emitter) head(name string) []conf.Fragment {
 	return fragments
 }
 
-// layers runs a template as the label has it, then the operator, then our default.
+// layers yields each version of a template: the label's, the operator's, then
+// our default.
 func (e *emitter) layers(name string) iter.Seq[conf.Fragment] {
 	return func(yield func(conf.Fragment) bool) {
 		if e.overrides(name) && !yield(e.emit(name)) {
@@ -64,8 +67,8 @@ func (e *emitter) layers(name string) iter.Seq[conf.Fragment] {
 	}
 }
 
-// sectionLineFirst moves directives that stand before the first section line,
-// where they would join the previous section, to just after it.
+// sectionLineFirst moves directives that come before the first section line to
+// just after it. Otherwise they would join the previous section.
 func sectionLineFirst(text string) (string, bool) {
 	at, strays := 0, false
 	for line := range strings.Lines(text) {
@@ -110,7 +113,8 @@ func (e *emitter) report(t conf.Translation) {
 	e.problems = append(e.problems, problem.Warn(t.App, t.Label, message))
 }
 
-// frontendName avoids a frontend and a backend of one name, which HAProxy refuses from 3.3 on.
+// frontendName returns the name of a backend's frontend. From 3.3 on, HAProxy
+// refuses a frontend and a backend with the same name.
 func (o Options) frontendName(backend string) string {
 	if o.Version.AtLeast(3, 3) {
 		return backend + "_in"

@@ -34,8 +34,9 @@ func (e *emitter) noteMentions(text string, origin conf.Origin) {
 	}
 }
 
-// stubs returns an empty backend for each one that a template names and the
-// sections lack, so that the template stays valid whatever becomes of that app.
+// stubs returns an empty backend for each one that a template names but the
+// config lacks. That keeps the template valid when the backend's app is gone or
+// excluded.
 func (l *layout) stubs(sections []*conf.Section) []*conf.Section {
 	missing := l.missingBackends(sections)
 	if len(missing) == 0 {
@@ -54,7 +55,7 @@ func (l *layout) stubs(sections []*conf.Section) []*conf.Section {
 		if template := missing[name]; template != "" {
 			stubs = append(stubs, stub(name, ""))
 			l.Problems = append(l.Problems, problem.Warn("", "HAPROXY_"+template, fmt.Sprintf(
-				"no app has the backend %s, so its requests get a 503; deploy that app, or mend the name", name)))
+				"no app has the backend %s, so its requests get a 503; deploy that app, or fix the name", name)))
 		}
 	}
 	return stubs
@@ -78,7 +79,8 @@ func (l *layout) missingBackends(sections []*conf.Section) map[string]string {
 	return missing
 }
 
-// stub is in http mode, which a frontend of either mode may use.
+// stub returns an empty backend. It is in http mode, which frontends of both
+// modes can use.
 func stub(name, app string) *conf.Section {
 	return conf.Sections(conf.Fragment{Text: "\nbackend " + name + "\n  mode http\n", Origin: conf.Origin{App: app}})[0]
 }

@@ -9,8 +9,9 @@ import (
 	"github.com/marathonlb/marathon-lb/templates"
 )
 
-// tlsHead runs the head of a frontend that ends TLS, with its own certificates
-// or else the shared ones. Those move to a file if they overfill the bind line.
+// tlsHead runs the head of a frontend that terminates TLS, with its own
+// certificates or else the shared ones. The shared ones move to a crt-list file
+// if they do not fit on the bind line.
 func (l *layout) tlsHead(name string, own []string) []conf.Fragment {
 	with := func(certs templates.Value) []conf.Fragment {
 		l.global.values["sslCerts"] = certs
@@ -19,7 +20,7 @@ func (l *layout) tlsHead(name string, own []string) []conf.Fragment {
 	if len(own) > 0 {
 		return with(certWords(own))
 	}
-	if head := with(certWords(l.machine.Certs)); !slices.ContainsFunc(head, overfull) {
+	if head := with(certWords(l.machine.Certs)); !slices.ContainsFunc(head, hasTooManyWords) {
 		return head
 	}
 	return with(l.listCerts())
@@ -29,7 +30,7 @@ func certWords(certs []string) templates.Value {
 	return templates.Code(strings.TrimPrefix(joined(" crt ", certs), " "))
 }
 
-func overfull(f conf.Fragment) bool {
+func hasTooManyWords(f conf.Fragment) bool {
 	for line := range strings.Lines(f.Text) {
 		if len(conf.RawWords(line)) > conf.MaxWords {
 			return true
@@ -38,8 +39,9 @@ func overfull(f conf.Fragment) bool {
 	return false
 }
 
-// listCerts puts the list where its first file stood, so that the default
-// certificate, which is the first, stays the same.
+// listCerts moves the certificates to the crt-list. The list takes the position
+// of its first file, so that the first certificate, which is the default, stays
+// the same.
 func (l *layout) listCerts() templates.Value {
 	var words, list strings.Builder
 	for _, cert := range l.machine.Certs {
@@ -56,15 +58,17 @@ func (l *layout) listCerts() templates.Value {
 	return templates.Code(strings.TrimPrefix(words.String(), " "))
 }
 
-// listable holds for a path that is surely a file, and one word in a crt-list.
-// On a folder in that list, such as example.com, HAProxy (2.6, 3.4) hangs.
+// listable reports whether a path can go into a crt-list: it must be one word,
+// and look like a file. HAProxy (2.6, 3.4) hangs if the list has a folder, such
+// as example.com.
 func listable(path string) bool {
 	return slices.Contains([]string{".pem", ".crt", ".cer", ".cert", ".rsa", ".ecdsa"}, strings.ToLower(filepath.Ext(path))) &&
 		!strings.ContainsAny(path, " \t\r\n#[]")
 }
 
-// withALPN keeps HTTP/2 off while we route by SNI: browsers reuse one such
-// connection for all names on a certificate, and would reach the first name's app.
+// withALPN keeps HTTP/2 off while we route by SNI. Browsers reuse an HTTP/2
+// connection for all names on a certificate, so all requests would reach the
+// first name's app.
 func (l *layout) withALPN(head []conf.Fragment) []conf.Fragment {
 	protocols := "http/1.1"
 	if l.options.RouteHTTPSByHost {

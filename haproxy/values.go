@@ -30,7 +30,8 @@ func wordList(words []string) templates.Value {
 	return templates.Code(strings.TrimPrefix(joined(" ", words), " "))
 }
 
-// setServiceValues gives every placeholder that has a value for the service as a whole.
+// setServiceValues sets the placeholders that are the same throughout the
+// service.
 func (e *emitter) setServiceValues() {
 	s, v := e.service, e.values
 	v["appId"] = templates.Text(s.AppID)

@@ -12,7 +12,7 @@ type App struct {
 	Instances int
 	// IPPerTask is set in container mode, where tasks are dialled on their own address.
 	IPPerTask bool
-	// Ports are in the order that the index of a HAPROXY_{n}_ label counts.
+	// Ports are indexed by the n of a HAPROXY_{n}_ label.
 	Ports        []Port
 	HealthChecks []HealthCheck
 	// AwaitsReadiness is set while an app that has a readiness check is being deployed.
@@ -31,7 +31,7 @@ type Port struct {
 	Service int
 	// Container is the container or discovery port, or 0 where there is none.
 	Container int
-	// UDP is set when the port speaks nothing else.
+	// UDP is set if the port is UDP only.
 	UDP bool
 }
 
@@ -70,7 +70,8 @@ type Task struct {
 	Version time.Time
 }
 
-// A Verdict is the outcome of a check that may not have reported yet.
+// A Verdict is the result of a health or readiness check, which may not have
+// reported yet.
 type Verdict int8
 
 // The outcomes of a check.

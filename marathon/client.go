@@ -24,15 +24,15 @@ var (
 	ErrNoPods = errors.New("pods are not available")
 )
 
-// Options say where Marathon is and how to be let in. Of the credentials, User
-// comes first, then DCOSCredential, then a user:pass inside a host's URL.
+// Options say where Marathon is and how to authenticate. Of the credentials,
+// User takes precedence, then DCOSCredential, then a user:pass in a host's URL.
 type Options struct {
 	// Hosts are the URLs of one cluster's Marathons. They may have a base path.
 	Hosts          []string
 	User, Password string
 	// DCOSCredential is the JSON of a DC/OS service account.
 	DCOSCredential string
-	// CACert is the path of a PEM file that replaces the system's authorities.
+	// CACert is the path of a PEM file that replaces the system's CA certificates.
 	CACert string
 	// Insecure turns the verification of certificates off.
 	Insecure bool
@@ -102,7 +102,8 @@ func (c *Client) App(ctx context.Context, id string) (App, error) {
 	return app, nil
 }
 
-// isAppMissing does not believe the 404 page of a proxy.
+// isAppMissing reports whether Marathon itself answered 404. A proxy's 404 page
+// has no message.
 func isAppMissing(status *marathonapi.StatusError) bool {
 	return status.Code == http.StatusNotFound && status.Message != ""
 }

@@ -9,7 +9,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// lenient keeps an oddity in a field that we ignore from failing the reply.
+// lenient accepts odd JSON, so that a field that we ignore cannot make the
+// whole reply unreadable.
 var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
 func decodeApps(r io.Reader) (apps []App, err error) {
@@ -58,7 +59,8 @@ func newReplyDecoder(r io.Reader) replyDecoder {
 	return replyDecoder{jsontext.NewDecoder(budget, lenient), budget}
 }
 
-// member reads an object that must have the given member, whose value read consumes.
+// member reads an object that must have the given member. It calls read to
+// consume that member's value.
 func (d replyDecoder) member(name string, read func() error) error {
 	if err := d.open('{'); err != nil {
 		return err
@@ -121,7 +123,8 @@ func (d replyDecoder) open(want jsontext.Kind) error {
 	return err
 }
 
-// finish explains err, or else checks that the reply ends here.
+// finish rewords err for the operator. If err is nil, it checks that the reply
+// ends here.
 func (d replyDecoder) finish(err error) error {
 	if err == nil {
 		_, err = d.ReadToken()

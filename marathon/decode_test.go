@@ -113,7 +113,7 @@ func TestTaskPortsLineUpWithTheAppsInEveryMode(t *testing.T) {
 	}
 }
 
-func TestWrongTypeCostsOneApp(t *testing.T) {
+func TestWrongTypeAffectsOneApp(t *testing.T) {
 	for field, want := range map[string]string{
 		`"instances":"secret"`:                      "instances: want a whole number",
 		`"tasks":{"secret":1}`:                      "tasks: want a list",
@@ -140,7 +140,7 @@ func TestEntryWithoutAnIDIsDropped(t *testing.T) {
 	wantEqual(t, mustDecode(t, `null`, `7`, `[]`, `{}`, `{"id":7}`, `{"id":"/a"}`), []App{{ID: "/a"}})
 }
 
-func TestDoubtfulReplyIsAnError(t *testing.T) {
+func TestUnreadableReplyIsAnError(t *testing.T) {
 	for body, want := range map[string]string{
 		``:                      "cut short",
 		`{"apps":[{"id":"/a"}`:  "cut short",
@@ -167,7 +167,7 @@ func TestLimitsApplyToOneEntryAndToTheirNumber(t *testing.T) {
 	wantError(t, err, "limit of 100000 entries")
 }
 
-func TestEntryOfCountlessItemsCostsOnlyItself(t *testing.T) {
+func TestEntryWithTooManyItemsAffectsOnlyItself(t *testing.T) {
 	list := func(item string, n int) string { return "[" + strings.Repeat(item+",", n-1) + item + "]" }
 	for _, fields := range []string{
 		`"tasks":` + list("{}", 250_001),

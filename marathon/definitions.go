@@ -18,7 +18,7 @@ import (
 // what Marathon has not yet stored gets the defaults that it would apply.
 //
 // A field of the wrong type sets Malformed on its app. A syntax error or a
-// missing id fails the whole.
+// missing id is an error for the whole input.
 func ParseDefinitions(data []byte) ([]App, error) {
 	text := textfile.Clean(data)
 	if strings.TrimSpace(text) == "" {
@@ -61,7 +61,7 @@ func syntaxHint(before, after string) string {
 	return ""
 }
 
-// A place is where in the input a value stands.
+// A place is the position of a value in the input.
 type place struct {
 	path  string // such as groups[0].apps[2]
 	group string // the id that relative ids start from
@@ -84,7 +84,7 @@ func (p place) want(what string) error {
 	return fmt.Errorf("%s: want %s", cmp.Or(p.path, "top level"), what)
 }
 
-// A visitor takes in the value at a place.
+// A visitor handles the value at a place.
 type visitor func(jsontext.Value, place) error
 
 // each applies visit to the items of a list, which may be absent.
@@ -108,7 +108,8 @@ func each(visit visitor) visitor {
 // definitions collects the apps and pods of one input.
 type definitions struct{ apps []App }
 
-// anyKind tells a value's kind from its members, since nothing else does.
+// anyKind works out from a value's members whether it is an app, a pod or a
+// group.
 func (d *definitions) anyKind(raw jsontext.Value, at place) error {
 	fields := members(raw)
 	has := func(name string) bool { return fields[name] != nil }

@@ -12,7 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// An Event is a change in Marathon that may bear on routing, or a change in our
+// An Event is a change in Marathon that may affect routing, or a change in our
 // connection to it.
 type Event struct {
 	Kind          EventKind
@@ -31,7 +31,7 @@ const (
 	Disconnected
 	// TaskDying says that TaskID, a task or instance of AppID, is being killed or has ended.
 	TaskDying
-	// TaskChanged is any other news about the state or health of a task of AppID.
+	// TaskChanged is any other change in the state or health of a task of AppID.
 	TaskChanged
 	// AppChanged says that AppID was created or updated.
 	AppChanged
@@ -68,8 +68,8 @@ var eventKinds = map[string]EventKind{
 	"deployment_step_success":       Changed,
 }
 
-// parseFrame returns the events in one frame of the stream. What cannot be read
-// may have mattered, and so gives Changed.
+// parseFrame returns the events in one frame of the stream. An unreadable event
+// may have mattered, so it becomes Changed.
 func parseFrame(frame []byte) []Event {
 	name, data := frameFields(frame)
 	if _, relevant := eventKinds[name]; name != "" && !relevant {
@@ -144,8 +144,9 @@ func (w *wireEvent) event(eventType string) (Event, bool) {
 	return event, true
 }
 
-// finishesContainer spots the end of one container of a pod, whose others may
-// serve on. Only its id tells it from an app's task; a wrong guess costs a fetch.
+// finishesContainer reports whether one container of a pod has finished, while
+// the others may still serve. Only the form of its id distinguishes it from an
+// app's task. A wrong guess just leaves the decision to the next fetch.
 func (w *wireEvent) finishesContainer() bool {
 	return w.TaskStatus == "TASK_FINISHED" && strings.Contains(w.TaskID, ".instance-") && !strings.Contains(w.TaskID, "._app")
 }

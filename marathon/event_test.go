@@ -76,7 +76,7 @@ func FuzzEventFrames(f *testing.F) {
 			}
 			last = e
 		})
-		wantEqual(t, last, Event{Kind: AppDeleted, AppID: "/last"}) // no frame spoils the next
+		wantEqual(t, last, Event{Kind: AppDeleted, AppID: "/last"}) // no frame corrupts the next
 	})
 }
 

@@ -18,11 +18,12 @@ import (
 )
 
 const (
-	// maxFrame is as far as the frame reader goes before its rescans take seconds.
+	// maxFrame limits an event. The frame reader rescans its buffer, which takes
+	// seconds for larger ones.
 	maxFrame   = 16 << 20
 	minBackoff = 100 * time.Millisecond
-	// healthyAfter tells a working stream from that of a node in transition, which
-	// answers 200 and closes at once.
+	// healthyAfter is how long a stream must last to count as working. During a
+	// change of leader, a node answers 200 and closes at once.
 	healthyAfter = 2 * time.Second
 )
 

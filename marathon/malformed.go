@@ -12,7 +12,8 @@ import (
 )
 
 // salvage returns the id and labels of an app, pod or pod status that failed to
-// decode with cause. They say whether it is ours, and whom to tell.
+// decode. They are enough to tell whether it is in our groups, and to report
+// it.
 func salvage(raw jsontext.Value, cause error, pod bool) App {
 	fields := members(raw)
 	app := App{ID: text(fields["id"]), Pod: pod, Malformed: describeMismatch(cause)}

@@ -138,14 +138,15 @@ func (l portLayout) dialPorts(listed []uint16, outdated bool) []int {
 	return dial
 }
 
-// hostPorts spreads a task's ports over the app's. Marathon lists one for each
-// mapping that has a hostPort, and leaves no gap for the others.
+// hostPorts matches a task's host ports to the app's ports. Marathon lists one
+// for each mapping that has a hostPort, and leaves no gap for the others.
 func (l portLayout) hostPorts(listed []uint16) []int {
 	if len(l.ports) == 0 {
 		return nil
 	}
 	ports := make([]int, len(l.ports))
-	// In bridge mode Marathon also allocates for a mapping that does not ask.
+	// In bridge mode, Marathon also allocates a port for a mapping without a
+	// hostPort.
 	oneEach := len(l.mappings) == 0 || !l.ipPerTask && len(listed) >= len(ports)
 	for i := range ports {
 		if len(listed) > 0 && (oneEach || l.mappings[i].Host.given) {

@@ -161,7 +161,8 @@ func (in podInstance) task(endpoints []podEndpoint, ipPerTask bool) Task {
 	return task
 }
 
-// hostPort goes by name, because a status lists endpoints in an order of its own.
+// hostPort finds an endpoint by name, because the status lists endpoints in a
+// different order than the spec.
 func (in podInstance) hostPort(endpoint string) int {
 	for _, c := range in.Containers {
 		for _, e := range c.Endpoints {

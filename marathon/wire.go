@@ -31,10 +31,11 @@ func (o optional[T]) or(fallback T) T {
 // A timestamp is an RFC 3339 time.
 type timestamp string
 
-// time is zero if t is absent or unreadable: no time is worth an app's traffic.
+// time is zero if t is absent or unreadable. A bad timestamp is no reason to
+// exclude an app.
 func (t timestamp) time() time.Time {
 	if t == "" {
-		return time.Time{} // spares Parse its error value
+		return time.Time{} // avoids allocating an error in Parse
 	}
 	parsed, _ := time.Parse(time.RFC3339, string(t))
 	return parsed

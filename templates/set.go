@@ -47,7 +47,7 @@ func find(name string, getenv func(string) string, folders []string) (string, bo
 	case len(source) > maxSize:
 		return "", false, fmt.Errorf("the variable holds %d bytes; the limit is %d", len(source), maxSize)
 	case source != "":
-		return typed(source), true, nil
+		return unescapeNewlines(source), true, nil
 	}
 	for _, folder := range folders {
 		source, err := textfile.Read(filepath.Join(folder, name), maxSize)
@@ -62,7 +62,7 @@ func find(name string, getenv func(string) string, folders []string) (string, bo
 func (s *Set) Get(name string) *Template { return s.byName[name] }
 
 // FromLabel parses the value of a label that overrides a template.
-func FromLabel(info Info, value string) *Template { return override(info, typed(value)) }
+func FromLabel(info Info, value string) *Template { return override(info, unescapeNewlines(value)) }
 
 func override(info Info, source string) *Template {
 	if strings.TrimSpace(source) == "" {
@@ -73,9 +73,10 @@ func override(info Info, source string) *Template {
 	return t
 }
 
-// typed cleans text that was typed into a one-line field, where `\n` stands for
-// a line break. In `\r\n` and inside quotes it is HAProxy's own escape and stays.
-func typed(source string) string {
+// unescapeNewlines cleans text from a label or variable, and turns `\n` into a
+// line break. In `\r\n` and inside quotes, `\n` is HAProxy's own escape and is
+// kept.
+func unescapeNewlines(source string) string {
 	source = textfile.Clean([]byte(source))
 	var (
 		out    strings.Builder

@@ -26,7 +26,7 @@ func Lookup(name string) (Info, bool) {
 	return table[i], true
 }
 
-// The lines that the routing templates are made of. Overrides lean on the ACL
+// The lines that the routing templates are made of. Overrides rely on the ACL
 // and userlist names in them, so those names never change.
 const (
 	hostACL = "  acl host_{cleanedUpHostname} {hostMatch}\n"
@@ -209,4 +209,4 @@ var table = []Info{
 		Default: serverCheck},
 }
 
-const unused = "Accepted and never used."
+const unused = "Accepted for compatibility, but never rendered."

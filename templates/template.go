@@ -12,7 +12,7 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/problem"
 )
 
-// A Value is what a placeholder stands for.
+// A Value is the text that replaces a placeholder.
 type Value struct {
 	text string
 	kind valueKind
@@ -26,8 +26,8 @@ const (
 	code
 )
 
-// Text is a user's text. It is escaped for the place where it lands, so that it
-// stays within one word.
+// Text is a user's text. It is escaped to suit the quotes around the
+// placeholder, so that it stays within one word.
 func Text(s string) Value { return Value{s, text} }
 
 // Phrase is like Text, but keeps its spaces.
@@ -43,7 +43,8 @@ func (v Value) escaped(in conf.Quoting) string {
 	case v.kind == phrase:
 		return escapeEach(strings.Split(v.text, " "), in)
 	case in != conf.Bare && strings.ContainsAny(v.text, `'"\$`):
-		// Code is escaped for a place outside quotes, and could end these or read a variable.
+		// Code is escaped for use outside quotes. Inside them, it could close them
+		// or expand a variable.
 		indent := len(v.text) - len(strings.TrimLeft(v.text, " "))
 		return v.text[:indent] + escapeEach(conf.Words(v.text), in)
 	default:
@@ -58,7 +59,7 @@ func escapeEach(words []string, in conf.Quoting) string {
 	return strings.Join(words, " ")
 }
 
-// Values maps the names of placeholders to what they stand for.
+// Values maps the names of placeholders to their values.
 type Values map[string]Value
 
 // ErrNoValue marks a placeholder that exists, but not for this service.

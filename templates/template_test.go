@@ -45,7 +45,7 @@ func TestPlaceholdersAreFilledAndEscapedForTheirPlace(t *testing.T) {
 	}
 }
 
-func TestBrokenPlaceholdersNameTheMend(t *testing.T) {
+func TestBrokenPlaceholdersNameTheFix(t *testing.T) {
 	for source, want := range map[string]string{
 		"{backnd}":      `unknown placeholder "{backnd}"`,
 		"{}":            `unknown placeholder "{}"`,

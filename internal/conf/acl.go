@@ -29,8 +29,9 @@ func SplitLongACL(line string) string {
 	return out.String()
 }
 
-// PathPrefixes reads the words of a path_beg test. No words give the empty prefix, which
-// every path has. plain is false if they use a flag other than -i.
+// PathPrefixes reads the words of a path_beg test. With no words it returns the
+// empty prefix, which matches every path. plain is false if there is a flag
+// other than -i.
 func PathPrefixes(words []string) (paths []string, anyCase, plain bool) {
 	if len(words) == 0 {
 		return []string{""}, false, true

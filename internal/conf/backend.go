@@ -13,11 +13,11 @@ type Backend struct {
 	Servers []Server
 	// Static says why servers cannot be added at run time. It is empty if they can.
 	Static string
-	// Opaque is set if the text does not tell which servers HAProxy has, or by
-	// which names: it repeats a name, has a server-template, and so on.
+	// Opaque is set if the servers and their names cannot be told from the text,
+	// for example because of a repeated name or a server-template.
 	Opaque bool
 
-	settings []string // the other lines, in a form fit for comparing
+	settings []string // the other lines, normalised for comparison
 }
 
 // SameSettings reports whether two backends differ at most in their servers.
@@ -53,7 +53,8 @@ func (s *Section) Contains(text string) bool {
 	return slices.ContainsFunc(s.Fragments, func(f Fragment) bool { return strings.Contains(f.Text, text) })
 }
 
-// A BackendReader reads backends in the light of the defaults sections that it has passed.
+// A BackendReader reads backends, and applies the defaults sections that came
+// before them.
 type BackendReader struct {
 	Version  Version
 	defaults []inheritance
@@ -72,7 +73,8 @@ type traits struct {
 	server               Server // from default-server
 }
 
-// Pass takes note of a section. Call it for each, in the order of the config.
+// Pass records a section if it is a defaults section. Call it for every
+// section, in order.
 func (r *BackendReader) Pass(s *Section) {
 	if s.Kind != "defaults" {
 		return
@@ -177,14 +179,15 @@ func (t *traits) set(words []Word, v Version) {
 	case "server-template", "disabled", ".if", ".elif", ".else", ".endif":
 		t.opaque = true
 	}
-	if allowed, listed := runtimeSettings[name]; !listed || !allowed.holdsOn(v) {
+	if allowed, listed := runtimeSettings[name]; !listed || !allowed.appliesTo(v) {
 		t.obstacle = cmp.Or(t.obstacle, mention(name)+versionNote(allowed))
 	} else if slices.ContainsFunc(words, fetchesServer) {
 		t.obstacle = cmp.Or(t.obstacle, "a rule that names a server")
 	}
 }
 
-// fetchesServer finds srv_is_up(name) and its kin, which hold on to their server.
+// fetchesServer finds fetches such as srv_is_up(name), which keep a reference
+// to their server.
 func fetchesServer(w Word) bool {
 	_, rest, found := strings.Cut(w.Value, "srv_")
 	return found && strings.HasPrefix(strings.TrimLeft(rest, "abcdefghijklmnopqrstuvwxyz_"), "(")
@@ -209,7 +212,8 @@ func (t *traits) balanceObstacle(servers []Server) string {
 	if _, consistent := runtimeSettings[t.hash]; !listed || allowed.hashed && !consistent {
 		return mention(t.balance)
 	}
-	// These choose by id, and the ids that HAProxy picks depend on the order of arrival.
+	// These algorithms choose by server id, and the ids that HAProxy picks depend
+	// on the order in which servers were added.
 	if (allowed.hashed || t.balance == "balance first") && slices.ContainsFunc(servers, func(s Server) bool { return s.ID == "" }) {
 		return t.balance + " without server ids"
 	}

@@ -71,7 +71,7 @@ func ParseBind(address string) []netip.AddrPort {
 	return binds
 }
 
-// Overlap reports whether one connection could be meant for either address.
+// Overlap reports whether one connection could match both addresses.
 func Overlap(a, b netip.AddrPort) bool {
 	x, y := a.Addr(), b.Addr()
 	return a.Port() == b.Port() && (x == y || x.Is4() == y.Is4() && (x.IsUnspecified() || y.IsUnspecified()))

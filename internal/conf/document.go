@@ -1,5 +1,6 @@
-// Package conf knows HAProxy's config language: a document made of owned
-// fragments, words and quoting, backends and removed directives. It does no I/O.
+// Package conf reads and writes HAProxy's config language: documents whose
+// lines know their origin, words and quoting, backends, and removed directives.
+// It does no I/O.
 package conf
 
 import (
@@ -11,7 +12,7 @@ import (
 // text, and Label is empty unless a label supplied the template.
 type Origin struct{ App, Label, Template string }
 
-// A Fragment is whole lines of config, each ending in a line break.
+// A Fragment is one or more whole lines of config, each ending in a line break.
 type Fragment struct {
 	Text string
 	Origin
@@ -24,7 +25,7 @@ type Section struct {
 	Fragments  []Fragment
 }
 
-// A Map is a map file that lies beside the config.
+// A Map is a map file in the same folder as the config.
 type Map struct{ Name, Text string }
 
 // A Document is a whole config with its map files. It is never changed once made.

@@ -5,8 +5,9 @@ import (
 	"strings"
 )
 
-// Edit returns the section with each line replaced by what change makes of it:
-// any number of whole lines. If nothing changes, it is the same section.
+// Edit returns the section with each line replaced by the result of change,
+// which can be any number of whole lines. If no line changes, it returns s
+// itself.
 func (s *Section) Edit(change func(line string, origin Origin) string) *Section {
 	var fragments []Fragment
 	for i, f := range s.Fragments {
@@ -25,7 +26,7 @@ func (s *Section) Edit(change func(line string, origin Origin) string) *Section 
 	return &Section{Kind: s.Kind, Name: s.Name, Fragments: fragments}
 }
 
-// EditLines replaces each line of text by what change makes of it.
+// EditLines replaces each line of text with the result of change.
 func EditLines(text string, change func(line string) string) string {
 	var out strings.Builder
 	kept, at := 0, 0

@@ -9,7 +9,8 @@ import (
 type Translation struct {
 	Origin
 	Old string
-	// New is what stands in its place, on one line; empty if it was dropped.
+	// New is the translation, on one line. It is empty if the directive was
+	// dropped.
 	New string
 	// Advice is set instead of New when no exact translation exists. It names the replacement.
 	Advice string
@@ -91,9 +92,9 @@ func findRemoved(line string, s *Section) (removed, []Word, bool) {
 	name, args := strings.Join(rawOf(words[:size]), " "), words[size:]
 	directive, ok := removedDirectives[name]
 	switch name {
-	case "option httpchk": // only headers after the version have gone
+	case "option httpchk": // only the form with headers after the version was removed
 		ok = len(args) >= 3 && strings.Contains(args[2].Value, "\r\n")
-	case "grace": // the global setting of that name is current
+	case "grace": // the global setting of that name still exists
 		ok = s.Kind != "global"
 	case "monitor-net":
 		if s.Has("mode", "tcp") || s.Kind == "defaults" {
@@ -145,7 +146,7 @@ func (r removed) apply(line string, args []Word, s *Section) (string, Translatio
 	text, ok := r.translate(args)
 	switch {
 	case !ok:
-	case r.phase >= requestEdit && swaysLaterRules(text, s):
+	case r.phase >= requestEdit && affectsLaterRules(text, s):
 		t.Advice += ", and place it yourself among the rules that follow `allow`"
 	default:
 		t.New, t.Advice = strings.ReplaceAll(strings.TrimSpace(text), "\n  ", "; "), ""
@@ -184,7 +185,7 @@ func httpCheck(args []Word) (string, bool) {
 	return Directive("option httpchk") + Directive(send...), len(args) == 3
 }
 
-// rule writes a line of the given words followed by arguments as they stood.
+// rule returns a line of the given words, followed by rest as it was written.
 func rule(rest []Word, words ...string) string {
 	return Directive(append(words, rawOf(rest)...)...)
 }

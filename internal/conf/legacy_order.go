@@ -7,9 +7,10 @@ import (
 	"strings"
 )
 
-// phase is when HAProxy 2.0 ran a removed rule, whatever the order of lines:
-// monitor-net and block before a section's http-request rules, and the regex
-// rules after its http-request or http-response rules, adds last.
+// phase is when HAProxy 2.0 ran a removed rule, regardless of the order of
+// lines. monitor-net and block ran before a section's http-request rules. The
+// regex rules ran after its http-request or http-response rules, with reqadd
+// and rspadd last.
 type phase int
 
 const (
@@ -42,7 +43,8 @@ func inOldOrder(lines []phased) []Fragment {
 	return fragments
 }
 
-// A placing picks an index among the lines that stay, given that of the last one that moves.
+// A placing chooses where moved rules go among the other lines. last is the
+// index at which the last of them was.
 type placing func(lines []phased, last int) int
 
 // move gathers the rules of a range of phases in one place. If that is further
@@ -83,8 +85,8 @@ func before(keyword string) placing {
 	}
 }
 
-// after places rules behind the last one of a kind, but before an `allow`,
-// which ends the rules today and did not end the removed ones.
+// after places rules after the last one of a kind, but before an `allow`. An
+// `allow` skips the rules that follow it, but did not skip the removed ones.
 func after(keyword string) placing {
 	return func(lines []phased, last int) int {
 		for i, line := range lines {
@@ -105,9 +107,10 @@ func isAllow(line, keyword string) bool {
 
 var namesTarget = regexp.MustCompile(`\b(?:path|url|uri|base|query)`)
 
-// swaysLaterRules reports whether a translated rule edits what the rules from an
-// `allow` on look at. They used to see the message as it came, and no place gives that today.
-func swaysLaterRules(translated string, s *Section) bool {
+// affectsLaterRules reports whether a translated rule changes something that an
+// `allow`, or a rule after it, reads. Those rules used to see the unchanged
+// message, and no order of lines can reproduce that.
+func affectsLaterRules(translated string, s *Section) bool {
 	words := Words(translated)
 	switch later := fromAllowOn(s, words[0]); words[1] {
 	case "replace-pathq":

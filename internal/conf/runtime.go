@@ -5,15 +5,15 @@ import (
 	"slices"
 )
 
-// An allowance lets a server option or a backend setting through to the Runtime
-// API. A test on real HAProxy fails for any that it has not shown to work.
+// An allowance marks a server option or backend setting as safe for the Runtime
+// API. A test requires each one to be proven on a real HAProxy.
 type allowance struct {
 	value  bool    // the option takes one argument
 	hashed bool    // the balance algorithm needs hash-type consistent
-	since  Version // the first release that is fit for it
+	since  Version // the first release on which it works
 }
 
-func (a allowance) holdsOn(v Version) bool { return v.AtLeast(a.since.Major, a.since.Minor) }
+func (a allowance) appliesTo(v Version) bool { return v.AtLeast(a.since.Major, a.since.Minor) }
 
 // runtimeOptions are the options that a server added at run time may have.
 var runtimeOptions = map[string]allowance{
@@ -124,5 +124,5 @@ func RuntimeOptions(v Version) []string { return allowedOn(runtimeOptions, v) }
 func RuntimeSettings(v Version) []string { return allowedOn(runtimeSettings, v) }
 
 func allowedOn(table map[string]allowance, v Version) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(table)), func(name string) bool { return !table[name].holdsOn(v) })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(table)), func(name string) bool { return !table[name].appliesTo(v) })
 }

@@ -54,7 +54,7 @@ func (s *Server) readOptions(words []Word, v Version) (obstacle string) {
 		}
 		options = append(options, words[i].Raw)
 		allowed, listed := runtimeOptions[name]
-		if !listed || !allowed.holdsOn(v) {
+		if !listed || !allowed.appliesTo(v) {
 			obstacle = cmp.Or(obstacle, "server option "+mention(name)+versionNote(allowed))
 		}
 		if allowed.value && i+1 < len(words) {
@@ -81,8 +81,9 @@ func (s *Server) setFlag(option string) {
 	}
 }
 
-// impliedOptions spells out what a check inherits only in a config file: the
-// server's TLS and PROXY protocol, unless the check has a port of its own.
+// impliedOptions returns the health check options that a config file implies
+// but the Runtime API does not: the server's TLS and PROXY protocol, unless the
+// health check has its own port.
 func impliedOptions(has map[string]bool) (options []string) {
 	if !has["check"] || has["port"] {
 		return nil
@@ -106,8 +107,8 @@ func IsName(name string) bool {
 	return name != "" && strings.Trim(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.:") == ""
 }
 
-// mention returns a keyword for use in a reason. A word that does not look like
-// one may be a stray secret.
+// mention returns a keyword for use in a message. It hides a word that does not
+// look like a keyword, since that may be a misplaced secret.
 func mention(keyword string) string {
 	if len(keyword) > 40 || strings.Trim(keyword, "abcdefghijklmnopqrstuvwxyz0123456789-_. ") != "" {
 		return "(unknown)"

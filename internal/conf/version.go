@@ -2,8 +2,8 @@ package conf
 
 import "fmt"
 
-// Version is a release line of HAProxy. The zero value stands for a version
-// that is not known, and is older than every other.
+// Version is a release line of HAProxy. The zero value means unknown, and is
+// older than every other.
 type Version struct{ Major, Minor int }
 
 // Oldest is the oldest HAProxy that we support.

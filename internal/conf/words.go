@@ -8,13 +8,13 @@ import (
 // MaxWords is the most words that HAProxy reads on one line.
 const MaxWords = 64
 
-// blanks part the words of a line.
+// blanks separate the words of a line.
 const blanks = " \t\v\f"
 
-// Quoting says which kind of quotes a place on a line stands in.
+// Quoting says which quotes, if any, surround a position on a line.
 type Quoting byte
 
-// The three kinds of place on a line.
+// The kinds of quoting.
 const (
 	Bare         Quoting = 0
 	SingleQuoted Quoting = '\''
@@ -90,8 +90,8 @@ func readWord(s string) (Word, Quoting) {
 	return Word{s, string(value)}, in
 }
 
-// unescape reads what follows a backslash, and returns the byte that both
-// stand for with the length read. An unknown escape keeps its backslash.
+// unescape reads what follows a backslash, and returns the escaped byte and the
+// length read. An unknown escape keeps its backslash.
 func unescape(s string, in Quoting) (byte, int) {
 	if s == "" {
 		return '\\', 0
@@ -133,14 +133,14 @@ func Escape(text string, in Quoting) string {
 	return out.String()
 }
 
-// escapeByte returns the escape for c, or "" where c can stand as it is.
+// escapeByte returns the escape for c, or "" if c needs none.
 func escapeByte(c byte, rest string, in Quoting) string {
 	const hex = "0123456789abcdef"
 	switch {
 	case c < ' ' || c == 0x7f:
 		return `\x` + string(hex[c>>4]) + string(hex[c&15])
 	case c == '\\' && in != SingleQuoted:
-		// `\3` and `\.` are no escapes, and regexes read better left alone.
+		// `\3` and `\.` are not escapes, and regexes read better left alone.
 		if rest == "" || rest[0] <= ' ' || rest[0] == 0x7f || strings.IndexByte(`#\'"$rntx`, rest[0]) >= 0 {
 			return `\\`
 		}

@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// Severity says what a problem costs.
+// Severity says whether the app is still served despite a problem.
 type Severity string
 
 const (
@@ -19,7 +19,7 @@ const (
 	Error Severity = "error"
 )
 
-// A Problem names an app, the label at fault and the mend. App is empty when
+// A Problem names an app, the label at fault and the fix. App is empty when
 // the fault lies in the balancer's own set-up.
 type Problem struct {
 	App      string   `json:"app"`
@@ -33,7 +33,7 @@ func Warn(app, label, message string) Problem {
 	return Problem{App: app, Label: label, Severity: Warning, Message: message}
 }
 
-// Fail returns a problem that costs the app its definition.
+// Fail returns a problem that keeps the app's definition from being served.
 func Fail(app, label, message string) Problem {
 	return Problem{App: app, Label: label, Severity: Error, Message: message}
 }
@@ -59,9 +59,9 @@ func Sorted(problems []Problem) []Problem {
 
 // Quote shows a user's text inside a message: escaped, and cut to a readable length.
 func Quote(text string) string {
-	const most = 120
-	if len(text) > most {
-		return fmt.Sprintf("%q…", strings.ToValidUTF8(text[:most], ""))
+	const maxLength = 120
+	if len(text) > maxLength {
+		return fmt.Sprintf("%q…", strings.ToValidUTF8(text[:maxLength], ""))
 	}
 	return fmt.Sprintf("%q", text)
 }
