@@ -14,7 +14,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "HAProxy on {{ $labels.instance }} runs no config from Marathon."
+          summary: "HAProxy on {{ $labels.instance }} is not running a config built from Marathon."
 
       - alert: MarathonLBSyncIsStale
         expr: time() - marathon_lb_last_sync_timestamp_seconds > 600
@@ -29,27 +29,27 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} hears no events, so changes arrive late."
+          summary: "{{ $labels.instance }} receives no events, so changes arrive late."
 
       - alert: MarathonLBCannotApply
         expr: increase(marathon_lb_failures_total{kind=~"validate|write|reload|haproxy"}[15m]) > 0
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} had a failure of the kind {{ $labels.kind }}. Its status page says why."
+          summary: "{{ $labels.instance }} had a failure of kind {{ $labels.kind }}. Its status page says why."
 
       - alert: MarathonLBAppExcluded
         expr: marathon_lb_excluded_apps > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} leaves out {{ $value }} apps. Its status page names the labels."
+          summary: "{{ $labels.instance }} excludes {{ $value }} apps. Its status page names the labels."
 
       - alert: MarathonLBAppOnLastGoodLabels
         expr: marathon_lb_last_good_apps > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} serves {{ $value }} apps with earlier labels, because of an error in the present ones."
+          summary: "{{ $labels.instance }} serves {{ $value }} apps with their last good labels, because the current ones have an error."
 
       - alert: MarathonLBUpdatesAreSlow
         expr: histogram_quantile(0.9, rate(marathon_lb_event_to_applied_seconds_bucket{kind="runtime"}[10m])) > 2

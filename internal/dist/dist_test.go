@@ -126,7 +126,7 @@ func TestUnpackedPackageServesAsItsUnitStartsIt(t *testing.T) {
 	rig.Must(t, systemd.SetReadDeadline(time.Now().Add(time.Minute)))
 	n, _, err := systemd.ReadFrom(message)
 	if rig.Must(t, err); string(message[:n]) != "READY=1" {
-		t.Fatalf("systemd heard %q", message[:n])
+		t.Fatalf("systemd received %q", message[:n])
 	}
 	rig.Must(t, b.HTTP("shop.test", "/").Reaches("/shop"))
 	b.Signal(syscall.SIGTERM)

@@ -23,14 +23,14 @@ const (
 	replyDeadline = 2 * time.Minute
 )
 
-// Options say where Marathon is and how to be let in. Of the credentials, User
-// comes first, then DCOSCredential, then a user:pass inside a host's URL.
+// Options say where Marathon is and how to authenticate. Of the credentials,
+// User takes precedence, then DCOSCredential, then a user:pass in a host's URL.
 type Options struct {
 	Hosts          []string
 	User, Password string
 	// DCOSCredential is the JSON of a DC/OS service account.
 	DCOSCredential string
-	// CACert is the path of a PEM file that replaces the system's authorities.
+	// CACert is the path of a PEM file that replaces the system's CA certificates.
 	CACert   string
 	Insecure bool
 }
@@ -41,7 +41,7 @@ type Client struct {
 	current  atomic.Int64 // index into hosts
 	account  *account     // nil without DC/OS
 	patience patience
-	// once sends a request once, and twice gives it a second chance.
+	// once never retries a request, and twice retries it once.
 	once, twice *retryablehttp.Client
 }
 
@@ -78,13 +78,15 @@ type Request struct {
 	Path string
 	// Body is JSON.
 	Body []byte
-	// Decode, if set, reads a 2xx reply. Its error counts against the host, so it
-	// may be called again and must start afresh each time.
+	// Decode, if set, reads a 2xx reply. If it fails, the next host is tried, so
+	// it may be called again and must start afresh each time.
 	Decode func(io.Reader) error
-	// IsAnswer, if set, picks the refusals that another host would only repeat.
-	// For a write, 409, 422 and any 4xx in Marathon's own words always are.
+	// IsAnswer, if set, reports whether an error status is final, so that no
+	// other host is tried. For a write, 409, 422 and any 4xx with a message from
+	// Marathon are always final.
 	IsAnswer func(*StatusError) bool
-	// KeepLogin spares the new DC/OS login after a 401 that the caller expects.
+	// KeepLogin skips the new DC/OS login after a 401, for a caller that expects
+	// one.
 	KeepLogin bool
 }
 

@@ -17,7 +17,7 @@ const maxErrorBody = 64 << 10
 
 // ErrUnconfirmed marks a failed write that Marathon may have carried out. Look
 // at its state before sending the write again.
-var ErrUnconfirmed = errors.New("the change may have been made all the same")
+var ErrUnconfirmed = errors.New("the change may have been made anyway")
 
 // A StatusError is a reply outside 2xx.
 type StatusError struct {
@@ -70,13 +70,13 @@ func newStatusError(code int, body io.Reader) *StatusError {
 	return e
 }
 
-// describe drops the URL from a transport error, and adds the mend if there is one.
+// describe drops the URL from a transport error, and adds a hint if there is one.
 func describe(err error) error {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return fmt.Errorf("%w (name its authority with --marathon-ca-cert, or skip the check with --marathon-insecure)", err)
+		return fmt.Errorf("%w (name its CA with --marathon-ca-cert, or skip the check with --marathon-insecure)", err)
 	}
 	return err
 }

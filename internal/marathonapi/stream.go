@@ -17,8 +17,8 @@ const (
 // Stream opens an event stream on host number n, counted from 0, or on the
 // leader that it names. A read fails with [ErrSilent] after 30 s without a byte.
 //
-// It leaves the host in use alone: the stream has a permission and a route of
-// its own, so its failure says little about other calls.
+// A failure does not change the host that other calls use. The stream has its
+// own permission and route, so its failure says little about them.
 func (c *Client) Stream(ctx context.Context, n int, path string) (io.ReadCloser, error) {
 	h := c.hosts[n]
 	reply, err := c.open(ctx, c.once, h, Request{Path: path}, eventStream)

@@ -105,7 +105,7 @@ func TestKillAndScaleSubtractsEachTaskOnce(t *testing.T) {
 	same(t, "states", column(getApp(t, sim, "/a").list("tasks"), "state"), `["TASK_RUNNING","TASK_KILLING","TASK_RUNNING"]`)
 	expect(t, 409, "POST", url, body)
 	must(t, sim.EndGrace(victim))
-	must(t, sim.Settle(patience(t)))
+	must(t, sim.Settle(testContext(t)))
 	expect(t, 200, "POST", url, body)
 	app := getApp(t, sim, "/a")
 	same(t, "instances and tasks", []any{app["instances"], app["tasksRunning"]}, `[2,2]`)

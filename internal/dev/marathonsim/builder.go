@@ -61,7 +61,7 @@ type Port struct {
 	Protocol string
 }
 
-// A HealthCheck is an app's health check. Marathon's defaults stand in for zero values.
+// A HealthCheck is an app's health check. Marathon's defaults are used for zero values.
 type HealthCheck struct {
 	Protocol               string `json:"protocol,omitempty"`
 	Path                   string `json:"path,omitempty"`
@@ -190,9 +190,9 @@ func (c HealthCheck) forPod(endpoint string) object {
 // A Behaviour says how an app's tasks act. It travels in the definition's
 // environment, under the names given here, so it works over the HTTP API too.
 type Behaviour struct {
-	// Health is the verdict that new tasks get (SIM_HEALTH).
+	// Health is the health check result that new tasks get (SIM_HEALTH).
 	Health Health
-	// Listeners is what stands behind a task's ports (SIM_LISTENERS).
+	// Listeners says what answers on a task's ports (SIM_LISTENERS).
 	Listeners Listeners
 	// Agents are the hosts that tasks are placed on in turn (SIM_AGENTS, with commas):
 	// a loopback address, a name for 127.0.0.1, or name=address. The default is 127.0.0.1.
@@ -201,16 +201,18 @@ type Behaviour struct {
 	Age time.Duration
 }
 
-// Health is the verdict that Marathon gives a new task. By default it is healthy.
+// Health is the first health check result of a new task. By default it is
+// healthy.
 type Health string
 
-// The other first verdicts.
+// The other first results.
 const (
 	NeverHealthy Health = "never"  // the checks fail, and so does the task's health path
 	ManualHealth Health = "manual" // no result until [Sim.SetHealth]
 )
 
-// Listeners is what stands behind a task's ports. By default each is a server of its own.
+// Listeners says what answers on a task's ports. By default each port has its
+// own server.
 type Listeners string
 
 // The choices that use no descriptors of their own, for large clusters on host ports.

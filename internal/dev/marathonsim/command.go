@@ -18,7 +18,7 @@ const usage = `Usage: marathon-sim [--listen ADDRESS] [FILE | FOLDER]...
 
 Runs a simulated Marathon whose tasks are HTTP servers on loopback, until it is
 interrupted. A file holds an app, a pod, a list of them or {"apps":[...]}; a
-folder stands for the .json files in it.
+folder means all .json files in it.
 
 `
 

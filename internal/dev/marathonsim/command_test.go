@@ -58,7 +58,7 @@ func TestCommandNamesWhatIsWrong(t *testing.T) {
 		{dir + "/invalid", "'cmd'", 1},
 	} {
 		var stderr strings.Builder
-		if status := Main(patience(t), []string{"--listen=127.0.0.1:0", c.arg}, io.Discard, &stderr); status != c.status || !strings.Contains(stderr.String(), c.want) {
+		if status := Main(testContext(t), []string{"--listen=127.0.0.1:0", c.arg}, io.Discard, &stderr); status != c.status || !strings.Contains(stderr.String(), c.want) {
 			t.Errorf("%s: exit %d, %q; want %d, %q", c.arg, status, &stderr, c.status, c.want)
 		}
 	}

@@ -256,7 +256,8 @@ func (s *Sim) SetReachable(taskID string, reachable bool) error {
 	})
 }
 
-// SetHealth sets Marathon's verdict on a task. The task's own answers do not change.
+// SetHealth sets a task's health check result in Marathon. The task's own
+// answers do not change.
 func (s *Sim) SetHealth(taskID string, alive bool) error {
 	return s.withTask(taskID, func(t *task) error {
 		if t.spec.checks == 0 {
@@ -267,7 +268,8 @@ func (s *Sim) SetHealth(taskID string, alive bool) error {
 	})
 }
 
-// FailHealthPath makes a task's health path fail or work. Marathon's verdict does not change.
+// FailHealthPath makes a task's health path fail or work. Its health check
+// result in Marathon does not change.
 func (s *Sim) FailHealthPath(taskID string, fail bool) error {
 	return s.withTask(taskID, func(t *task) error {
 		t.healthPathFails.Store(fail)
@@ -281,7 +283,7 @@ func (s *Sim) SetReady(taskID string, ready bool) error {
 		if t.spec.readiness == "" || t.workload.deployment == nil {
 			return fmt.Errorf("task %s is not probed: that takes a readiness check and a deployment", taskID)
 		}
-		t.readiness = verdict{known: true, reported: true, passed: ready}
+		t.readiness = checkResult{known: true, reported: true, passed: ready}
 		return nil
 	})
 }

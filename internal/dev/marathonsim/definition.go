@@ -17,8 +17,8 @@ type spec struct {
 	id        string
 	pod       bool
 	instances int
-	// config is the definition as served, less its instance count and versions. So
-	// tasks have to be replaced exactly when it differs.
+	// config is the definition as served, without its instance count and
+	// versions. Tasks have to be replaced exactly when it changes.
 	config []byte
 	// unassigned is config before dynamic service ports were picked.
 	unassigned []byte
@@ -71,7 +71,7 @@ type mappingSchema struct{ ContainerPort, HostPort, ServicePort uint16 }
 
 func absolute(id string) string { return "/" + strings.Trim(id, "/") }
 
-// parse checks a definition and completes it. It takes def over.
+// parse checks a definition and completes it. It may modify def.
 func (s *Sim) parse(def object) (*spec, error) {
 	if err := json.Unmarshal(encode(def), new(schema)); err != nil {
 		return nil, badJSON(err)

@@ -25,7 +25,7 @@ type workload struct {
 	cache      [embedAll + 1][]byte
 }
 
-// touch has to follow every change that shows in the workload's JSON.
+// touch must be called after every change that shows in the workload's JSON.
 func (w *workload) touch() { clear(w.cache[:]) }
 
 type deployment struct {
@@ -208,7 +208,7 @@ func (s *Sim) end(d *deployment, eventType string) {
 		w.deployment = nil
 		w.touch()
 		for _, t := range w.tasks {
-			t.readiness = verdict{}
+			t.readiness = checkResult{}
 		}
 	}
 	s.publish(eventType, func() object { return object{"id": d.id, "plan": d.plan()} })

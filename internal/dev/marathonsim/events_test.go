@@ -66,7 +66,7 @@ func TestFrozenStreamStaysOpenAndSilent(t *testing.T) {
 	fresh := subscribe(t, sim, "news")
 	sim.Emit(1, "news", nil)
 	fresh.sees("eventType", "news")
-	must(t, sim.WaitStreams(patience(t), 2))
+	must(t, sim.WaitStreams(testContext(t), 2))
 	sim.CloseStreams()
 	if rest, err := io.ReadAll(frozen); err != nil || len(rest) > 0 {
 		t.Errorf("the frozen stream gave %q, %v", rest, err)

@@ -46,7 +46,7 @@ func TestOneNodeCanBeBroken(t *testing.T) {
 func TestAnswerIsCutShortOrNeverComes(t *testing.T) {
 	sim := start(t, Options{})
 	sim.BreakOnce(All, CutShort())
-	if resp, err := try(patience(t), "GET", sim.URL()+"/v2/apps", ""); !errors.Is(err, io.ErrUnexpectedEOF) || resp.body != `{"app` {
+	if resp, err := try(testContext(t), "GET", sim.URL()+"/v2/apps", ""); !errors.Is(err, io.ErrUnexpectedEOF) || resp.body != `{"app` {
 		t.Errorf("got %+v, %v, want half of the list", resp, err)
 	}
 	sim.Break(All, Hang())
@@ -60,7 +60,7 @@ func TestAnswerIsCutShortOrNeverComes(t *testing.T) {
 func TestWriteWithALostReplyTakesEffect(t *testing.T) {
 	sim, def := start(t, Options{}), string(App{ID: "/a"}.JSON())
 	sim.BreakOnce(Create, LoseReply())
-	if resp, err := try(patience(t), "POST", sim.URL()+"/v2/apps", def); err == nil {
+	if resp, err := try(testContext(t), "POST", sim.URL()+"/v2/apps", def); err == nil {
 		t.Errorf("got a reply: %+v", resp)
 	}
 	expect(t, 409, "POST", sim.URL()+"/v2/apps", def)
@@ -71,7 +71,7 @@ func TestHeldAnswerPredatesAKill(t *testing.T) {
 	sim := start(t, Options{}, App{ID: "/a", Instances: 1})
 	gate := sim.HoldNextAnswer(Fetches)
 	held := later(t, sim.URL()+"/v2/apps?embed=apps.tasks")
-	must(t, gate.Wait(patience(t), 1))
+	must(t, gate.Wait(testContext(t), 1))
 	must(t, sim.Scale("/a", 0))
 	same(t, "a later fetch", column(getApp(t, sim, "/a").list("tasks"), "state"), `["TASK_KILLING"]`)
 	gate.Release()
@@ -80,10 +80,10 @@ func TestHeldAnswerPredatesAKill(t *testing.T) {
 	same(t, "the held fetch", column(stale.object(t).list("apps")[0].list("tasks"), "state"), `["TASK_RUNNING"]`)
 }
 
-func TestCorruptFieldIsServedUntilMended(t *testing.T) {
+func TestCorruptFieldIsServedUntilRestored(t *testing.T) {
 	sim := start(t, Options{}, App{ID: "/a"})
 	must(t, sim.Corrupt("/a", "instances", `"three"`))
 	same(t, "corrupt", getApp(t, sim, "/a")["instances"], `"three"`)
 	must(t, sim.Corrupt("/a", "instances", ""))
-	same(t, "mended", getApp(t, sim, "/a")["instances"], `0`)
+	same(t, "restored", getApp(t, sim, "/a")["instances"], `0`)
 }

@@ -34,8 +34,8 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// patience only ends a test that hangs.
-func patience(t *testing.T) context.Context {
+// testContext has a timeout that only a hung test reaches.
+func testContext(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
 	return ctx
@@ -85,7 +85,7 @@ func try(ctx context.Context, method, url, body string, header ...string) (respo
 
 func expect(t *testing.T, status int, method, url, body string, header ...string) response {
 	t.Helper()
-	resp, err := try(patience(t), method, url, body, header...)
+	resp, err := try(testContext(t), method, url, body, header...)
 	must(t, err)
 	if resp.status != status {
 		t.Fatalf("%s %s = %d %s, want %d", method, url, resp.status, resp.body, status)
@@ -96,7 +96,7 @@ func expect(t *testing.T, status int, method, url, body string, header ...string
 // later makes a GET in the background, and returns a function that waits for it.
 func later(t *testing.T, url string) func() (response, error) {
 	var resp response
-	done, ctx := make(chan error, 1), patience(t)
+	done, ctx := make(chan error, 1), testContext(t)
 	go func() {
 		var err error
 		resp, err = try(ctx, "GET", url, "")
@@ -139,7 +139,7 @@ func subscribe(t *testing.T, sim *Sim, types ...string) subscriber {
 	if len(types) > 0 {
 		url += "?event_type=" + strings.Join(types, "&event_type=")
 	}
-	req, err := http.NewRequestWithContext(patience(t), http.MethodGet, url, nil)
+	req, err := http.NewRequestWithContext(testContext(t), http.MethodGet, url, nil)
 	must(t, err)
 	req.Header.Set("Accept", "text/event-stream")
 	resp, err := http.DefaultClient.Do(req)

@@ -146,7 +146,8 @@ func (n *Node) Start() error {
 	}
 }
 
-// SetLeaderless makes the node one that knows no leader and answers 502, or mends it.
+// SetLeaderless sets whether the node knows no leader, and therefore answers
+// 502.
 func (n *Node) SetLeaderless(leaderless bool) {
 	n.sim.mu.Lock()
 	defer n.sim.mu.Unlock()
@@ -162,9 +163,10 @@ func (s *Sim) Leader() *Node {
 	return s.leader
 }
 
-// Elect makes a node the leader, which may be the present one. Streams close, and all
-// health and readiness results are empty until [Sim.RestoreResults] or a new verdict.
-// A deployment that waits for such a result stalls until then.
+// Elect makes a node the leader, which may be the present one. Streams close,
+// and all health and readiness results are empty until [Sim.RestoreResults] or
+// until they are set again. A deployment that waits for such a result stalls
+// until then.
 func (s *Sim) Elect(n *Node) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

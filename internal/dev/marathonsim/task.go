@@ -40,7 +40,7 @@ type task struct {
 	servers   []*server
 	slot      int // which shared servers it uses
 
-	health, readiness verdict
+	health, readiness checkResult
 	// awaitedBy is the deployment that launched the task, until the task is up.
 	awaitedBy *deployment
 
@@ -48,8 +48,9 @@ type task struct {
 	requests        atomic.Int64
 }
 
-// A verdict is the result of a check. An election hides it without undoing it.
-type verdict struct {
+// A checkResult is the result of a health or readiness check. An election hides
+// it, but does not erase it.
+type checkResult struct {
 	known, reported, passed bool
 	at                      time.Time
 }
@@ -127,7 +128,7 @@ func (s *Sim) run(t *task) {
 		s.setHealth(t, health != NeverHealthy)
 	}
 	if t.spec.readiness != "" && t.workload.deployment != nil && !t.spec.manualReady {
-		t.readiness = verdict{known: true, reported: true, passed: true}
+		t.readiness = checkResult{known: true, reported: true, passed: true}
 	}
 }
 
@@ -200,7 +201,7 @@ func (s *Sim) setState(t *task, state State) {
 
 func (s *Sim) setHealth(t *task, alive bool) {
 	news := !t.health.reported || t.health.passed != alive
-	t.health = verdict{known: true, reported: true, passed: alive, at: time.Now()}
+	t.health = checkResult{known: true, reported: true, passed: alive, at: time.Now()}
 	if !news {
 		return
 	}

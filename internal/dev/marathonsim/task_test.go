@@ -79,10 +79,10 @@ func TestKilledTaskServesThroughItsGraceAndFinishesRequests(t *testing.T) {
 	must(t, sim.Kill(task.ID))
 	events.sees("taskStatus", "TASK_KILLING", "TASK_STAGING", "TASK_RUNNING")
 	held := later(t, "http://"+task.Addrs[0]+"?"+gate.Query())
-	must(t, gate.Wait(patience(t), 1))
+	must(t, gate.Wait(testContext(t), 1))
 
 	must(t, sim.EndGrace(task.ID))
-	for ctx := patience(t); !refused(t, task.Addrs[0]); time.Sleep(time.Millisecond) {
+	for ctx := testContext(t); !refused(t, task.Addrs[0]); time.Sleep(time.Millisecond) {
 		must(t, ctx.Err())
 	}
 	same(t, "states", column(getApp(t, sim, "/a").list("tasks"), "state"), `["TASK_KILLING","TASK_RUNNING"]`)
@@ -97,7 +97,7 @@ func TestTimersStartAndEndTasks(t *testing.T) {
 	sim := start(t, Options{StartDelay: time.Millisecond})
 	events := subscribe(t, sim, "instance_changed_event")
 	must(t, sim.Deploy(App{ID: "/a", Instances: 1, Fields: map[string]any{"taskKillGracePeriodSeconds": 0}}))
-	must(t, sim.Settle(patience(t)))
+	must(t, sim.Settle(testContext(t)))
 	must(t, sim.KillAndScale(sim.Tasks("/a")[0].ID))
 	events.sees("condition", "Staging", "Running", "Killing", "Killed")
 }
@@ -106,7 +106,7 @@ func TestCrashCutsRequestsAndIsReplaced(t *testing.T) {
 	sim := start(t, Options{}, App{ID: "/a", Instances: 1})
 	task, events, gate := sim.Tasks("/a")[0], subscribe(t, sim, "status_update_event"), sim.HoldRequests()
 	held := later(t, "http://"+task.Addrs[0]+"?"+gate.Query())
-	must(t, gate.Wait(patience(t), 1))
+	must(t, gate.Wait(testContext(t), 1))
 	must(t, sim.Crash(task.ID))
 	if resp, err := held(); err == nil {
 		t.Errorf("the request outlived its task: %+v", resp)
@@ -140,25 +140,25 @@ func TestDeploymentWaitsForReadiness(t *testing.T) {
 	must(t, sim.Load(App{ID: "/a", Instances: 1, Readiness: true}))
 	must(t, sim.Restart("/a"))
 	old, fresh := sim.Tasks("/a")[0].ID, sim.Tasks("/a")[1].ID
-	look := func() []any {
+	observe := func() []any {
 		app := getApp(t, sim, "/a")
 		return []any{column(app.list("tasks"), "state"), column(app.list("readinessCheckResults"), "ready"), len(app.list("deployments"))}
 	}
-	same(t, "before the first probe", look(), `[["TASK_RUNNING","TASK_RUNNING"],[],1]`)
+	same(t, "before the first probe", observe(), `[["TASK_RUNNING","TASK_RUNNING"],[],1]`)
 	must(t, sim.SetReady(fresh, false))
-	same(t, "not ready", look(), `[["TASK_RUNNING","TASK_RUNNING"],[false],1]`)
+	same(t, "not ready", observe(), `[["TASK_RUNNING","TASK_RUNNING"],[false],1]`)
 	must(t, sim.SetReady(fresh, true))
-	same(t, "ready", look(), `[["TASK_KILLING","TASK_RUNNING"],[true],1]`)
+	same(t, "ready", observe(), `[["TASK_KILLING","TASK_RUNNING"],[true],1]`)
 	sim.Elect(sim.Leader())
-	same(t, "after an election", look(), `[["TASK_KILLING","TASK_RUNNING"],[],1]`)
+	same(t, "after an election", observe(), `[["TASK_KILLING","TASK_RUNNING"],[],1]`)
 	sim.RestoreResults()
-	same(t, "restored", look(), `[["TASK_KILLING","TASK_RUNNING"],[true],1]`)
+	same(t, "restored", observe(), `[["TASK_KILLING","TASK_RUNNING"],[true],1]`)
 	must(t, sim.EndGrace(old))
-	must(t, sim.Settle(patience(t)))
-	same(t, "deployed", look(), `[["TASK_RUNNING"],[],0]`)
+	must(t, sim.Settle(testContext(t)))
+	same(t, "deployed", observe(), `[["TASK_RUNNING"],[],0]`)
 }
 
-func TestVerdictAndRealityAreIndependent(t *testing.T) {
+func TestReportedAndRealHealthAreIndependent(t *testing.T) {
 	sim := start(t, Options{}, App{ID: "/a", Instances: 1, HealthChecks: []HealthCheck{{Path: "/up"}}})
 	task, events := sim.Tasks("/a")[0], subscribe(t, sim, "health_status_changed_event")
 	url := "http://" + task.Addrs[0]

@@ -51,7 +51,7 @@ func (c *Client) Untyped(resource schema.GroupVersionResource, q Query) Source[*
 	}}
 }
 
-// ErrNoAnswer means that a cache's first list has neither come nor failed.
+// ErrNoAnswer means that a cache's first list request has not returned yet.
 var ErrNoAnswer = errors.New("no answer from the API server yet")
 
 // An Informer is a Cache of any type.
@@ -59,8 +59,8 @@ type Informer interface {
 	// Run keeps the cache current until the context ends. It reopens a watch
 	// that ends, and lists again if it has missed changes.
 	Run(ctx context.Context)
-	// Synced returns nil once the first list is in the cache and has been
-	// announced, and until then the reason why not.
+	// Synced returns nil once the first list is in the cache and its handler has
+	// seen every object. Until then it returns the reason for the wait.
 	Synced() error
 }
 
@@ -78,9 +78,9 @@ type entry[T any] struct {
 	value T
 }
 
-// NewCache stores what keep makes of each object. It calls changed with the key
-// of each object that comes, changes or goes, and with its values before and
-// after, of which one may be the zero value.
+// NewCache stores the result of keep for each object. It calls changed when an
+// object is added, updated or deleted, with its key and its values before and
+// after. before is zero for an addition, and after for a deletion.
 func NewCache[O runtime.Object, T any](source Source[O], keep func(O) T, changed func(key string, before, after T)) *Cache[T] {
 	informer := cache.NewSharedIndexInformerWithOptions(source.lister, source.example, cache.SharedIndexInformerOptions{
 		ObjectDescription: source.name,

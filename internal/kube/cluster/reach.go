@@ -21,8 +21,8 @@ func (c *Client) Ping(ctx context.Context, timeout time.Duration) error {
 	return fmt.Errorf("reach the API server: %w", err)
 }
 
-// outages logs when the API server goes and comes back. Informers retry a refused
-// connection in silence.
+// outages logs when the API server becomes unreachable, and when it is back.
+// Informers retry a refused connection without logging it.
 type outages struct {
 	next http.RoundTripper
 	log  logrus.FieldLogger

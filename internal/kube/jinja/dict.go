@@ -25,23 +25,23 @@ func Decode(data []byte) (Dict, error) {
 	if err := decoder.Decode(&value); err != nil {
 		return nil, err
 	}
-	dict, ok := adopt(value).(Dict)
+	dict, ok := fromJSON(value).(Dict)
 	if !ok {
 		return nil, errors.New("want a JSON object")
 	}
 	return dict, nil
 }
 
-func adopt(value any) any {
+func fromJSON(value any) any {
 	switch value := value.(type) {
 	case map[string]any:
 		for key, item := range value {
-			value[key] = adopt(item)
+			value[key] = fromJSON(item)
 		}
 		return Dict(value)
 	case []any:
 		for i, item := range value {
-			value[i] = adopt(item)
+			value[i] = fromJSON(item)
 		}
 	case json.Number:
 		if whole, err := value.Int64(); err == nil {

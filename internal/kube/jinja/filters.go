@@ -11,11 +11,11 @@ type jsonText string
 func (r *run) filters() *exec.FilterSet {
 	all := map[string]exec.FilterFunction{}
 	set := exec.NewFilterSet(all).Update(builtins.Filters)
-	delete(all, "random") // each pass would be a change, and cause the next
+	delete(all, "random") // the output would change on every pass, which would trigger another
 	all["tojson"], all["items"], all["format"] = markedJSON(all["tojson"]), sortedItems(all["items"]), formatFilter
-	if r.vault != nil {
+	if r.values != nil {
 		for name, filter := range all {
-			all[name] = r.vault.guard(name, filter)
+			all[name] = r.values.wrapFilter(name, filter)
 		}
 	}
 	return set
@@ -31,7 +31,7 @@ func markedJSON(toJSON exec.FilterFunction) exec.FilterFunction {
 	}
 }
 
-// sortedItems mends gonja's items, which come in random order.
+// sortedItems wraps gonja's items filter, whose order is random.
 func sortedItems(items exec.FilterFunction) exec.FilterFunction {
 	return func(e *exec.Evaluator, in *exec.Value, args *exec.VarArgs) *exec.Value {
 		if !in.IsDict() {

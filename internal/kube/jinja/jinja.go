@@ -1,7 +1,7 @@
 // Package jinja renders users' Jinja2 templates, as text or as YAML that values
-// cannot break out of. It is gonja, with its differences from Python mended where
-// they would go unnoticed, with limits on recursion, loops and output, and
-// without access to files.
+// cannot break out of. It wraps gonja, and fixes those differences from Python
+// that would otherwise go unnoticed. It limits recursion, loops and output, and
+// gives templates no access to the disk.
 package jinja
 
 import (
@@ -44,15 +44,15 @@ func (f Files) Text(name string, vars Dict) (string, error) {
 // A run is the state of one rendering.
 type run struct {
 	files    Files
-	vault    *vault // nil unless the output is YAML
+	values   *valueStore // nil unless the output is YAML
 	deadline time.Time
 	depth    int
 	printed  int
 	fatal    error // the limit that was reached; gonja drops some errors
 }
 
-func newRun(files Files, v *vault) *run {
-	return &run{files: files, vault: v, deadline: time.Now().Add(maxTime)}
+func newRun(files Files, v *valueStore) *run {
+	return &run{files: files, values: v, deadline: time.Now().Add(maxTime)}
 }
 
 func (r *run) render(name string, vars Dict) (string, error) {
@@ -89,7 +89,8 @@ func (r *run) do(name string, use func(*exec.Template) error) (err error) {
 	return use(t)
 }
 
-// enter counts one more level of nesting, which the caller takes back.
+// enter increments the depth and checks the limits. The caller decrements it
+// again.
 func (r *run) enter() error {
 	r.depth++
 	switch {

@@ -16,8 +16,9 @@ const stringMethods = `capitalize casefold center count encode endswith expandta
 	istitle isupper join ljust lower lstrip partition removeprefix removesuffix rfind rjust
 	rpartition rsplit rstrip split splitlines startswith strip swapcase title upper zfill`
 
-// methods leaves out those of gonja's that change a copy of their receiver:
-// an error is better than a change that is lost.
+// methods returns the methods that templates can call. It leaves out those of
+// gonja's that change only a copy of their receiver: an error is better than a
+// lost change.
 func methods() exec.Methods {
 	all := builtins.Methods
 	all.Str = pick(all.Str.Get, stringMethods, map[string]exec.Method[string]{"replace": replace, "index": indexInText})

@@ -22,8 +22,8 @@ type edit struct {
 	text       string
 }
 
-// rewrite spells what gonja gets wrong, or offers no hook for, in terms of what it
-// gets right. Line numbers stay as they are.
+// rewrite replaces syntax that gonja gets wrong, or has no hook for, with
+// equivalent syntax that it handles. Line numbers do not change.
 func rewrite(source string) string {
 	source = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(source) // as the lexer will
 	var all []*tokens.Token

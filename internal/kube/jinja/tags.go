@@ -29,7 +29,7 @@ func (t tag) Execute(r *exec.Renderer, block *nodes.ControlStructureBlock) error
 func (r *run) tags() *exec.ControlStructureSet {
 	all := map[string]parser.ControlStructureParser{}
 	set := exec.NewControlStructureSet(all).Update(builtins.ControlStructures)
-	delete(all, "trans") // it would print values past the vault
+	delete(all, "trans") // it would print values without placeholders
 	all[printTag] = r.parsePrint
 	all["filter"] = r.parseFilter
 	all["set"] = parseSet(all["set"])
@@ -39,7 +39,8 @@ func (r *run) tags() *exec.ControlStructureSet {
 	return set
 }
 
-// limited holds a tag to the run's limits. Every loop and recursion passes one.
+// limited makes a tag check the run's limits. Every loop and recursion goes
+// through a tag.
 func (r *run) limited(parse parser.ControlStructureParser) parser.ControlStructureParser {
 	return func(p, args *parser.Parser) (nodes.ControlStructure, error) {
 		defer func() { r.depth-- }()
@@ -90,13 +91,13 @@ func (r *run) parsePrint(_, args *parser.Parser) (nodes.ControlStructure, error)
 			return nil
 		}
 		value := renderer.Eval(chosen)
-		return r.print(renderer, &exec.Value{Val: value.Val, Safe: value.Safe || authored(chosen)})
+		return r.print(renderer, &exec.Value{Val: value.Val, Safe: value.Safe || isTemplateText(chosen)})
 	}}, nil
 }
 
-// authored reports whether an expression gives the template's own text, though
-// gonja does not mark it as safe in the way that it marks a macro's.
-func authored(expression nodes.Expression) bool {
+// isTemplateText reports whether an expression gives the template's own text.
+// gonja marks a macro's output as safe, but not a string literal or super().
+func isTemplateText(expression nodes.Expression) bool {
 	if call, ok := expression.(*nodes.Call); ok {
 		name, ok := call.Func.(*nodes.Name)
 		return ok && name.Name.Val == "super"
@@ -111,8 +112,8 @@ func (r *run) print(renderer *exec.Renderer, value *exec.Value) error {
 	}
 	text := value.String()
 	r.printed += len(text)
-	if r.vault != nil {
-		text = r.vault.protect(value)
+	if r.values != nil {
+		text = r.values.store(value)
 	}
 	_, err := io.WriteString(renderer.Output, text)
 	return err
@@ -144,9 +145,9 @@ func (r *run) parseFilter(p, args *parser.Parser) (nodes.ControlStructure, error
 	}}, err
 }
 
-// parseSet keeps a template from changing its variables' contents, which the next
-// rendering shares, and stores a list by reference, so that what a loop appends
-// to it outlasts the loop.
+// parseSet wraps the set tag. It forbids assigning into the input variables,
+// which the next rendering shares. It also stores a list by reference, so that
+// items appended in a loop are still there after it.
 func parseSet(parse parser.ControlStructureParser) parser.ControlStructureParser {
 	return func(p, args *parser.Parser) (nodes.ControlStructure, error) {
 		name, inside := args.Current().Val, args.Peek(tokens.Dot, tokens.LeftBracket) != nil

@@ -17,13 +17,13 @@ import (
 	kubeyaml "k8s.io/apimachinery/pkg/util/yaml"
 )
 
-// YAML renders the named template and returns its documents, but for the empty ones.
+// YAML renders the named template and returns its documents, except empty ones.
 //
-// The YAML parser never sees a value. The template prints a ticket in its place,
-// and the value takes the ticket's place after parsing, so the structure of each
-// document is the template's alone.
+// The YAML parser never sees a value. The template prints a placeholder
+// instead, which is replaced by the value after parsing. So only the template
+// decides the structure of a document.
 func (f Files) YAML(name string, vars Dict) ([]map[string]any, error) {
-	v := newVault()
+	v := newValueStore()
 	text, err := newRun(f, v).render(name, vars)
 	if err != nil {
 		return nil, err
@@ -48,52 +48,54 @@ func (f Files) YAML(name string, vars Dict) ([]map[string]any, error) {
 	}
 }
 
-// A vault holds the values that a template printed, by their tickets.
-type vault struct {
-	prefix  string // random, so that no value can hold a ticket
-	ticket  *regexp.Regexp
-	values  map[string]*exec.Value
-	unquote map[string]bool // tickets that are a whole, unquoted scalar
+// A valueStore holds the values that a template printed, by placeholder.
+type valueStore struct {
+	prefix        string // random, so that no value can contain a placeholder
+	pattern       *regexp.Regexp
+	byPlaceholder map[string]*exec.Value
+	unquote       map[string]bool // placeholders that are a whole, unquoted scalar
 }
 
-func newVault() *vault {
+func newValueStore() *valueStore {
 	prefix := "v" + rand.Text()[:16]
-	return &vault{prefix, regexp.MustCompile(prefix + `\d+v`), map[string]*exec.Value{}, map[string]bool{}}
+	return &valueStore{prefix, regexp.MustCompile(prefix + `\d+v`), map[string]*exec.Value{}, map[string]bool{}}
 }
 
-// protect returns the text that stands for a value in the YAML. Safe values are
-// the template's own text, in which values are tickets already.
-func (v *vault) protect(value *exec.Value) string {
+// store returns the text to print for a value, which is usually a new
+// placeholder. Safe values are the template's own text, whose values are
+// placeholders already.
+func (v *valueStore) store(value *exec.Value) string {
 	if value.Safe || value.IsNil() || value.IsNumber() || value.IsBool() {
 		return value.String()
 	}
-	ticket := fmt.Sprintf("%s%dv", v.prefix, len(v.values))
-	v.values[ticket] = value
-	return ticket
+	placeholder := fmt.Sprintf("%s%dv", v.prefix, len(v.byPlaceholder))
+	v.byPlaceholder[placeholder] = value
+	return placeholder
 }
 
-// redeem puts the text of values in the place of their tickets.
-func (v *vault) redeem(text string) string {
-	return v.ticket.ReplaceAllStringFunc(text, func(ticket string) string {
-		if value, ok := v.values[ticket]; ok {
-			return v.redeem(value.String()) // it can only hold older tickets
+// expand replaces the placeholders in text with their values.
+func (v *valueStore) expand(text string) string {
+	return v.pattern.ReplaceAllStringFunc(text, func(placeholder string) string {
+		if value, ok := v.byPlaceholder[placeholder]; ok {
+			return v.expand(value.String()) // it can only hold older placeholders
 		}
-		return ticket
+		return placeholder
 	})
 }
 
-// guard makes a filter work on values instead of tickets, and keeps it from
-// declaring them safe. Only the filters that lay out YAML, or spell a boolean, give YAML.
-func (v *vault) guard(name string, filter exec.FilterFunction) exec.FilterFunction {
+// wrapFilter makes a filter work on values instead of placeholders, and keeps
+// it from marking them safe. Only the results of indent, trim and lower can
+// count as YAML text.
+func (v *valueStore) wrapFilter(name string, filter exec.FilterFunction) exec.FilterFunction {
 	return func(e *exec.Evaluator, in *exec.Value, args *exec.VarArgs) *exec.Value {
 		layout := name == "indent" && in.IsString() || name == "trim" && in.Safe
 		switch {
 		case layout && !takesText(args):
-			return &exec.Value{Val: filter(e, exec.AsValue(v.protect(in)), args).Val, Safe: true}
+			return &exec.Value{Val: filter(e, exec.AsValue(v.store(in)), args).Val, Safe: true}
 		case name == "lower" && (in.String() == "True" || in.String() == "False"): // the usual way to write a boolean
 			return exec.AsSafeValue(strings.ToLower(in.String()))
 		case in.IsString() && strings.Contains(in.String(), v.prefix):
-			in = exec.AsValue(v.redeem(in.String()))
+			in = exec.AsValue(v.expand(in.String()))
 		}
 		return &exec.Value{Val: filter(e, in, args).Val}
 	}
@@ -104,9 +106,10 @@ func takesText(args *exec.VarArgs) bool {
 	return slices.ContainsFunc(all, (*exec.Value).IsString)
 }
 
-// parse reads a document twice: as a tree, which tells quoted scalars from plain
-// ones, and as kubectl would, with the booleans and octal numbers of YAML 1.1.
-func (v *vault) parse(source []byte) (map[string]any, error) {
+// parse reads a document twice. The first pass builds a tree, to tell quoted
+// scalars from plain ones. The second parses as kubectl does, with the booleans
+// and octal numbers of YAML 1.1.
+func (v *valueStore) parse(source []byte) (map[string]any, error) {
 	var tree yaml.Node
 	if err := yaml.Unmarshal(source, &tree); err != nil {
 		return nil, err
@@ -124,8 +127,8 @@ func (v *vault) parse(source []byte) (map[string]any, error) {
 	return document, err
 }
 
-func (v *vault) findUnquoted(node *yaml.Node) {
-	if node.Kind == yaml.ScalarNode && node.Style == 0 && v.values[node.Value] != nil {
+func (v *valueStore) findUnquoted(node *yaml.Node) {
+	if node.Kind == yaml.ScalarNode && node.Style == 0 && v.byPlaceholder[node.Value] != nil {
 		v.unquote[node.Value] = true
 	}
 	for _, child := range node.Content {
@@ -133,13 +136,13 @@ func (v *vault) findUnquoted(node *yaml.Node) {
 	}
 }
 
-func (v *vault) fill(node any) (_ any, err error) {
+func (v *valueStore) fill(node any) (_ any, err error) {
 	switch node := node.(type) {
 	case string:
 		if v.unquote[node] {
-			return v.data(v.values[node])
+			return v.data(v.byPlaceholder[node])
 		}
-		return v.redeem(node), nil
+		return v.expand(node), nil
 	case []any:
 		for i := range node {
 			if node[i], err = v.fill(node[i]); err != nil {
@@ -149,7 +152,7 @@ func (v *vault) fill(node any) (_ any, err error) {
 	case map[string]any:
 		filled := make(map[string]any, len(node))
 		for key, value := range node {
-			key = v.redeem(key)
+			key = v.expand(key)
 			if _, taken := filled[key]; taken {
 				return nil, fmt.Errorf("a value repeats the key %q", key)
 			}
@@ -162,15 +165,16 @@ func (v *vault) fill(node any) (_ any, err error) {
 	return node, nil
 }
 
-// data gives a value that stands alone its own type: text stays text, whatever it
-// looks like, and a list, a dict or the output of tojson is that structure.
-func (v *vault) data(value *exec.Value) (data any, err error) {
+// data converts a value that is a whole unquoted scalar, and keeps its type.
+// Text stays text, even if it looks like a number. A list, a dict or the output
+// of tojson becomes that structure.
+func (v *valueStore) data(value *exec.Value) (data any, err error) {
 	text, isJSON := value.Interface().(jsonText)
 	encoded := []byte(text)
 	switch {
 	case isJSON:
 	case value.IsString():
-		return v.redeem(value.String()), nil
+		return v.expand(value.String()), nil
 	default:
 		if encoded, err = json.Marshal(value.ToGoSimpleType(false)); err != nil {
 			return nil, err

@@ -41,14 +41,15 @@ func loadTemplates(folder string) (templates, error) {
 		}
 		t.manifests = append(t.manifests, name)
 	}
-	if len(t.manifests) == 0 { // going on would prune everything
+	if len(t.manifests) == 0 { // with no manifests, every object would be pruned
 		return t, fmt.Errorf("there are no templates in %s; name their folder with --templates", folder)
 	}
 	return t, nil
 }
 
-// isPart reports whether a file is only there to be included. To opy.py each file
-// at the top was a manifest, so an underscore alone is not enough.
+// isPart reports whether a file is only meant to be included. opy.py treated
+// every top-level file as a manifest, so a leading underscore is not enough:
+// another file must also name it.
 func (t templates) isPart(name string) bool {
 	for other, text := range t.files {
 		if strings.HasPrefix(name, "_") && other != name && strings.Contains(text, name) {

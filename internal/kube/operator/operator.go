@@ -114,10 +114,12 @@ func (c *controller) wakeAll() {
 	}
 }
 
-// A mistake is in an owner or the templates, so retrying cannot mend it.
-type mistake struct{ error }
+// A permanentError is a mistake in an owner or in the templates, so retrying
+// cannot fix it.
+type permanentError struct{ error }
 
-// errStale ends a pass that began with an old owner. The newer one's event follows.
+// errStale ends a pass whose owner has changed since it began. The change's own
+// event starts another pass.
 var errStale = errors.New("it has changed")
 
 func (c *controller) reconcile(ctx context.Context, key string) error {
@@ -133,7 +135,7 @@ func (c *controller) reconcile(ctx context.Context, key string) error {
 	if err != nil {
 		err = fmt.Errorf("%s %s: %w", c.kind.Kind, key, err)
 	}
-	if errors.As(err, &mistake{}) {
+	if errors.As(err, &permanentError{}) {
 		c.env.Report(key, err)
 		return nil
 	}

@@ -14,13 +14,15 @@ import (
 )
 
 const (
-	// On an owner: the objects that may exist for it, and what keeps it until
-	// those that no owner reference can cover are gone.
+	// On an owner. The annotation lists the objects that may exist for it. The
+	// finalizer delays its deletion until we have deleted those objects that
+	// cannot have an owner reference.
 	inventoryAnnotation = "kube-sync/objects"
 	finalizer           = "kube-sync/objects"
 
-	// On an object: its owner's kind, and its owner's group, kind and key. A name
-	// outlasts a restore from backup, which a UID does not.
+	// On an object. The label holds its owner's kind, and the annotation its
+	// owner's group, kind and key. Unlike a UID, a name survives a restore from
+	// backup.
 	kindLabel       = "kube-sync/kind"
 	ownerAnnotation = "kube-sync/owner"
 )
@@ -39,13 +41,13 @@ func (r ref) groupVersionKind() schema.GroupVersionKind {
 	return schema.FromAPIVersionAndKind(r.APIVersion, r.Kind)
 }
 
-// String leaves out the version, which is no part of an object's identity.
+// String leaves out the version, which is not part of an object's identity.
 func (r ref) String() string {
 	return fmt.Sprint(r.groupVersionKind().GroupKind(), " ", cache.NewObjectName(r.Namespace, r.Name))
 }
 
-// collectedWith reports whether Kubernetes can delete the object with its owner.
-// It takes an owner in another namespace for one that is gone.
+// collectedWith reports whether Kubernetes can delete the object along with its
+// owner. Its garbage collector treats an owner in another namespace as deleted.
 func (r ref) collectedWith(owner *object) bool {
 	return owner.GetNamespace() == "" || owner.GetNamespace() == r.Namespace
 }
@@ -53,11 +55,11 @@ func (r ref) collectedWith(owner *object) bool {
 // An inventory lists objects, sorted and each once.
 type inventory []ref
 
-// inventoryOf reads what anyone who can edit the owner may have written. So being
-// listed is never enough for an object to be deleted.
+// inventoryOf reads an owner's inventory. Anyone who can edit the owner can
+// change it, so an object is never deleted just because it is listed.
 func inventoryOf(owner *object) inventory {
 	var listed inventory
-	_ = json.Unmarshal([]byte(owner.GetAnnotations()[inventoryAnnotation]), &listed) // what is damaged is written anew
+	_ = json.Unmarshal([]byte(owner.GetAnnotations()[inventoryAnnotation]), &listed) // a damaged list is rewritten
 	return slices.DeleteFunc(listed, func(r ref) bool {
 		_, err := parseAPIVersion(r.APIVersion)
 		return err != nil || r.Name == ""
@@ -102,7 +104,8 @@ func put(m map[string]string, key, value string) map[string]string {
 	return m
 }
 
-// mark makes a rendered object its owner's.
+// mark adds the label, annotation and reference that tie an object to its
+// owner.
 func mark(o, owner *object) {
 	o.SetLabels(put(o.GetLabels(), kindLabel, owner.GetKind()))
 	o.SetAnnotations(put(o.GetAnnotations(), ownerAnnotation, refOf(owner).String()))
@@ -124,9 +127,10 @@ func ownerKey(o *object, kind schema.GroupKind) string {
 	return ""
 }
 
-// mayTake keeps the choice of a resource's name from handing it someone else's
-// object. The two labels are those by which opy.py knew its objects.
-func mayTake(owner, existing *object) error {
+// mayAdopt returns an error if an existing object is not the owner's. Otherwise
+// a user could take over someone else's object by choosing a resource's name.
+// The two labels are how opy.py recognised its objects.
+func mayAdopt(owner, existing *object) error {
 	labels := existing.GetLabels()
 	switch other := existing.GetAnnotations()[ownerAnnotation]; {
 	case owns(owner, existing), other == "" && metav1.IsControlledBy(existing, owner):

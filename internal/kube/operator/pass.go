@@ -16,15 +16,15 @@ import (
 
 const fieldManager = "kube-sync"
 
-// A pass brings one owner's objects in line with it.
+// A pass reconciles the objects of one owner.
 type pass struct {
 	*controller
 	key   string
 	owner *object
 }
 
-// run lists an object in the inventory before it is made, and until it is gone, so
-// that a crash at any point leaves no orphan.
+// run keeps each object in the inventory from before it is created until after
+// it is deleted, so that a crash at any point leaves no orphan.
 func (p *pass) run(ctx context.Context) error {
 	before, _ := p.remembered.get(p.key)
 	before = before.with(inventoryOf(p.owner))
@@ -34,10 +34,10 @@ func (p *pass) run(ctx context.Context) error {
 
 	objects, err := p.templates.render(p.owner)
 	if err != nil {
-		return mistake{err}
+		return permanentError{err}
 	}
 	targets, wanted, unplaced := p.placeAll(ctx, objects)
-	if errors.As(unplaced, &mistake{}) {
+	if errors.As(unplaced, &permanentError{}) {
 		return unplaced
 	}
 	if err := p.record(ctx, wanted.with(before)); err != nil {
@@ -56,7 +56,8 @@ func (p *pass) run(ctx context.Context) error {
 	return p.record(ctx, wanted)
 }
 
-// finalize deletes what Kubernetes will not, and then lets the owner go.
+// finalize deletes the objects that Kubernetes will not, and then removes the
+// finalizer.
 func (p *pass) finalize(ctx context.Context, all inventory) error {
 	if !slices.Contains(p.owner.GetFinalizers(), finalizer) {
 		return nil
@@ -85,7 +86,7 @@ func (p *pass) prune(ctx context.Context, unwanted inventory) error {
 func (p *pass) delete(ctx context.Context, r ref) error {
 	client, existing, err := p.fetch(ctx, r)
 	if errors.Is(err, cluster.ErrUnknownKind) {
-		return nil // it went with its kind
+		return nil // it was deleted along with its kind
 	}
 	if err != nil || existing == nil || !owns(p.owner, existing) {
 		return err

@@ -26,7 +26,8 @@ func hideValues(secret *object) {
 	}
 }
 
-// withoutValues drops the API server's words about a Secret, which may quote it.
+// withoutValues replaces the API server's error message about a Secret, which
+// may quote its values.
 func withoutValues(err error) error {
 	var refusal *apierrors.StatusError
 	if !errors.As(err, &refusal) {
@@ -42,5 +43,5 @@ func withoutValues(err error) error {
 			fields = append(fields, cause.Field)
 		}
 	}
-	return fmt.Errorf("refused with status %d, in words that may quote the secret: check %v", status.Code, fields)
+	return fmt.Errorf("refused with status %d (the message is hidden, since it may quote the secret): check %v", status.Code, fields)
 }

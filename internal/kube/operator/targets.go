@@ -18,16 +18,16 @@ type target struct {
 	existing *object // nil if there is none
 }
 
-// placeAll returns the objects that we may write. One that we may not read is
-// never listed, as it could never be pruned. Nor does it hold up the others, which
-// may hold the definition of its kind.
+// placeAll returns the objects that we may write. An object that we may not
+// read is left out of the inventory, since it could never be pruned. It does
+// not block the others, since one of them may define its kind.
 func (p *pass) placeAll(ctx context.Context, objects []*object) (targets []target, listed inventory, err error) {
 	var errs []error
 	for _, o := range objects {
 		if t, err := p.target(ctx, o); err != nil {
 			errs = append(errs, failed("apply", refOf(o), err))
 		} else if listed.has(refOf(o)) {
-			errs = append(errs, mistake{fmt.Errorf("%s is rendered twice", refOf(o))})
+			errs = append(errs, permanentError{fmt.Errorf("%s is rendered twice", refOf(o))})
 		} else {
 			targets, listed = append(targets, t), append(listed, refOf(o))
 		}
@@ -41,12 +41,12 @@ func (p *pass) target(ctx context.Context, o *object) (target, error) {
 	}
 	client, existing, err := p.fetch(ctx, refOf(o))
 	if err == nil && existing != nil {
-		err = mayTake(p.owner, existing)
+		err = mayAdopt(p.owner, existing)
 	}
 	return target{o, client, existing}, err
 }
 
-// place settles an object's namespace and marks it as its owner's.
+// place sets an object's namespace and marks it with its owner.
 func (p *pass) place(ctx context.Context, o *object) error {
 	resource, err := p.kinds.find(ctx, o.GroupVersionKind())
 	switch {
@@ -56,7 +56,7 @@ func (p *pass) place(ctx context.Context, o *object) error {
 		o.SetNamespace("")
 	case o.GetNamespace() != "":
 	case p.owner.GetNamespace() == "":
-		return mistake{errors.New("it needs a metadata.namespace, as its owner has none")}
+		return permanentError{errors.New("it needs a metadata.namespace, as its owner has none")}
 	default:
 		o.SetNamespace(p.owner.GetNamespace())
 	}

@@ -9,8 +9,9 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/kube/cluster"
 )
 
-// settle merges the events of one pass, and slows a tug of war with another writer.
-const settle = 200 * time.Millisecond
+// debounce merges the events that one pass causes, and slows down a fight with
+// another writer.
+const debounce = 200 * time.Millisecond
 
 // A watcher notices when someone else edits or deletes a rendered object. Which
 // kinds there are to watch only shows as templates are rendered.
@@ -20,8 +21,9 @@ type watcher struct {
 	started syncMap[cluster.Resource, bool]
 }
 
-// child is what is kept of a rendered object. It changes with all that a template
-// can set, but not with the status, where a kind counts generations.
+// child is what the cache keeps of a rendered object. It changes with every
+// field that a template can set. For kinds that have a generation, it does not
+// change with the status.
 type child struct {
 	owner      string
 	generation int64
@@ -44,7 +46,7 @@ func (w *watcher) watch(resource cluster.Resource) {
 	children := cluster.NewCache(w.env.Cluster.Untyped(resource.GroupVersionResource, query), w.childOf,
 		func(_ string, before, after child) {
 			if before.owner != "" && (before != after || before.generation == 0) {
-				w.queue.AddAfter(before.owner, settle)
+				w.queue.AddAfter(before.owner, debounce)
 			}
 		})
 	go children.Run(w.ctx)

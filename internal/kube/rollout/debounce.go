@@ -2,7 +2,8 @@ package rollout
 
 import "time"
 
-// maxDelays is how many delays a stream of edits can put a restart off for.
+// maxDelays limits how long continual edits can postpone a restart, in
+// multiples of the delay.
 const maxDelays = 6
 
 // A debouncer holds each Deployment's restart back until its sources have been
@@ -14,7 +15,7 @@ type debouncer struct {
 
 type countdown struct {
 	state       string
-	first, last time.Time // when a state was seen for the first time
+	first, last time.Time // when the first and the latest change were seen
 }
 
 // remaining notes the state of a Deployment's sources, and returns how long its

@@ -1,9 +1,9 @@
 // Package rollout restarts Deployments when the data of a ConfigMap or Secret
 // that they use changes.
 //
-// What each Deployment's pods were started with is recorded in an annotation on
-// it, in the same write that restarts them. So a change restarts it once, however
-// often the controller stops and starts.
+// An annotation on each Deployment records the data that its pods were started
+// with. It is set in the same write that restarts them. So one change causes
+// one restart, even if the controller itself restarts in between.
 package rollout
 
 import (
@@ -118,7 +118,7 @@ func (c *controller) reconcile(ctx context.Context, key string) error {
 	}
 	switch err := c.patch(ctx, d, now, restart); {
 	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
-		c.env.Log.Debugf("deployment %s has changed; its event will bring it back", key)
+		c.env.Log.Debugf("deployment %s has changed; its event will queue it again", key)
 	case err != nil:
 		return fmt.Errorf("patch deployment %s: %w", key, err)
 	case restart:
@@ -144,8 +144,8 @@ type (
 	}
 )
 
-// patch names the version that it was decided on, so that a cache that has yet
-// to see one restart cannot cause a second.
+// patch includes the resource version that the decision was based on. So a
+// stale cache, which has not yet seen one restart, cannot cause a second.
 func (c *controller) patch(ctx context.Context, d deployment, r record, restart bool) error {
 	if c.env.Dry {
 		return nil

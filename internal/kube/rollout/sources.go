@@ -81,10 +81,10 @@ func (u uses) addVolume(volume *corev1.Volume) {
 	}
 }
 
-// A digest stands for the data of a source. It is all that is kept of a Secret.
+// A digest is a hash of a source's data. It is all that is kept of a Secret.
 type digest string
 
-// absent stands for a source that has not existed so far.
+// absent is the digest of a source that has not existed so far.
 const absent digest = "absent"
 
 func configMapDigest(c *corev1.ConfigMap) digest {
@@ -100,7 +100,8 @@ func configMapDigest(c *corev1.ConfigMap) digest {
 
 func secretDigest(s *corev1.Secret) digest { return digestOf(s.Namespace, secret(s.Name), s.Data) }
 
-// digestOf takes in the name, so that digests do not tell which Secrets are equal.
+// digestOf hashes the name too, so that digests do not reveal which Secrets are
+// equal.
 func digestOf(namespace string, s source, data map[string][]byte) digest {
 	hash := sha256.New()
 	fmt.Fprintln(hash, namespace, s)
@@ -113,8 +114,8 @@ func digestOf(namespace string, s source, data map[string][]byte) digest {
 // A record is the data that a Deployment's pods were started with.
 type record map[source]digest
 
-// parseRecord takes a missing or damaged annotation for an empty record, from
-// which no restart follows.
+// parseRecord returns an empty record for a missing or damaged annotation. An
+// empty record causes no restart.
 func parseRecord(annotation string) record {
 	var r record
 	if json.Unmarshal([]byte(annotation), &r) != nil {
@@ -128,8 +129,8 @@ func (r record) String() string {
 	return string(text)
 }
 
-// compare returns the record for a Deployment as things are, and the sources whose
-// change calls for a restart.
+// compare returns a Deployment's up-to-date record, and the changed sources
+// that call for a restart.
 func (r record) compare(u uses, lookup func(source) (digest, bool)) (now record, changed []source) {
 	now = record{}
 	for _, s := range slices.Sorted(maps.Keys(u)) {

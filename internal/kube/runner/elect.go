@@ -34,9 +34,9 @@ type leaseStore interface {
 	Put(ctx context.Context, lease *coordinationv1.Lease) error
 }
 
-// An elector follows the protocol of client-go's leaderelection, which is not
-// used because it links every API group's client, lister and informer, and so
-// doubles the build. It never compares the clocks of two machines.
+// An elector implements the protocol of client-go's leaderelection. That
+// package would link every API group's client, lister and informer, and double
+// the build. An elector never compares the clocks of two machines.
 type elector struct {
 	store    leaseStore
 	name     string
@@ -94,7 +94,8 @@ func (e *elector) lead(ctx context.Context, since time.Time, work func(context.C
 	return err
 }
 
-// renew returns when the Lease can no longer be counted on.
+// renew keeps renewing the Lease. It returns once the Lease is lost or may have
+// expired.
 func (e *elector) renew(ctx context.Context, renewed time.Time) error {
 	for {
 		deadline := renewed.Add(renewDeadline)

@@ -25,7 +25,7 @@ func newMetrics(env *Env) *metrics {
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	with := promauto.With(registry)
 	with.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "kube_sync_problems", Help: "Mistakes in objects that a user has to mend.",
+		Name: "kube_sync_problems", Help: "Mistakes in objects that a user has to fix.",
 	}, func() float64 { return float64(env.problems.count()) })
 	return &metrics{
 		registry: registry,

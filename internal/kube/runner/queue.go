@@ -17,8 +17,8 @@ const (
 	lastRetry  = 30 * time.Second
 )
 
-// Reconcile brings what a key stands for in line with the caches. An error should
-// name the object; it is logged, and the key is tried again.
+// Reconcile brings the object with this key to its desired state. An error
+// should name the object; it is logged, and the key is tried again.
 type Reconcile func(ctx context.Context, key string) error
 
 // A Queue holds the keys that need work, each once, and gives a key to one worker
@@ -91,7 +91,7 @@ func (q *Queue) once(ctx context.Context, reconcile Reconcile) error {
 	return errors.Join(errs...)
 }
 
-// attempt makes a panic cost one key.
+// attempt turns a panic into an error, so that it affects only one key.
 func attempt(ctx context.Context, key string, reconcile Reconcile) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {

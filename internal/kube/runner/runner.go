@@ -17,7 +17,7 @@ import (
 
 const (
 	syncPoll    = 10 * time.Millisecond
-	dryPatience = 30 * time.Second
+	syncTimeout = 30 * time.Second
 )
 
 // A Controller works until its context ends or, in a dry run, for one pass.
@@ -76,12 +76,12 @@ func Run(ctx context.Context, o Options, controller Controller) error {
 	if o.Lease == "" {
 		return work(ctx)
 	}
-	// A replica in reserve counts as ready, or a rolling update would never end.
+	// A standby replica counts as ready, or a rolling update would never end.
 	return newElector(o).run(ctx, func() { env.ready.Store(true) }, work)
 }
 
 func (e *Env) dryRun(ctx context.Context, controller Controller) error {
-	if err := e.Cluster.Ping(ctx, dryPatience); err != nil {
+	if err := e.Cluster.Ping(ctx, syncTimeout); err != nil {
 		return err
 	}
 	if err := controller(ctx, e); err != nil || e.problems.count() == 0 {
@@ -90,8 +90,9 @@ func (e *Env) dryRun(ctx context.Context, controller Controller) error {
 	return errors.New("not everything could be used: see the warnings")
 }
 
-// Start runs informers until the context ends or stop is called. Nothing waits for
-// them to end: one that cannot reach the API server first sleeps out its backoff.
+// Start runs informers until the context ends or stop is called. It does not
+// wait for them to end, since one that cannot reach the API server first sleeps
+// through its backoff.
 func Start(ctx context.Context, informers ...cluster.Informer) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	for _, informer := range informers {
@@ -100,12 +101,12 @@ func Start(ctx context.Context, informers ...cluster.Informer) (stop func()) {
 	return cancel
 }
 
-// WaitForSync waits until the informers have listed their objects: acting on a
-// part of the state would remove the rest. Only a dry run gives up by itself.
+// WaitForSync waits until the informers have listed their objects. A controller
+// that acted on a partial list would delete the rest. Only a dry run times out.
 func (e *Env) WaitForSync(ctx context.Context, informers ...cluster.Informer) error {
 	ticker := time.NewTicker(syncPoll)
 	defer ticker.Stop()
-	patience := time.After(dryPatience)
+	timeout := time.After(syncTimeout)
 	for _, informer := range informers {
 		for err := informer.Synced(); err != nil; err = informer.Synced() {
 			if e.Dry && !errors.Is(err, cluster.ErrNoAnswer) {
@@ -115,12 +116,12 @@ func (e *Env) WaitForSync(ctx context.Context, informers ...cluster.Informer) er
 			case <-ticker.C:
 			case <-ctx.Done():
 				return fmt.Errorf("%w (%w)", err, ctx.Err())
-			case <-patience:
+			case <-timeout:
 				if e.Dry {
 					return err
 				}
 				e.Log.Warnf("still waiting: %v", err)
-				patience = time.After(dryPatience)
+				timeout = time.After(syncTimeout)
 			}
 		}
 	}
@@ -128,7 +129,7 @@ func (e *Env) WaitForSync(ctx context.Context, informers ...cluster.Informer) er
 }
 
 // Changed logs and counts a change that was made. In a dry run it prints the
-// change that would be.
+// change instead.
 func (e *Env) Changed(action, object string) {
 	if e.Dry {
 		fmt.Fprintln(e.Out, action, object)

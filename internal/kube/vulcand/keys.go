@@ -18,8 +18,9 @@ const (
 // keys are etcd's values by their keys.
 type keys map[string]string
 
-// id names a frontend or backend as ours. All have the same length, since at its
-// start vulcand gives backend b1 the servers of b10 too.
+// id returns the id of one of our frontends or backends. All ids have the same
+// length, because at startup vulcand matches by prefix, and gives backend b1
+// the servers of b10 too.
 func id(of string) string {
 	sum := sha256.Sum256([]byte(of))
 	return fmt.Sprintf("%s-%x", owner, sum[:12])
@@ -49,8 +50,9 @@ type hostValue struct {
 	ManagedBy string
 }
 
-// addRoute names the frontend after its route alone. So no two have the same
-// route, and a route that moves to another backend is changed in place.
+// addRoute derives the frontend's id from its route alone. So no two frontends
+// have the same route, and a route that moves to another backend is changed in
+// place.
 func (k keys) addRoute(r route, b backend) {
 	url := fmt.Sprintf("http://%s.%s:%d", b.service, b.namespace, b.port)
 	frontend := frontendValue{Type: "http", BackendID: id(url), Route: r.expression()}
@@ -88,8 +90,9 @@ type change struct{ key, value string }
 // plan returns the changes that turn what is stored into what is wanted, and the
 // wanted keys that belong to someone else.
 //
-// Any first part of the changes leaves a state that vulcand can use: it drops a
-// frontend that comes before its backend, and does not start if one outlives it.
+// The changes are ordered so that vulcand can use the state after each one. It
+// drops a frontend whose backend does not exist yet, and fails to start if a
+// frontend's backend has been deleted.
 func plan(stored, wanted keys) (changes []change, foreign []error) {
 	for key, value := range wanted {
 		switch old, exists := stored[key]; {
@@ -99,10 +102,10 @@ func plan(stored, wanted keys) (changes []change, foreign []error) {
 			changes = append(changes, change{key, value})
 		}
 	}
-	borrowed := borrowedBackends(stored)
+	usedByOthers := backendsUsedByOthers(stored)
 	for key, value := range stored {
 		_, needed := wanted[key]
-		if match := ownBackend.FindStringSubmatch(key); match != nil && borrowed[match[1]] {
+		if match := ownBackend.FindStringSubmatch(key); match != nil && usedByOthers[match[1]] {
 			needed = true
 		}
 		if !needed && isOurs(key, value) {
@@ -127,8 +130,8 @@ func (c change) step() int {
 	return step
 }
 
-// borrowedBackends returns the ids that other people's frontends point at.
-func borrowedBackends(stored keys) map[string]bool {
+// backendsUsedByOthers returns the ids that other people's frontends point at.
+func backendsUsedByOthers(stored keys) map[string]bool {
 	ids := map[string]bool{}
 	for key, value := range stored {
 		var frontend frontendValue

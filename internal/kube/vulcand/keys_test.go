@@ -54,7 +54,7 @@ func TestEachStepOfAPlanLeavesKeysThatVulcandCanStartFrom(t *testing.T) {
 	})
 }
 
-func TestPlanSparesWhatOthersWroteOrDependOn(t *testing.T) {
+func TestPlanKeepsWhatOthersWroteOrDependOn(t *testing.T) {
 	stored, wanted := keys{}, keys{}
 	r := prefixRoute("a.test", "/")
 	stored.addRoute(r, backend{"n", "s", 80})

@@ -31,11 +31,12 @@ func (r route) String() string {
 	return fmt.Sprintf("the path %q of %s", cmp.Or(r.path, "/"), host)
 }
 
-// expression spells the route in vulcand's language.
+// expression writes the route in vulcand's language.
 //
-// vulcand tries routes in the reverse order of their text. So each starts with
-// its rank, in a matcher that is always true, and with a bracket, which puts all
-// of ours after any that people have added.
+// vulcand tries routes in reverse alphabetical order. To control that order,
+// each route starts with its rank, inside a matcher that is always true. The
+// opening parenthesis puts all of our routes after those that people add by
+// hand.
 func (r route) expression() string {
 	terms := []string{fmt.Sprintf(`(MethodRegexp("%s|.*"))`, r.rank())}
 	if domain, wild := strings.CutPrefix(r.host, "*"); wild {

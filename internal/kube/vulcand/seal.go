@@ -43,8 +43,9 @@ func readSealKey(path string) (*sealKey, error) {
 	return (*sealKey)(key), nil
 }
 
-// seal encrypts a key pair for vulcand. The nonce follows from the content, so that
-// a certificate that has not changed gives no difference to write.
+// seal encrypts a key pair for vulcand. The nonce is derived from the content,
+// so that an unchanged certificate gives the same bytes and is not written
+// again.
 func (k *sealKey) seal(pair keyPair) []byte {
 	plain := []byte(encode(pair))
 	mac := hmac.New(sha256.New, k[:])

@@ -11,7 +11,8 @@ import (
 
 const classAnnotation = "kubernetes.io/ingress.class"
 
-// These keep each value within one batch. One that etcd refused would hold up all others.
+// These limits keep each value within one batch. A value that etcd refused
+// would block all other changes.
 const (
 	maxPath    = 8 << 10
 	maxKeyPair = 256 << 10
@@ -59,7 +60,8 @@ func (tr translator) translate(ingresses []*networkingv1.Ingress) (keys, []error
 		t.addRules(ingress)
 		t.addTLS(ingress)
 	}
-	// An Ingress with rules gets everyone's leftovers only if none was made for them.
+	// The default backend of an Ingress with rules serves all other hosts too,
+	// but only if no Ingress without rules does.
 	for _, ingress := range ingresses {
 		everything := route{fallback: true}
 		if _, taken := t.routes[everything]; !taken && ingress.Spec.DefaultBackend != nil {

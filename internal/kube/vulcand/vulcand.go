@@ -19,7 +19,7 @@ import (
 
 const (
 	everything = "ingresses" // the queue's only key
-	settle     = 20 * time.Millisecond
+	debounce   = 20 * time.Millisecond
 	// resync covers what no watch reports, such as etcd restored from a backup.
 	resync = time.Minute
 )
@@ -77,7 +77,7 @@ func (c *controller) run(ctx context.Context) error {
 	return c.queue.Run(ctx, 1, c.reconcile)
 }
 
-func (c *controller) wake() { c.queue.AddAfter(everything, settle) }
+func (c *controller) wake() { c.queue.AddAfter(everything, debounce) }
 
 func (c *controller) informers() []cluster.Informer {
 	api := c.env.Cluster

@@ -36,7 +36,7 @@ func TestFindLeavesAnOldReleaseToTheCaller(t *testing.T) {
 	}
 }
 
-func TestFindSaysHowToMend(t *testing.T) {
+func TestFindGivesAHint(t *testing.T) {
 	t.Parallel()
 	for path, want := range map[string]string{
 		"no-such-haproxy":                     "not found",
@@ -111,7 +111,7 @@ func TestCheckReadsStagedMapsSideBySide(t *testing.T) {
 	}
 }
 
-func TestTroubleWithACheckIsNoRefusal(t *testing.T) {
+func TestCheckThatCannotRunIsNotARefusal(t *testing.T) {
 	t.Parallel()
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
@@ -139,7 +139,7 @@ func FuzzReplies(f *testing.F) {
 				t.Errorf("got %#v", a)
 			}
 		}
-		if r, ok := parseRoster(reply); !ok && r.workers != nil {
+		if r, ok := parseProcList(reply); !ok && r.workers != nil {
 			t.Errorf("workers without a master: %v", r)
 		}
 	})

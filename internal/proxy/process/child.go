@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The life of a child.
+// The states of a child.
 const (
 	starting int32 = iota
 	serving
@@ -68,7 +68,8 @@ func startChild(cmd *exec.Cmd, r *relay, exited chan<- error) (*child, error) {
 
 // wait returns when the whole group is gone, with the state in which the master ended.
 func (c *child) wait(cmd *exec.Cmd) int32 {
-	// Until the master is reaped, its id cannot pass to a stranger's group.
+	// Until the master is reaped, its id cannot be reused by another process
+	// group.
 	for errors.Is(unix.Waitid(unix.P_PID, c.pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil), unix.EINTR) {
 		continue
 	}
@@ -85,7 +86,7 @@ func (c *child) kill() {
 	<-c.done
 }
 
-// watch runs a wait on the master, and cuts it short if the master ends.
+// watch calls wait, and cancels it if the master ends.
 func (c *child) watch(ctx context.Context, wait func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)

@@ -46,7 +46,7 @@ func detectCommand(root fs.FS) []string {
 	switch {
 	case has("etc/init/haproxy.conf"):
 		return []string{"reload", "haproxy"}
-	case has("run/systemd/system") && slices.ContainsFunc(units, has): // packages bring a unit also where systemd does not run
+	case has("run/systemd/system") && slices.ContainsFunc(units, has): // packages install a unit even where systemd is not running
 		return []string{"systemctl", "reload", "haproxy"}
 	case has("etc/init.d/haproxy"):
 		return []string{"/etc/init.d/haproxy", "reload"}
@@ -80,8 +80,9 @@ func (e *External) Reload(ctx context.Context) error {
 	return nil
 }
 
-// identity tells one process behind the socket from the next, or is "" if none
-// answers. A restarted container gives HAProxy the same id again.
+// identity identifies the process behind the socket, or is "" if none answers.
+// It includes the start time, since a restarted container gives HAProxy the
+// same pid again.
 func (e *External) identity(ctx context.Context) string {
 	if e.adminSocket == "" {
 		return ""
@@ -90,8 +91,8 @@ func (e *External) identity(ctx context.Context) string {
 	return strings.TrimSpace(infoField(info, "Pid") + " " + infoField(info, "Start_time_sec"))
 }
 
-// run gives the command a file for its output. A daemon that it forks would hold
-// a pipe open, and die of it once we are gone.
+// run sends the command's output to a file rather than a pipe. A daemon that it
+// forks would keep a pipe open, and be killed by SIGPIPE once we exit.
 func (e *External) run(ctx context.Context) error {
 	output, err := memoryFile()
 	if err != nil {
@@ -164,12 +165,12 @@ func configsOf(pid int) []string {
 
 // AllPIDs returns every process that is named like HAProxy, for when no socket can say which is ours.
 func AllPIDs() []int {
-	all, _ := processes() // without /proc there is none to tell
+	all, _ := processes() // without /proc the list is empty
 	return all.alive(func(p proc) bool { return strings.HasPrefix(p.Comm, "haproxy") })
 }
 
-// InSight reports whether any of the ids is that of an HAProxy that we can see.
-// Those of one in another PID namespace mean nothing here.
+// InSight reports whether any of the pids belongs to an HAProxy in our PID
+// namespace. Pids from another namespace mean nothing here.
 func InSight(pids []int) bool {
 	return slices.ContainsFunc(AllPIDs(), func(pid int) bool { return slices.Contains(pids, pid) })
 }

@@ -30,8 +30,8 @@ type master struct {
 	version conf.Version
 }
 
-// A roster is the master's answer to `show proc`.
-type roster struct {
+// A procList is the master's answer to `show proc`.
+type procList struct {
 	pid, reloads, failed int
 	workers              []int // newest first, old ones included
 }
@@ -41,7 +41,7 @@ var (
 	workerRow = regexp.MustCompile(`(?m)^(\d+) +worker +(\d+) `)
 )
 
-func parseRoster(reply string) (r roster, ok bool) {
+func parseProcList(reply string) (r procList, ok bool) {
 	number := func(digits string) int {
 		n, _ := strconv.Atoi(digits)
 		return n
@@ -50,7 +50,7 @@ func parseRoster(reply string) (r roster, ok bool) {
 	if row == nil {
 		return r, false
 	}
-	r = roster{pid: number(row[1]), reloads: number(row[2]), failed: number(row[3])}
+	r = procList{pid: number(row[1]), reloads: number(row[2]), failed: number(row[3])}
 	rows := workerRow.FindAllStringSubmatch(reply, -1)
 	slices.SortStableFunc(rows, func(a, b []string) int { return number(a[2]) - number(b[2]) })
 	for _, row := range rows {
@@ -77,18 +77,20 @@ func infoField(info, name string) string {
 	return value
 }
 
-// await polls the master, which is deaf while it re-executes, until its roster suits.
-func (m master) await(ctx context.Context, suits func(roster) bool) (roster, error) {
-	var r roster
+// await polls the master until done returns true. The master does not answer
+// while it re-executes.
+func (m master) await(ctx context.Context, done func(procList) bool) (procList, error) {
+	var r procList
 	err := poll(ctx, masterPoll, func() (ok bool) {
-		r, ok = parseRoster(m.showProc(ctx))
-		return ok && suits(r)
+		r, ok = parseProcList(m.showProc(ctx))
+		return ok && done(r)
 	})
 	return r, err
 }
 
-// showProc asks again, without giving up on the earlier tries, while no answer
-// comes: on 2.6 a connection made during a reload may never be served.
+// showProc repeats its command until one gets a reply, and keeps the earlier
+// connections open. On 2.6 a connection made during a reload may never be
+// served.
 func (m master) showProc(ctx context.Context) string {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -115,31 +117,33 @@ func (m master) workerInfo(ctx context.Context, pid int) string {
 }
 
 // serves reports whether the newest worker is ready.
-func (m master) serves(ctx context.Context, r roster) bool {
+func (m master) serves(ctx context.Context, r procList) bool {
 	if m.version.AtLeast(3, 1) {
-		// Here a worker is listed while it still reads the config, and a question to it
-		// is lost if it crosses its report that it is ready. So ask the master for that.
+		// From 3.1 on, a worker is listed while it still reads the config, and a
+		// command sent to it just as it becomes ready is lost. So ask the master
+		// instead.
 		return strings.Contains(ask(ctx, m.path, "show startup-logs"), ": Loading success.")
 	}
 	return infoField(m.workerInfo(ctx, r.workers[0]), "Stopping") == "0"
 }
 
 func (m master) awaitStart(ctx context.Context, pid int) error {
-	_, err := m.await(ctx, func(r roster) bool { return r.pid == pid && len(r.workers) > 0 && m.serves(ctx, r) })
+	_, err := m.await(ctx, func(r procList) bool { return r.pid == pid && len(r.workers) > 0 && m.serves(ctx, r) })
 	return err
 }
 
 func (m master) reload(ctx context.Context) error {
-	before, err := m.await(ctx, func(roster) bool { return true })
+	before, err := m.await(ctx, func(procList) bool { return true })
 	if err != nil {
 		return err
 	}
-	// 2.6 hangs up at once and later releases answer when they are done, so only the roster tells on both.
+	// 2.6 closes the connection at once, while later releases reply when they are
+	// done. Only `show proc` gives the result on both.
 	reply, _ := socket.Run(ctx, m.path, "reload")
 	if strings.Contains(reply, "still in progress") {
 		return errors.New("an earlier reload is still under way")
 	}
-	after, err := m.await(ctx, func(r roster) bool {
+	after, err := m.await(ctx, func(r procList) bool {
 		fresh := len(r.workers) > 0 && !slices.Contains(before.workers, r.workers[0])
 		return r.reloads > before.reloads && (r.failed > 0 || fresh && (strings.HasPrefix(reply, "Success=1") || m.serves(ctx, r)))
 	})
@@ -150,24 +154,24 @@ func (m master) reload(ctx context.Context) error {
 		return errors.New("the new worker did not start")
 	}
 	if len(before.workers) > 0 && slices.Contains(after.workers, before.workers[0]) {
-		m.awaitRetired(ctx, before.workers[0])
+		m.awaitOldWorker(ctx, before.workers[0])
 	}
 	return nil
 }
 
-// awaitRetired waits for the last worker to let go of its listeners. Until then
-// it may still take a request, or a command that is meant for the new one.
-func (m master) awaitRetired(ctx context.Context, pid int) {
+// awaitOldWorker waits for the previous worker to release its listeners. Until
+// then it may still take a request, or a command that is meant for the new one.
+func (m master) awaitOldWorker(ctx context.Context, pid int) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	_ = poll(ctx, masterPoll, func() bool { return infoField(m.workerInfo(ctx, pid), "Stopping") != "0" })
 }
 
-// endLeftover kills a master that still listens on our socket, and returns its
+// killLeftover kills a master that still listens on our socket, and returns its
 // id, or 0. A binary with file capabilities loses its parent-death signal, and so
 // outlives a supervisor that was killed.
-func (m master) endLeftover(ctx context.Context) int {
-	r, ok := parseRoster(ask(ctx, m.path, "show proc"))
+func (m master) killLeftover(ctx context.Context) int {
+	r, ok := parseProcList(ask(ctx, m.path, "show proc"))
 	if !ok || r.pid <= 1 || r.pid != m.listener(ctx) { // they differ across PID namespaces
 		return 0
 	}

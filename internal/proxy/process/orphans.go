@@ -18,9 +18,10 @@ func ReapOrphans(ctx context.Context) {
 	}
 }
 
-// reapEvery never waits for just any child, which would steal from os/exec. That
-// holds a pidfd for each of its own; on kernels without them, it has had a whole
-// interval to collect a child that we find dead twice.
+// reapEvery reaps dead orphans. It never waits for just any child, since that
+// could take an exit status that os/exec is waiting for. os/exec holds a pidfd
+// for each of its children. For kernels without pidfds, a child is reaped only
+// once it has been dead for a whole interval.
 func reapEvery(ctx context.Context, interval time.Duration) {
 	var earlier []int
 	_ = poll(ctx, interval, func() bool {

@@ -34,8 +34,9 @@ func Busy(addrs []netip.AddrPort, ours []int) []netip.AddrPort {
 	return busy
 }
 
-// taken binds as HAProxy would, but never listens. With SO_REUSEADDR such a socket
-// takes no connection and blocks no bind, even if a fork carries it off.
+// taken reports whether an address is in use. It binds as HAProxy would, but
+// never listens. With SO_REUSEADDR such a socket takes no connection and blocks
+// no bind, even if a forked child inherits it.
 func taken(addr netip.AddrPort) bool {
 	ip, port := addr.Addr().Unmap(), int(addr.Port())
 	if !ip.IsValid() {
@@ -65,8 +66,8 @@ func (l listener) overlaps(ip netip.Addr) bool {
 	return l.ip == ip || covers(l.ip, ip) || covers(ip, l.ip)
 }
 
-// listeners returns the machine's listeners by port. The kernel lists them first,
-// which spares us the rest: a busy balancer's many connections.
+// listeners returns the machine's listening sockets by port. The kernel lists
+// them first, so we can stop before a busy balancer's many connections.
 func listeners() map[uint16][]listener {
 	byPort := map[uint16][]listener{}
 	for _, table := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
@@ -131,7 +132,8 @@ func ownerOf(pids []int) owner {
 	return o
 }
 
-// holds reports whether HAProxy listens on the address, or is alone in its way.
+// holds reports whether HAProxy listens on the address, or owns every listener
+// that overlaps it.
 func (o owner) holds(ip netip.Addr, onPort []listener) bool {
 	ours, theirs := false, false
 	for _, l := range onPort {

@@ -14,9 +14,10 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/proxy/files"
 )
 
-// Check runs `haproxy -c` on a staged copy of files that are meant for dir, and
-// touches none of those in place. When HAProxy says no, the error is a *Refusal; any other error
-// says nothing about the config. Checks may run side by side.
+// Check runs `haproxy -c` on a staged copy of files that are meant for dir. It
+// does not touch the files in dir. If HAProxy refuses the config, the error is
+// a *Refusal; any other error says nothing about the config. Checks may run
+// concurrently.
 //
 // The copy lives in memory, so a full disk does not stop it and a crash leaves
 // no password behind.

@@ -67,7 +67,7 @@ func (s *Supervisor) start(ctx context.Context) error {
 	if last := s.child.Load(); last != nil {
 		<-last.done
 	}
-	if pid := s.master.endLeftover(ctx); pid != 0 {
+	if pid := s.master.killLeftover(ctx); pid != 0 {
 		s.log.Warnf("ended the HAProxy that an earlier run left behind (pid %d)", pid)
 	}
 	cmd := s.binary.command(context.WithoutCancel(ctx), "-W", "-db", "-S", s.master.path+",mode,600", "-f", s.configPath)

@@ -22,8 +22,8 @@ const (
 
 var errLongReply = fmt.Errorf("the reply is longer than %d MB", maxReply>>20)
 
-// Run sends one command on a connection of its own and returns the trimmed
-// reply. HAProxy reports a refusal in the reply, so that is no error here.
+// Run sends one command on a new connection and returns the trimmed reply. If
+// HAProxy refuses the command, it says so in the reply, and the error is nil.
 func Run(ctx context.Context, path, command string) (string, error) {
 	var reply strings.Builder
 	err := Stream(ctx, path, command, func(r io.Reader) error {
