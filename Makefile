@@ -15,7 +15,7 @@ BUILD         := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.versio
 
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/local/sbin:/usr/sbin
 
-.PHONY: build demo test test-dist lint fuzz soak bench bench-kube released-api golden docs install dist clean haproxy FORCE
+.PHONY: build demo test test-unit test-dist lint fuzz soak bench bench-kube released-api golden docs install dist clean haproxy FORCE
 
 build: .bin/marathon-lb .bin/marathon-sim .bin/kube-sync
 
@@ -36,6 +36,12 @@ test:
 	@.ci/need chromium zsh fish groff=groff-base || [ "$$CI" != true ] # their tests skip
 	@.ci/install-kube-tools
 	go test -race -count 1 -p 2 -parallel 8 -timeout 45m ./...
+
+# These packages build the binaries and run them.
+END_TO_END := /internal/(dev/(e2e|kubee2e|demo|bench)|dist)$$
+
+test-unit: haproxy
+	go test -parallel 8 $$(go list ./... | grep -Ev '$(END_TO_END)')
 
 test-dist: haproxy dist
 	TEST_DIST=$(CURDIR)/dist go test -count 1 ./internal/dist
