@@ -15,12 +15,10 @@ const (
 	probe = "/zz-probe"
 )
 
-func vhost(id string) string { return id[1:] + ".test" }
-
 // app returns about 3 KB of JSON, with labels for both proxies.
 func app(id string) marathonsim.App {
-	app := rig.App(id, tasksPerApp, "0_VHOST", vhost(id))
-	app.Labels["traefik.http.routers."+id[1:]+".rule"] = "Host(`" + vhost(id) + "`)"
+	app := rig.WebApp(id, tasksPerApp)
+	app.Labels["traefik.http.routers."+id[1:]+".rule"] = "Host(`" + rig.VHost(id) + "`)"
 	app.Env = map[string]string{}
 	for i := range 16 {
 		app.Env[fmt.Sprintf("SETTING_%02d", i)] = strings.Repeat("x", 40)

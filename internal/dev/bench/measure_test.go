@@ -31,7 +31,7 @@ func (p *proxy) median(measure func(sample int) time.Duration) time.Duration {
 // first of a run of answers that all show it. Requests are spaced by a fiftieth
 // of the time so far, so that they take little from the proxy.
 func (p *proxy) toTraffic(id string, change func() error, run int, shows func(marathonsim.Echo) bool) time.Duration {
-	request, start := p.HTTP(vhost(id), "/"), time.Now()
+	request, start := p.HTTP(rig.VHost(id), "/"), time.Now()
 	rig.Must(p.b, change())
 	var first time.Duration
 	for seen := 0; seen < run; {
@@ -89,7 +89,7 @@ func (p *proxy) requestsPerSecond() string {
 	p.rest()
 	request, err := http.NewRequestWithContext(p.b.Context(), http.MethodGet, p.HTTP("", "/").URL, nil)
 	rig.Must(p.b, err)
-	request.Host = vhost(probe)
+	request.Host = rig.VHost(probe)
 	transport := &http.Transport{MaxIdleConnsPerHost: clients}
 	defer transport.CloseIdleConnections()
 	var (

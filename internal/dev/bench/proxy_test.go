@@ -54,7 +54,7 @@ func startTraefik(b *testing.B, sim *marathonsim.Sim) *proxy {
 }
 
 func (p *proxy) awaitFirstRoute() *proxy {
-	p.HTTP(vhost(probe), "/").AwaitApp(probe)
+	p.HTTP(rig.VHost(probe), "/").AwaitApp(probe)
 	rig.Must(p.b, p.sim.WaitStreams(p.b.Context(), 1))
 	return p
 }

@@ -3,11 +3,8 @@
 package kubetest
 
 import (
-	"bytes"
 	"fmt"
 	"os/exec"
-	"strings"
-	"sync"
 	"syscall"
 	"testing"
 
@@ -16,28 +13,10 @@ import (
 
 // A Process is a program that a test started.
 type Process struct {
-	Stdout, Stderr Buffer
+	Stdout, Stderr testbed.Output
 
 	cmd  *exec.Cmd
 	done chan struct{}
-}
-
-// A Buffer is output that can be read while it is written.
-type Buffer struct {
-	mu   sync.Mutex
-	data bytes.Buffer
-}
-
-func (b *Buffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.data.Write(p)
-}
-
-func (b *Buffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.data.String()
 }
 
 // Start runs a command until the test ends, and shows its log if the test fails.
@@ -115,18 +94,7 @@ func (p *Process) AwaitLog(t testing.TB, texts ...string) {
 }
 
 // CountLog counts the lines of the log that hold all the texts.
-func (p *Process) CountLog(texts ...string) (n int) {
-	for line := range strings.Lines(p.Stderr.String()) {
-		holds := true
-		for _, text := range texts {
-			holds = holds && strings.Contains(line, text)
-		}
-		if holds {
-			n++
-		}
-	}
-	return n
-}
+func (p *Process) CountLog(texts ...string) int { return p.Stderr.CountLines(texts...) }
 
 // Address returns a free address on loopback.
 func Address(t testing.TB) string {

@@ -1,7 +1,6 @@
 package rig
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"os/exec"
@@ -9,18 +8,18 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 
 	"github.com/marathonlb/marathon-lb/internal/dev/marathonsim"
 	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
-	"github.com/marathonlb/marathon-lb/internal/proxy/socket"
 )
 
 // A Balancer is a state folder and ports, with the process that last ran on them.
 // Change its fields before Start.
 type Balancer struct {
+	// Sim is the Marathon that the balancer follows.
+	Sim *marathonsim.Sim
 	// Dir is the state folder and the working directory.
 	Dir string
 	// Hosts are the -m URLs, and Groups the --group flags.
@@ -36,16 +35,17 @@ type Balancer struct {
 	Wrapper []string
 
 	t              testing.TB
+	flags          []string // given to every Start
 	cmd            *exec.Cmd
 	exited         chan struct{}
-	stdout, stderr *output
+	stdout, stderr *testbed.Output
 }
 
 // New prepares a balancer for a simulator, and does not start it.
 func New(t testing.TB, sim *marathonsim.Sim) *Balancer {
 	t.Helper()
 	return &Balancer{
-		t: t, Dir: testbed.Dir(t), Hosts: []string{sim.URL()}, Groups: []string{Group}, Addr: "127.0.0.1",
+		t: t, Sim: sim, Dir: testbed.Dir(t), Hosts: []string{sim.URL()}, Groups: []string{Group}, Addr: "127.0.0.1",
 		HTTPPort: testbed.Port(t), HTTPSPort: testbed.Port(t), AppIDPort: testbed.Port(t), StatsPort: testbed.Port(t),
 	}
 }
@@ -59,9 +59,14 @@ func Serve(t testing.TB, sim *marathonsim.Sim, flags ...string) *Balancer {
 // Serve starts the balancer in sse mode, and waits until it serves and follows events.
 func (b *Balancer) Serve(flags ...string) *Balancer {
 	b.t.Helper()
-	b.Start(append([]string{"sse"}, flags...)...)
+	return b.Start(append([]string{"sse"}, flags...)...).AwaitFollowing()
+}
+
+// AwaitFollowing waits until the balancer serves and follows events.
+func (b *Balancer) AwaitFollowing() *Balancer {
+	b.t.Helper()
 	b.AwaitReady()
-	b.AwaitMetric("marathon_lb_event_stream_up", func(up float64) bool { return up == 1 })
+	b.AwaitMetric(StreamUp, Is(1))
 	return b
 }
 
@@ -80,8 +85,8 @@ func (b *Balancer) Start(args ...string) *Balancer {
 	for _, group := range b.Groups {
 		argv = append(argv, "--group", group)
 	}
-	cmd := exec.Command(argv[0], append(argv[1:], args...)...)
-	b.cmd, b.exited, b.stdout, b.stderr = cmd, make(chan struct{}), &output{}, &output{}
+	cmd := exec.Command(argv[0], slices.Concat(argv[1:], b.flags, args)...)
+	b.cmd, b.exited, b.stdout, b.stderr = cmd, make(chan struct{}), &testbed.Output{}, &testbed.Output{}
 	cmd.Dir, cmd.Stdout, cmd.Stderr = b.Dir, b.stdout, b.stderr
 	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0"}, b.Env...)
 	Must(b.t, cmd.Start())
@@ -119,6 +124,14 @@ func (b *Balancer) Wait() int {
 	return b.cmd.ProcessState.ExitCode()
 }
 
+// AwaitExit waits for the process to end, and ends the test unless it has that exit status.
+func (b *Balancer) AwaitExit(want int) {
+	b.t.Helper()
+	if got := b.Wait(); got != want {
+		b.t.Fatalf("exit status %d, want %d", got, want)
+	}
+}
+
 // Running reports whether the process has not ended.
 func (b *Balancer) Running() bool {
 	select {
@@ -141,30 +154,6 @@ func (b *Balancer) Signal(signal syscall.Signal) {
 // Stdout returns what the process has printed so far.
 func (b *Balancer) Stdout() string { return b.stdout.String() }
 
-// Log returns what the process has logged so far.
-func (b *Balancer) Log() string { return b.stderr.String() }
-
-// Logged counts the lines of the log that hold all the given texts.
-func (b *Balancer) Logged(texts ...string) (count int) {
-	for line := range strings.Lines(b.Log()) {
-		if !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(line, text) }) {
-			count++
-		}
-	}
-	return count
-}
-
-// AwaitLog waits for a line that holds all the given texts.
-func (b *Balancer) AwaitLog(texts ...string) {
-	b.t.Helper()
-	testbed.Eventually(b.t, func() error {
-		if b.Logged(texts...) == 0 {
-			return fmt.Errorf("no line of the log holds %q", texts)
-		}
-		return nil
-	})
-}
-
 // AwaitReady waits until a config from Marathon is live.
 func (b *Balancer) AwaitReady() {
 	b.t.Helper()
@@ -176,32 +165,6 @@ func (b *Balancer) AwaitReady() {
 	})
 }
 
-// Metric returns one series of /_mlb/metrics, named as it is there, labels included.
-func (b *Balancer) Metric(series string) (float64, error) {
-	response, err := b.Stats("/_mlb/metrics").Do()
-	if err != nil {
-		return 0, err
-	}
-	for line := range strings.Lines(response.Body) {
-		if value, ok := strings.CutPrefix(line, series+" "); ok {
-			return strconv.ParseFloat(strings.TrimSpace(value), 64)
-		}
-	}
-	return 0, fmt.Errorf("no series %s in an answer with status %d", series, response.Status)
-}
-
-// AwaitMetric waits until a series has an acceptable value, and returns it.
-func (b *Balancer) AwaitMetric(series string, acceptable func(float64) bool) (value float64) {
-	b.t.Helper()
-	testbed.Eventually(b.t, func() (err error) {
-		if value, err = b.Metric(series); err == nil && !acceptable(value) {
-			err = fmt.Errorf("%s is %v", series, value)
-		}
-		return err
-	})
-	return value
-}
-
 // ConfigPath returns where the config is written.
 func (b *Balancer) ConfigPath() string { return filepath.Join(b.Dir, "haproxy.cfg") }
 
@@ -211,52 +174,4 @@ func (b *Balancer) Config() string {
 	text, err := os.ReadFile(b.ConfigPath())
 	Must(b.t, err)
 	return string(text)
-}
-
-// adminSocket also finds the socket of a balancer that has mounts of its own.
-func (b *Balancer) adminSocket() string {
-	if b.cmd != nil && len(b.Wrapper) > 0 {
-		return filepath.Join("/proc", strconv.Itoa(b.PID()), "root", b.Dir, "socket")
-	}
-	return filepath.Join(b.Dir, "socket")
-}
-
-// Admin sends a command to HAProxy's admin socket.
-func (b *Balancer) Admin(command string) string {
-	b.t.Helper()
-	reply, err := socket.Run(b.t.Context(), b.adminSocket(), command)
-	Must(b.t, err)
-	return reply
-}
-
-// Worker returns the process id of HAProxy's current worker, which a reload changes.
-func (b *Balancer) Worker() (pid int) {
-	b.t.Helper()
-	testbed.Eventually(b.t, func() error {
-		info, err := socket.Run(b.t.Context(), b.adminSocket(), "show info")
-		if err == nil {
-			_, rest, _ := strings.Cut(info, "\nPid: ")
-			_, err = fmt.Sscan(rest, &pid)
-		}
-		return err
-	})
-	return pid
-}
-
-// output is a buffer that can be read while a process writes to it.
-type output struct {
-	mu     sync.Mutex
-	buffer bytes.Buffer
-}
-
-func (o *output) Write(p []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.buffer.Write(p)
-}
-
-func (o *output) String() string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.buffer.String()
 }

@@ -5,16 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"maps"
 	"net"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/marathonlb/marathon-lb/internal/dev/marathonsim"
-	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
 )
 
 // A Request is a GET to one of the balancer's ports. Each Do opens a connection of its own.
@@ -45,16 +42,21 @@ type Response struct {
 // HTTP returns a request for a vhost.
 func (b *Balancer) HTTP(host, path string) Request {
 	r := b.Port(b.HTTPPort, path)
-	r.Host = host
+	r.Host = b.Expand(host)
 	return r
 }
 
 // HTTPS returns a request for a vhost over TLS.
 func (b *Balancer) HTTPS(host, path string) Request {
 	r := b.Port(b.HTTPSPort, path).OverTLS()
-	r.Host = host
-	r.SNI, _, _ = strings.Cut(host, ":")
+	r.Host = b.Expand(host)
+	r.SNI, _, _ = strings.Cut(r.Host, ":")
 	return r
+}
+
+// HTTPAndHTTPS returns both requests for a vhost, in that order.
+func (b *Balancer) HTTPAndHTTPS(host, path string) []Request {
+	return []Request{b.HTTP(host, path), b.HTTPS(host, path)}
 }
 
 // AppID returns a request that names an app in its header.
@@ -81,6 +83,12 @@ func (r Request) With(name, value string) Request {
 func (r Request) As(user, password string) Request {
 	r.Header = r.Header.Clone()
 	(&http.Request{Header: r.Header}).SetBasicAuth(user, password)
+	return r
+}
+
+// SentFrom returns the request with another loopback address as its client.
+func (r Request) SentFrom(addr string) Request {
+	r.From = addr
 	return r
 }
 
@@ -136,62 +144,17 @@ func (r Request) Get() Response {
 	return response
 }
 
-// HasStatus returns an error unless the request is answered with that status.
-func (r Request) HasStatus(status int) error {
-	response, err := r.Do()
-	if err == nil && response.Status != status {
-		err = fmt.Errorf("%s: status %d from %q, want %d", r, response.Status, response.Echo.AppID, status)
-	}
-	return err
-}
-
-// Reaches returns an error unless a task of that app answers.
-func (r Request) Reaches(appID string) error {
-	response, err := r.Do()
-	if err == nil && response.Echo.AppID != appID {
-		err = fmt.Errorf("%s: status %d from %q, want an answer from %s", r, response.Status, response.Echo.AppID, appID)
-	}
-	return err
-}
-
-// Spreads returns an error unless repeated requests reach all these tasks and nothing else.
-func (r Request) Spreads(tasks ...marathonsim.Task) error {
-	got, want := map[string]bool{}, map[string]bool{}
-	for _, task := range tasks {
-		want[task.ID] = true
-	}
-	for range 4*len(tasks) + 8 {
-		response, err := r.Do()
-		if err != nil {
-			return err
-		}
-		got[response.Echo.TaskID] = true
-	}
-	if !maps.Equal(got, want) {
-		return fmt.Errorf("%s: answers from %q, want %q", r, slices.Sorted(maps.Keys(got)), slices.Sorted(maps.Keys(want)))
-	}
-	return nil
-}
-
-// AwaitStatus waits for HasStatus.
-func (r Request) AwaitStatus(status int) {
+// Hold sends the request, and returns once a task holds it. finish lets the task
+// answer, and returns an error unless the client then gets a 200.
+func (r Request) Hold() (finish func() error) {
 	r.t.Helper()
-	testbed.Eventually(r.t, func() error { return r.HasStatus(status) })
-}
-
-// AwaitApp waits for Reaches.
-func (r Request) AwaitApp(appID string) {
-	r.t.Helper()
-	testbed.Eventually(r.t, func() error { return r.Reaches(appID) })
-}
-
-// AwaitTasks waits for Spreads, and until no dead task is in service beside those tasks.
-func (r Request) AwaitTasks(tasks ...marathonsim.Task) {
-	r.t.Helper()
-	testbed.Eventually(r.t, func() error {
-		if err := r.Spreads(tasks...); err != nil {
-			return err
-		}
-		return r.balancer.noDeadServerBeside(tasks)
-	})
+	gate, result := r.balancer.Sim.HoldRequests(), make(chan error, 1)
+	r.t.Cleanup(gate.Release)
+	r.URL += "?" + gate.Query()
+	go func() { result <- r.HasStatus(200) }()
+	Must(r.t, gate.Wait(r.t.Context(), 1))
+	return func() error {
+		gate.Release()
+		return <-result
+	}
 }

@@ -1,8 +1,18 @@
 // Package rig runs the real binary with a real HAProxy against the simulator,
 // for end-to-end tests. All of it is on loopback, and ends with the test.
+//
+// A check whose name starts with Want looks once. One that starts with Await
+// retries until it holds, so it cannot show that something stayed as it was. For
+// that, wait for something that must come later, such as [Balancer.AwaitCaughtUp],
+// and then use a Want or [Balancer.Watch].
+//
+// Assert on traffic, metrics and the problems of the status, not on the wording of
+// the log. Where the log itself is the promise, count its lines by a text that
+// survives rewording: an app id, a label, a path or another program's error.
 package rig
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -11,9 +21,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"time"
 
-	"github.com/marathonlb/marathon-lb/internal/dev/marathonsim"
 	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
 )
 
@@ -57,59 +65,19 @@ func Binary(t testing.TB) string {
 	return path
 }
 
-// Must ends the test on an error.
-func Must(t testing.TB, err error) {
+// Run runs a command that ends by itself, such as `check`, and returns all that it
+// printed. It fails the test if the command leaves a file behind.
+func Run(t testing.TB, args ...string) (output string, status int) {
 	t.Helper()
-	if err != nil {
-		t.Fatal(err)
+	cmd := exec.CommandContext(t.Context(), Binary(t), args...)
+	cmd.Dir = testbed.Dir(t)
+	cmd.Env = []string{"TMPDIR=" + cmd.Dir, "GORACE=atexit_sleep_ms=0", "MARATHON_LB_HAPROXY_BIN=" + testbed.HAProxy(t)}
+	out, err := cmd.CombinedOutput()
+	if !errors.As(err, new(*exec.ExitError)) {
+		Must(t, err)
 	}
-}
-
-// killGrace is how long a killed task still accepts requests. It is short, so that
-// a balancer which is late to remove the task sends requests to a closed port.
-const killGrace = time.Second
-
-// UntilEndGrace is a KillGrace for a test that decides itself when each killed task dies.
-const UntilEndGrace = time.Hour
-
-// Marathon starts a simulator with the given apps. Its service ports are free
-// ones, and a killed task dies soon after the kill.
-func Marathon(t testing.TB, apps ...marathonsim.Definition) *marathonsim.Sim {
-	t.Helper()
-	return MarathonWith(t, marathonsim.Options{}, apps...)
-}
-
-// MarathonWith is like Marathon, with options.
-func MarathonWith(t testing.TB, options marathonsim.Options, apps ...marathonsim.Definition) *marathonsim.Sim {
-	t.Helper()
-	if options.ServicePort == nil {
-		options.ServicePort = func() int { return testbed.Port(t) }
+	if left, err := os.ReadDir(cmd.Dir); err != nil || len(left) > 0 {
+		t.Errorf("left behind: %v (%v)", left, err)
 	}
-	if options.KillGrace == 0 {
-		options.KillGrace = killGrace
-	}
-	sim, err := marathonsim.Start(options)
-	Must(t, err)
-	t.Cleanup(sim.Close)
-	Must(t, sim.Load(apps...))
-	return sim
-}
-
-// App returns an app in our group. The labels are pairs of a name without HAPROXY_ and a value.
-func App(id string, instances int, labels ...string) marathonsim.App {
-	app := marathonsim.App{ID: id, Instances: instances, Labels: map[string]string{"HAPROXY_GROUP": Group}}
-	for pair := range slices.Chunk(labels, 2) {
-		app.Labels["HAPROXY_"+pair[0]] = pair[1]
-	}
-	return app
-}
-
-// ServicePort returns the service port of one of an app's ports.
-func ServicePort(t testing.TB, sim *marathonsim.Sim, id string, index int) int {
-	t.Helper()
-	info, ok := sim.Info(id)
-	if !ok {
-		t.Fatalf("no app %s", id)
-	}
-	return info.ServicePorts[index]
+	return string(out), cmd.ProcessState.ExitCode()
 }

@@ -1,26 +1,20 @@
 package rig
 
-import "os"
-
-// The series that count changes to HAProxy.
-const (
-	Reloads        = `marathon_lb_updates_total{kind="reload"}`
-	RuntimeUpdates = `marathon_lb_updates_total{kind="runtime"}`
+import (
+	"os"
+	"strconv"
 )
 
-// WantMetric reads a series once, and fails the test unless it has that value.
-func (b *Balancer) WantMetric(series string, want float64) {
+// AwaitCaughtUp waits until all that Marathon has done so far has reached traffic
+// and has been counted. It adds an app that only a whole list can tell of.
+func (b *Balancer) AwaitCaughtUp() {
 	b.t.Helper()
-	if got := b.mustMetric(series); got != want {
-		b.t.Errorf("%s is %v, want %v", series, got, want)
-	}
-}
-
-func (b *Balancer) mustMetric(series string) float64 {
-	b.t.Helper()
-	value, err := b.Metric(series)
-	Must(b.t, err)
-	return value
+	id := "/marker" + strconv.Itoa(len(b.Sim.IDs()))
+	b.AwaitIncrease(Reloads, func() {
+		b.Load(WebApp(id, 1))
+		b.Sim.Emit(1, "deployment_success", nil)
+		b.App(id).HTTP("/").AwaitApp(id)
+	})
 }
 
 // Watch returns a check that nothing has changed since: there was no reload, no

@@ -32,13 +32,20 @@ func CopyFolder(t testing.TB, from, to string, replacements ...string) {
 	t.Helper()
 	replacer := strings.NewReplacer(replacements...)
 	for name, text := range ReadFolder(t, from) {
-		path := filepath.Join(to, name)
-		err := os.MkdirAll(filepath.Dir(path), 0o700)
-		if err == nil {
-			err = os.WriteFile(path, []byte(replacer.Replace(text)), 0o600)
-		}
-		if err != nil {
-			t.Fatal(err)
-		}
+		WriteFile(t, to, name, replacer.Replace(text))
 	}
+}
+
+// WriteFile writes a file below a folder, with the folders between them, and returns its path.
+func WriteFile(t testing.TB, dir, name, text string) string {
+	t.Helper()
+	path := filepath.Join(dir, name)
+	err := os.MkdirAll(filepath.Dir(path), 0o700)
+	if err == nil {
+		err = os.WriteFile(path, []byte(text), 0o600)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
 }
