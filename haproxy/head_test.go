@@ -11,7 +11,7 @@ import (
 	"github.com/marathonlb/marathon-lb/templates"
 )
 
-// headWith prepares a head; an empty text stands for the default one.
+// headWith prepares a head; empty text means the default one.
 func headWith(t *testing.T, text string, o Options) (*head, error) {
 	t.Helper()
 	set, err := templates.Load(func(name string) string { return map[string]string{"HAPROXY_HEAD": text}[name] })
