@@ -45,7 +45,7 @@ func changeAtRandom(sim *marathonsim.Sim, random *rand.Rand) error {
 	case action == 0:
 		return sim.Scale("/pair-green", size)
 	case action == 1, len(tasks) == 0:
-		app := hostedApp(id, 1+size, kind...)
+		app := rig.WebApp(id, 1+size, kind...)
 		app.HealthChecks = []marathonsim.HealthCheck{{Protocol: "HTTP", Path: marathonsim.HealthPath}}
 		return sim.Deploy(app)
 	case action == 2:
@@ -99,7 +99,7 @@ func awaitSameAsFresh(t *testing.T, sim *marathonsim.Sim, b *rig.Balancer) {
 			dir := testbed.Dir(t)
 			moved := strings.NewReplacer(b.Dir+"/certs", b.Dir+"/certs", b.Dir, dir, "bind 127.0.0.1:", "bind 127.0.0.2:").Replace(config)
 			rig.Must(t, os.WriteFile(filepath.Join(dir, "haproxy.cfg"), []byte(moved), 0o600))
-			_, stop := runHAProxy(t, dir)
+			_, stop := rig.RunHAProxy(t, dir)
 			started, want = config, serverStates(t, dir)
 			stop()
 		}

@@ -1,10 +1,6 @@
 package e2e
 
 import (
-	"errors"
-	"fmt"
-	"os"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strconv"
@@ -14,13 +10,9 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/cli"
 	"github.com/marathonlb/marathon-lb/internal/dev/marathonsim"
 	"github.com/marathonlb/marathon-lb/internal/dev/rig"
-	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
 )
 
-// answersHash is the hash of the password "secret".
-const answersHash = "$5$pepper$2pAgbGpQiykh.M/nsGW0.I7Vms31DG4rMmvJxdszg10"
-
-// explainInProcess spares a process for each of many targets.
+// explainInProcess avoids starting a process for each of many targets.
 func explainInProcess(t *testing.T, sim *marathonsim.Sim, target string, flags ...string) string {
 	t.Helper()
 	var out strings.Builder
@@ -31,97 +23,69 @@ func explainInProcess(t *testing.T, sim *marathonsim.Sim, target string, flags .
 	return out.String()
 }
 
-// runInspection runs `check` or `explain`, and fails if that leaves a file behind.
-func runInspection(t *testing.T, args ...string) (output string, status int) {
-	t.Helper()
-	cmd := exec.CommandContext(t.Context(), rig.Binary(t), args...)
-	cmd.Dir = testbed.Dir(t)
-	cmd.Env = []string{"TMPDIR=" + cmd.Dir, "GORACE=atexit_sleep_ms=0", "MARATHON_LB_HAPROXY_BIN=" + testbed.HAProxy(t)}
-	out, err := cmd.CombinedOutput()
-	if !errors.As(err, new(*exec.ExitError)) {
-		rig.Must(t, err)
-	}
-	if left, err := os.ReadDir(cmd.Dir); err != nil || len(left) > 0 {
-		t.Errorf("left behind: %v (%v)", left, err)
-	}
-	return string(out), cmd.ProcessState.ExitCode()
-}
-
-func wantAnswerLines(t *testing.T, output string, patterns ...string) {
-	t.Helper()
-	for _, pattern := range patterns {
-		if !regexp.MustCompile("(?m)" + pattern).MatchString(output) {
-			t.Errorf("nothing matches %q in:\n%s", pattern, output)
-		}
-	}
-}
-
-// tangledApps compete for names under a domain in every way that labels can.
-func tangledApps(domain string) (apps []marathonsim.Definition) {
-	const auth = "staff:ops:" + answersHash
+// competingApps compete for host names and paths in every way that labels can.
+func competingApps() (apps []marathonsim.App) {
+	const auth = "staff:ops:" + passwordHash
 	for id, labels := range map[string][]string{
-		"/shop":       {"0_VHOST", "shop.@,www.@"},
-		"/shop-twin":  {"0_VHOST", "shop.@"},
-		"/shop-api":   {"0_VHOST", "shop.@", "0_PATH", "/api"},
-		"/shop-v2":    {"0_VHOST", "shop.@", "0_PATH", "-i /api/v2", "0_BACKEND_WEIGHT", "5"},
-		"/shop-admin": {"0_VHOST", "shop.@,www.@", "0_PATH", "/admin", "0_AUTH", auth},
-		"/shop-9000":  {"0_VHOST", "shop.@:9000"},
-		"/low":        {"0_VHOST", "www.@,low.@", "0_PATH", "/api", "0_BACKEND_WEIGHT", "-1"},
-		"/secure":     {"0_VHOST", "secure.@", "0_REDIRECT_TO_HTTPS", "true"},
-		"/secure-api": {"0_VHOST", "secure.@", "0_PATH", "/api"},
-		"/staff":      {"0_VHOST", "staff.@", "0_AUTH", auth, "0_BACKEND_NETWORK_ALLOWED_ACL", "127.0.0.0/8"},
-		"/staff-open": {"0_VHOST", "staff.@", "0_PATH", "/api"},
-		"/any":        {"0_VHOST", "*.t.@"},
-		"/any-eu":     {"0_VHOST", "*.eu.t.@", "0_PATH", "/api"},
-		"/one":        {"0_VHOST", "one.t.@", "0_PATH", "/admin"},
-		"/docs":       {"0_VHOST", "docs.@", "0_HTTP_BACKEND_REDIR", "/home", "0_HTTP_BACKEND_PROXYPASS_PATH", "/api"},
-		"/hidden":     {"GROUP", "internal", "0_VHOST", "low.@"},
-		"/recipe": {"0_VHOST", "recipe.@", "0_HTTP_FRONTEND_ACL",
+		"/shop":       {"0_VHOST", "shop~,www~"},
+		"/shop-twin":  {"0_VHOST", "shop~"},
+		"/shop-api":   {"0_VHOST", "shop~", "0_PATH", "/api"},
+		"/shop-v2":    {"0_VHOST", "shop~", "0_PATH", "-i /api/v2", "0_BACKEND_WEIGHT", "5"},
+		"/shop-admin": {"0_VHOST", "shop~,www~", "0_PATH", "/admin", "0_AUTH", auth},
+		"/shop-9000":  {"0_VHOST", "shop~:9000"},
+		"/low":        {"0_VHOST", "www~,low~", "0_PATH", "/api", "0_BACKEND_WEIGHT", "-1"},
+		"/secure":     {"0_VHOST", "secure~", "0_REDIRECT_TO_HTTPS", "true"},
+		"/secure-api": {"0_VHOST", "secure~", "0_PATH", "/api"},
+		"/staff":      {"0_VHOST", "staff~", "0_AUTH", auth, "0_BACKEND_NETWORK_ALLOWED_ACL", "127.0.0.0/8"},
+		"/staff-open": {"0_VHOST", "staff~", "0_PATH", "/api"},
+		"/any":        {"0_VHOST", "*.t~"},
+		"/any-eu":     {"0_VHOST", "*.eu.t~", "0_PATH", "/api"},
+		"/one":        {"0_VHOST", "one.t~", "0_PATH", "/admin"},
+		"/docs":       {"0_VHOST", "docs~", "0_HTTP_BACKEND_REDIR", "/home", "0_HTTP_BACKEND_PROXYPASS_PATH", "/api"},
+		"/hidden":     {"GROUP", "internal", "0_VHOST", "low~"},
+		"/recipe": {"0_VHOST", "recipe~", "0_HTTP_FRONTEND_ACL",
 			"  acl mine hdr_end(host) -i {hostname}\n  use_backend {backend} if mine !{{ path_reg ^/adm }} || mine {{ path /admin/x }}\n"},
 	} {
-		for i := range labels {
-			labels[i] = strings.ReplaceAll(labels[i], "@", domain)
-		}
 		apps = append(apps, rig.App(id, 1, labels...))
 	}
 	return apps
 }
 
-// observedFate words what happens to a request as `explain` would.
-func observedFate(r rig.Request) (fate string, echo marathonsim.Echo) {
+// observedOutcome says what happens to a request as `explain` would.
+func observedOutcome(r rig.Request) (outcome string, echo marathonsim.Echo) {
 	response, err := r.Do()
 	if response.Status == 401 {
-		fate = "asks for a password, then "
-		response, err = r.As("ops", "secret").Do()
+		outcome = "asks for a password, then "
+		response, err = r.As("ops", "sesame").Do()
 	}
 	location := response.Header.Get("Location")
 	switch {
 	case err != nil:
-		return fate + "matches no rule, so HAProxy closes the connection", echo
+		return outcome + "matches no rule, so HAProxy closes the connection", echo
 	case response.Status == 503:
-		return fate + "matches no rule, so HAProxy answers 503", echo
+		return outcome + "matches no rule, so HAProxy answers 503", echo
 	case strings.HasPrefix(location, "https://"):
-		return fate + "is redirected to https", echo
+		return outcome + "is redirected to https", echo
 	case location != "":
-		return fate + "is redirected to " + location, echo
+		return outcome + "is redirected to " + location, echo
 	}
-	return fate + "goes to " + response.Echo.AppID, response.Echo
+	return outcome + "goes to " + response.Echo.AppID, response.Echo
 }
 
-func compareWithRequest(t *testing.T, explanation, target, path string, r rig.Request) (fate string) {
+func compareWithRequest(t *testing.T, explanation, target, path string, r rig.Request) (outcome string) {
 	t.Helper()
-	fate, echo := observedFate(r)
-	wantAnswerLines(t, explanation, `\A`+regexp.QuoteMeta(target+" "+fate)+`[., ]`)
+	outcome, echo := observedOutcome(r)
+	rig.WantMatches(t, explanation, `\A`+regexp.QuoteMeta(target+" "+outcome)+`[., ]`)
 	if echo.TaskID != "" {
-		wantAnswerLines(t, explanation, `^  task +in .*`+regexp.QuoteMeta(echo.TaskID))
+		rig.WantMatches(t, explanation, `^  task +in .*`+regexp.QuoteMeta(echo.TaskID))
 	}
 	if echo.TaskID != "" && echo.URI != path {
-		wantAnswerLines(t, explanation, `asked for `+regexp.QuoteMeta(echo.URI)+`$`)
+		rig.WantMatches(t, explanation, `gets the path `+regexp.QuoteMeta(echo.URI)+`$`)
 	}
 	if strings.Contains(explanation, "unsure") {
 		t.Errorf("the answer has needless doubts:\n%s", explanation)
 	}
-	return fate
+	return outcome
 }
 
 func TestExplainAgreesWithRealRequests(t *testing.T) {
@@ -132,20 +96,21 @@ func TestExplainAgreesWithRealRequests(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			domain := fmt.Sprintf("x%d.test", testbed.Port(t))
-			sim := rig.Marathon(t, tangledApps(domain)...)
-			b := rig.Serve(t, sim, flags...)
-			fates := map[string]bool{}
+			sim := rig.Marathon(t)
+			b := rig.New(t, sim)
+			b.Load(competingApps()...)
+			b.Serve(flags...)
+			outcomes := map[string]bool{}
 			compare := func(target, path string, r rig.Request) {
-				fates[compareWithRequest(t, explainInProcess(t, sim, target, flags...), target, path, r)] = true
+				outcomes[compareWithRequest(t, explainInProcess(t, sim, target, flags...), target, path, r)] = true
 			}
 			for host, paths := range map[string][]string{
-				"shop.@": {"/", "/api/x", "/API/V2", "/API", "/admin"}, "shop.@:9000": {"/", "/api"}, "shop.@:9001": {"/"},
-				"WWW.@": {"/", "/api", "/admin"}, "low.@": {"/", "/api"}, "secure.@": {"/", "/api"}, "staff.@": {"/", "/api"},
-				"a.t.@": {"/"}, "a.t.@:81": {"/"}, "t.@": {"/"}, "a.eu.t.@": {"/", "/api"}, "one.t.@": {"/", "/admin"},
-				"docs.@": {"/", "/api", "/api/x"}, "my.recipe.@": {"/", "/admin", "/admin/x"},
+				"shop~": {"/", "/api/x", "/API/V2", "/API", "/admin"}, "shop~:9000": {"/", "/api"}, "shop~:9001": {"/"},
+				"WWW~": {"/", "/api", "/admin"}, "low~": {"/", "/api"}, "secure~": {"/", "/api"}, "staff~": {"/", "/api"},
+				"a.t~": {"/"}, "a.t~:81": {"/"}, "t~": {"/"}, "a.eu.t~": {"/", "/api"}, "one.t~": {"/", "/admin"},
+				"docs~": {"/", "/api", "/api/x"}, "my.recipe~": {"/", "/admin", "/admin/x"},
 			} {
-				host = strings.Replace(host, "@", domain, 1)
+				host = b.Expand(host)
 				for _, path := range paths {
 					compare("http://"+host+path, path, b.HTTP(host, path))
 					secure := b.HTTPS(host, path)
@@ -157,8 +122,8 @@ func TestExplainAgreesWithRealRequests(t *testing.T) {
 				r := b.Port(rig.ServicePort(t, sim, id, 0), "/api/x")
 				compare(r.URL, "/api/x", r)
 			}
-			if len(fates) < 15 {
-				t.Errorf("the requests met only %d different fates: %v", len(fates), fates)
+			if len(outcomes) < 15 {
+				t.Errorf("the requests met only %d different outcomes: %v", len(outcomes), outcomes)
 			}
 		})
 	}
@@ -166,7 +131,7 @@ func TestExplainAgreesWithRealRequests(t *testing.T) {
 
 func TestExplainSaysWhyAppsAndTasksAreOut(t *testing.T) {
 	t.Parallel()
-	shop := rig.App("/shop", 2, "0_VHOST", "shop.test")
+	shop := rig.WebApp("/shop", 2)
 	shop.HealthChecks = []marathonsim.HealthCheck{{Protocol: "HTTP", Path: marathonsim.HealthPath}}
 	colour := func(name, startedAt string) marathonsim.App {
 		return rig.App("/web-"+name, 1, "DEPLOYMENT_GROUP", "web", "DEPLOYMENT_STARTED_AT", startedAt, "0_PORT", "10500")
@@ -179,20 +144,20 @@ func TestExplainSaysWhyAppsAndTasksAreOut(t *testing.T) {
 		rig.App("/idle", 0, "0_VHOST", "shop.test", "0_PORT", "10501"),
 		rig.App("/wiki", 1, "GROUP", "internal", "0_VHOST", "shop.test"),
 		rig.App("/refused", 1, "0_VHOST", "shop.test", "0_BALANCE", "fastest"),
-		rig.App("/staff", 1, "0_VHOST", "staff.test", "0_AUTH", "staff:ops:"+answersHash, "0_BACKEND_NETWORK_ALLOWED_ACL", "127.0.0.9"),
-		rig.App("/beta", 1, "0_VHOST", "beta.test", "0_HTTP_FRONTEND_ACL",
+		rig.WebApp("/staff", 1, "0_AUTH", "staff:ops:"+passwordHash, "0_BACKEND_NETWORK_ALLOWED_ACL", "127.0.0.9"),
+		rig.WebApp("/beta", 1, "0_HTTP_FRONTEND_ACL",
 			"  use_backend {backend} if {{ hdr(host) {hostname} }} {{ req.cook(beta) -m found }}\n"),
 		rig.App("/relay", 1, "0_PORT", "10502", "0_BACKEND_SERVER_OPTIONS", "  server fixed 127.0.0.1:6443\n"),
 	)
 	tasks := sim.Tasks("/shop")
 	rig.Must(t, sim.SetHealth(tasks[1].ID, false))
 
-	// HAProxy's refusal takes the real command to see.
-	output, status := runInspection(t, "explain", "--group", rig.Group, "--health-check", "-m", sim.URL(), "http://shop.test/cart")
+	// Only the real command runs HAProxy's check, which rejects /refused.
+	output, status := rig.Run(t, "explain", "--group", rig.Group, "--health-check", "-m", sim.URL(), "http://shop.test/cart")
 	if status != 0 {
 		t.Errorf("exit status %d", status)
 	}
-	wantAnswerLines(t, output, `\Ahttp://shop.test/cart goes to /shop\.$`,
+	rig.WantMatches(t, output, `\Ahttp://shop.test/cart goes to /shop\.$`,
 		`^  rule +use_backend shop_\d+ if host_shop_test_shop$`, `^  backend +shop_\d+$`,
 		`^  task +in +`+tasks[0].Addrs[0], `^  task +out +`+tasks[1].Addrs[0]+`.*unhealthy`,
 		`/api: it takes only the paths /api`, `/twin: its rule comes later`, `/any: .*yields to a more exact one`,
@@ -218,10 +183,10 @@ func TestExplainSaysWhyAppsAndTasksAreOut(t *testing.T) {
 		"http://me:pw@staff.test/": {`\Ahttp://staff.test/ asks for a password, then goes to /staff, for clients in 127.0.0.9 only\.$`},
 		"http://beta.test/":        {`unless a custom rule decides otherwise\.$`, `^  unsure .*req.cook.*HAPROXY_0_HTTP_FRONTEND_ACL of /beta`},
 	} {
-		wantAnswerLines(t, explainInProcess(t, sim, target), patterns...)
+		rig.WantMatches(t, explainInProcess(t, sim, target), patterns...)
 	}
-	wantAnswerLines(t, explainInProcess(t, sim, "/relay", "--no-label-templates"), `\A/relay is not served: an error excludes it`, `^  error `)
-	if output := explainInProcess(t, sim, "/staff"); strings.Contains(output, answersHash) {
+	rig.WantMatches(t, explainInProcess(t, sim, "/relay", "--no-label-templates"), `\A/relay is not served: an error excludes it`, `^  error `)
+	if output := explainInProcess(t, sim, "/staff"); strings.Contains(output, passwordHash) {
 		t.Errorf("the hash is shown:\n%s", output)
 	}
 }

@@ -76,10 +76,10 @@ func TestOldCustomHeadWorks(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			sim := rig.Marathon(t, rig.App("/shop", 1, "0_VHOST", "shop.test"))
+			sim := rig.Marathon(t, rig.WebApp("/shop", 1))
 			b := rig.New(t, sim)
 			head := strings.NewReplacer("GLOBAL", c.global, "LISTEN", c.listen, "STATS", fmt.Sprint(b.Addr, ":", b.StatsPort, c.bind)).Replace(oldHead)
-			saveUnder(t, b.Dir, "templates/HAPROXY_HEAD", asNotepadSaves(strings.ReplaceAll(head, "DIR", b.Dir)))
+			testbed.WriteFile(t, b.Dir, "templates/HAPROXY_HEAD", asNotepadSaves(strings.ReplaceAll(head, "DIR", b.Dir)))
 			b.Start("sse", "--haproxy-map")
 			shop := b.HTTP("shop.test", "/")
 			shop.AwaitApp("/shop")
@@ -113,19 +113,19 @@ func awaitOneWorker(t *testing.T, b *rig.Balancer, path string) (pids []string) 
 func checkControlRoutes(t *testing.T, b *rig.Balancer, sim *marathonsim.Sim) {
 	t.Helper()
 	backend := "shop_" + strconv.Itoa(rig.ServicePort(t, sim, "/shop", 0))
-	statsHold(t, b, map[string]string{
+	wantStatsRoutes(t, b, map[string]string{
 		"/_haproxy_getconfig": "\nbackend " + backend + "\n", "/_haproxy_getvhostmap": "shop.test " + backend + "\n",
 		"/_haproxy_getappmap": "/shop " + backend + "\n", "/_haproxy_health_check": "200 OK",
 	})
 
 	unmute := sim.MuteEvents()
 	defer unmute()
-	rig.Must(t, sim.Deploy(rig.App("/quiet", 1, "0_VHOST", "quiet.test")))
-	rig.Must(t, b.Stats("/_mlb_signal/hup").HasStatus(200))
+	b.Deploy(rig.WebApp("/quiet", 1))
+	b.Stats("/_mlb_signal/hup").WantStatus(200)
 	b.HTTP("quiet.test", "/").AwaitApp("/quiet")
 
 	before := awaitOneWorker(t, b, "/_haproxy_getpids")
-	rig.Must(t, b.Stats("/_mlb_signal/usr1").HasStatus(200))
+	b.Stats("/_mlb_signal/usr1").WantStatus(200)
 	testbed.Eventually(t, func() error {
 		if now := awaitOneWorker(t, b, "/_haproxy_getpids"); slices.Equal(now, before) {
 			return fmt.Errorf("the processes are still %v", now)
@@ -134,7 +134,7 @@ func checkControlRoutes(t *testing.T, b *rig.Balancer, sim *marathonsim.Sim) {
 	})
 }
 
-func statsHold(t *testing.T, b *rig.Balancer, wants map[string]string) {
+func wantStatsRoutes(t *testing.T, b *rig.Balancer, wants map[string]string) {
 	t.Helper()
 	for path, want := range wants {
 		if got := b.Stats(path).Get(); got.Status != 200 || !strings.Contains(got.Body, want) {
@@ -145,39 +145,37 @@ func statsHold(t *testing.T, b *rig.Balancer, wants map[string]string) {
 
 func TestDCOSCommandServesEveryStatsRouteAlsoWhileMarathonIsDown(t *testing.T) {
 	t.Parallel()
-	sim := rig.Marathon(t, rig.App("/shop", 1, "0_VHOST", "shop.test"), rig.App("/marathon-lb", 1, "0_VHOST", "self.test"))
+	sim := rig.Marathon(t, rig.WebApp("/shop", 1), rig.App("/marathon-lb", 1, "0_VHOST", "self.test"))
 	b := rig.New(t, sim)
 	b.Env = []string{"FRAMEWORK_NAME=marathon-lb", "PORTS=80,443,9090", "HAPROXY_SSL_CERT=", "HAPROXY_SYSCTL_PARAMS=", "DCOS_SERVICE_ACCOUNT_CREDENTIAL="}
 	b.Serve(strings.Fields("--health-check --haproxy-map --max-reload-retries 10 --reload-interval 10")...)
-	rig.Must(t, b.HTTPS("shop.test", "/").Reaches("/shop"))
-	rig.Must(t, b.HTTP("self.test", "/").HasStatus(503))
+	b.HTTPS("shop.test", "/").WantApp("/shop")
+	b.HTTP("self.test", "/").WantStatus(503)
 	checkControlRoutes(t, b, sim)
 
 	sim.Leader().Stop()
-	b.AwaitMetric("marathon_lb_event_stream_up", func(up float64) bool { return up == 0 })
-	statsHold(t, b, map[string]string{
+	b.AwaitMetric(rig.StreamUp, rig.Is(0))
+	wantStatsRoutes(t, b, map[string]string{
 		"/haproxy?stats": "Statistics Report", "/haproxy?stats;csv": "# pxname,svname", "/metrics": "haproxy_backend_status",
 		"/_haproxy_health_check": "200 OK", "/_haproxy_getpids": strconv.Itoa(b.Worker()), "/_haproxy_getconfig": "backend shop_",
 		"/_haproxy_getvhostmap": "shop.test", "/_haproxy_getappmap": "/shop", "/_mlb_signal/hup": "SIGHUP",
 	})
-	rig.Must(t, b.HTTP("shop.test", "/").Reaches("/shop"))
+	b.HTTP("shop.test", "/").WantApp("/shop")
 }
 
 func TestAdminAllowRefusesOthersExceptForTheHealthCheck(t *testing.T) {
 	t.Parallel()
-	sim := rig.Marathon(t, rig.App("/shop", 1, "0_VHOST", "shop.test"))
+	sim := rig.Marathon(t, rig.WebApp("/shop", 1))
 	b := rig.Serve(t, sim, "--admin-allow", "127.0.0.1,127.0.1.0/24")
 	for _, path := range []string{"/haproxy?stats", "/haproxy?stats;csv", "/metrics", "/_haproxy_getconfig", "/_haproxy_getpids",
 		"/_haproxy_getvhostmap", "/_haproxy_getappmap", "/_mlb_signal/hup", "/_mlb/metrics"} {
 		for from, want := range map[string]int{"127.0.0.1": 200, "127.0.1.7": 200, "127.0.0.9": 403} {
-			r := b.Stats(path)
-			r.From = from
-			rig.Must(t, r.HasStatus(want))
+			b.Stats(path).SentFrom(from).WantStatus(want)
 		}
 	}
-	rig.Must(t, fromOtherAddress(b.Stats("/_mlb_signal/usr1")).HasStatus(403))
-	rig.Must(t, fromOtherAddress(b.Stats("/_haproxy_health_check")).HasStatus(200))
-	rig.Must(t, fromOtherAddress(b.HTTP("shop.test", "/")).Reaches("/shop"))
+	b.Stats("/_mlb_signal/usr1").SentFrom("127.0.0.9").WantStatus(403)
+	b.Stats("/_haproxy_health_check").SentFrom("127.0.0.9").WantStatus(200)
+	b.HTTP("shop.test", "/").SentFrom("127.0.0.9").WantApp("/shop")
 	if body := b.Stats("/_haproxy_getvhostmap").Get().Body + b.Stats("/_haproxy_getappmap").Get().Body; body != "" {
 		t.Errorf("without maps, the map routes give %q", body)
 	}
@@ -185,7 +183,7 @@ func TestAdminAllowRefusesOthersExceptForTheHealthCheck(t *testing.T) {
 
 func TestDefaultHeadTakesOptionsAndLogFromTheEnvironment(t *testing.T) {
 	t.Parallel()
-	sim := rig.Marathon(t, rig.App("/shop", 1, "0_VHOST", "shop.test"))
+	sim := rig.Marathon(t, rig.WebApp("/shop", 1))
 	b := rig.New(t, sim)
 	b.Env = []string{"HAPROXY_SYSLOGD=1", "HAPROXY_GLOBAL_DEFAULT_OPTIONS=httplog, originalto header X-Was,"}
 	b.Serve()

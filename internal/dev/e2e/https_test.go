@@ -1,38 +1,41 @@
 package e2e
 
 import (
+	"crypto/tls"
 	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/marathonlb/marathon-lb/internal/dev/rig"
 )
 
 func TestHTTPSIsRoutedBySNIOverHTTP1(t *testing.T) {
-	runSiteCases(t, map[string]siteCase{"the name decides": func(s site) func(site) {
-		s.add("/a", "0_VHOST", "a~")
-		s.add("/b", "0_VHOST", "b~")
-		return func(s site) {
-			r := s.HTTPS(s.host("a~"), "/")
-			r.Host, r.HTTP2 = s.host("b~"), true
-			response := s.get(r)
-			s.same("the answer", response.Proto+" "+response.Echo.AppID, "HTTP/1.1 /a")
+	runRoutingCases(t, map[string]routingCase{"the name decides": func(_ *testing.T, b *rig.Balancer) routingCheck {
+		b.Load(rig.App("/a", 1, "0_VHOST", "a~"))
+		b.Load(rig.App("/b", 1, "0_VHOST", "b~"))
+		return func(t *testing.T, b *rig.Balancer) {
+			r := b.HTTPS("a~", "/")
+			r.Host, r.HTTP2 = b.Expand("b~"), true
+			response := r.Get()
+			rig.WantText(t, "HTTP/1.1 /a", response.Proto+" "+response.Echo.AppID)
 		}
 	}}, "rules", "grouped")
 }
 
 func TestHTTPSIsRoutedByHostOverHTTP2(t *testing.T) {
-	runSiteCases(t, map[string]siteCase{"the header decides": func(s site) func(site) {
-		s.add("/a", "0_VHOST", "a~")
-		s.add("/b", "0_VHOST", "b~")
-		s.add("/c", "0_VHOST", "c~", "0_AUTH", "staff:ops:"+siteHash)
-		return func(s site) {
-			for _, sni := range []string{s.host("a~"), ""} {
-				r := s.HTTPS(s.host("B~:8443"), "/")
+	runRoutingCases(t, map[string]routingCase{"the header decides": func(_ *testing.T, b *rig.Balancer) routingCheck {
+		b.Load(rig.App("/a", 1, "0_VHOST", "a~"))
+		b.Load(rig.App("/b", 1, "0_VHOST", "b~"))
+		b.Load(rig.App("/c", 1, "0_VHOST", "c~", "0_AUTH", "staff:ops:"+passwordHash))
+		return func(t *testing.T, b *rig.Balancer) {
+			for _, sni := range []string{b.Expand("a~"), ""} {
+				r := b.HTTPS("B~:8443", "/")
 				r.SNI, r.HTTP2 = sni, true
-				response := s.get(r)
-				s.same("the answer", response.Proto+" "+response.Echo.AppID, "HTTP/2.0 /b")
-				r.Host = s.host("c~")
-				s.must(r.HasStatus(401))
+				response := r.Get()
+				rig.WantText(t, "HTTP/2.0 /b", response.Proto+" "+response.Echo.AppID)
+				r.Host = b.Expand("c~")
+				r.WantStatus(401)
 			}
 		}
 	}}, "by host", "by host maps")
@@ -40,17 +43,23 @@ func TestHTTPSIsRoutedByHostOverHTTP2(t *testing.T) {
 
 func TestGroupedVHostHasItsOwnCertificateAndOptions(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	s.add("/own", "0_VHOST", "mine~", "0_SSL_CERT", s.cert("own.pem", "own~"), "0_BIND_OPTIONS", "ssl-max-ver TLSv1.2")
-	s.add("/path", "0_VHOST", "mine~,shared~", "0_PATH", "/api")
-	s.add("/missing", "0_VHOST", "shared~", "0_SSL_CERT", filepath.Join(s.Dir, "missing.pem"))
-	s.Serve("--group-https-by-vhost", "--ssl-certs", s.cert("shared.pem", "shared~"))
-	for host, want := range map[string]string{"mine~": "own~ 303", "shared~": "shared~ 304"} {
-		s.routes(host, "/api", "/path")
-		state := s.get(s.HTTPS(s.host(host), "/api")).TLS
-		s.same("the certificate and version", fmt.Sprintf("%s %x", state.PeerCertificates[0].Subject.CommonName, state.Version), want)
+	b := rig.New(t, rig.Marathon(t))
+	ownPath, sharedPath := filepath.Join(b.Dir, "own.pem"), filepath.Join(b.Dir, "shared.pem")
+	own, shared := rig.WriteCert(t, ownPath, b.Expand("own~")), rig.WriteCert(t, sharedPath, b.Expand("shared~"))
+	b.Load(rig.App("/own", 1, "0_VHOST", "mine~", "0_SSL_CERT", ownPath, "0_BIND_OPTIONS", "ssl-max-ver TLSv1.2"))
+	b.Load(rig.App("/path", 1, "0_VHOST", "mine~,shared~", "0_PATH", "/api"))
+	b.Load(rig.App("/missing", 1, "0_VHOST", "shared~", "0_SSL_CERT", filepath.Join(b.Dir, "missing.pem")))
+	b.Serve("--group-https-by-vhost", "--ssl-certs", sharedPath)
+	for host, want := range map[string]struct {
+		cert    rig.Cert
+		version string
+	}{"mine~": {own, "TLS 1.2"}, "shared~": {shared, "TLS 1.3"}} {
+		b.WantRoute(host, "/api", "/path")
+		r := b.HTTPS(host, "/api")
+		r.WantCert(want.cert)
+		rig.WantText(t, want.version, tls.VersionName(r.Get().TLS.Version))
 	}
-	s.AwaitLog("/missing: HAPROXY_0_SSL_CERT")
+	b.AwaitError("/missing", "HAPROXY_0_SSL_CERT")
 }
 
 func TestMoreCertificatesThanALineHolds(t *testing.T) {
@@ -58,23 +67,25 @@ func TestMoreCertificatesThanALineHolds(t *testing.T) {
 	for name, flags := range map[string][]string{"shared": nil, "grouped": {"--group-https-by-vhost"}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t)
-			s.add("/all", "0_VHOST", "*.certs~")
-			var paths []string
-			for i, file := range []string{"folder/a.pem", "example.com/a.pem", "with space.pem", "bare"} {
-				s.cert(file, fmt.Sprint(i, ".certs~"))
-				paths = append(paths, filepath.Join(s.Dir, strings.TrimSuffix(file, "/a.pem")))
+			b := rig.New(t, rig.Marathon(t))
+			b.Load(rig.App("/all", 1, "0_VHOST", "*.certs~"))
+			files := []string{"folder/a.pem", "example.com/a.pem", "with space.pem", "bare"}
+			for i := len(files); i < 70; i += 2 {
+				files = append(files, fmt.Sprint(i, ".pem"), fmt.Sprint(i+1, ".d/a.pem"))
 			}
-			for i := len(paths); i < 70; i += 2 {
-				paths = append(paths, s.cert(fmt.Sprint(i, ".pem"), fmt.Sprint(i, ".certs~")),
-					filepath.Dir(s.cert(fmt.Sprint(i+1, ".d/a.pem"), fmt.Sprint(i+1, ".certs~"))))
+			var (
+				certs []rig.Cert
+				paths []string
+			)
+			for i, file := range files {
+				certs = append(certs, rig.WriteCert(t, filepath.Join(b.Dir, file), b.Expand(fmt.Sprint(i, ".certs~"))))
+				paths = append(paths, filepath.Join(b.Dir, strings.TrimSuffix(file, "/a.pem")))
 			}
-			s.Serve(append(flags, "--ssl-certs", strings.Join(paths, ","))...)
-			for i := range paths {
-				host := fmt.Sprint(i, ".certs~")
-				s.presents(s.HTTPS(s.host(host), "/"), host)
+			b.Serve(append(flags, "--ssl-certs", strings.Join(paths, ","))...)
+			for i, cert := range certs {
+				b.HTTPS(fmt.Sprint(i, ".certs~"), "/").WantCert(cert)
 			}
-			s.presents(s.HTTPS(s.host("unknown.certs~"), "/"), "0.certs~")
+			b.HTTPS("unknown.certs~", "/").WantCert(certs[0])
 		})
 	}
 }

@@ -30,7 +30,7 @@ func inNamespaces(t *testing.T, args ...string) []string {
 
 func onlyChildOf(t *testing.T, parent int) (pid int) {
 	t.Helper()
-	awaitTrue(t, "there is one child", func() bool {
+	rig.Await(t, "there is one child", func() bool {
 		all, _ := procfs.AllProcs()
 		children := 0
 		for _, p := range all {
@@ -45,7 +45,7 @@ func onlyChildOf(t *testing.T, parent int) (pid int) {
 
 func TestOrphansAreReapedAsPID1(t *testing.T) {
 	t.Parallel()
-	sim := rig.Marathon(t, hostedApp("/shop", 1))
+	sim := rig.Marathon(t, rig.WebApp("/shop", 1))
 	b := rig.New(t, sim)
 	b.Wrapper = inNamespaces(t, "--pid", "--fork", "--kill-child", "--mount-proc")
 	b.Serve()
@@ -53,15 +53,15 @@ func TestOrphansAreReapedAsPID1(t *testing.T) {
 	master := onlyChildOf(t, balancer)
 	worker := onlyChildOf(t, master)
 	rig.Must(t, syscall.Kill(master, syscall.SIGKILL))
-	awaitTrue(t, "the orphaned worker is reaped", func() bool { return processIsGone(worker) })
-	addHostedApp(t, sim, b, "/blog")
+	rig.Await(t, "the orphaned worker is reaped", func() bool { return rig.ProcessIsGone(worker) })
+	b.AddApp("/blog")
 	rig.Must(t, syscall.Kill(balancer, syscall.SIGTERM))
-	wantExitStatus(t, b, 0)
+	b.AwaitExit(0)
 }
 
 func TestFullDiskTearsNoFileAndStallsNoTask(t *testing.T) {
 	t.Parallel()
-	sim := rig.Marathon(t, hostedApp("/shop", 2))
+	sim := rig.Marathon(t, rig.WebApp("/shop", 2))
 	b := rig.New(t, sim)
 	b.Wrapper = inNamespaces(t, "--mount", "sh", "-c", `mount -t tmpfs -o size=512k none "$0" && exec "$@"`, b.Dir)
 	b.Serve("--haproxy-map")
@@ -74,25 +74,26 @@ func TestFullDiskTearsNoFileAndStallsNoTask(t *testing.T) {
 		}
 		return all
 	}
-	before, load := files(), viaHost(b, "/shop").Load(4)
+	before, load := files(), b.App("/shop").HTTP("/").Load(4)
 	if err := os.WriteFile(filepath.Join(disk, "ballast"), make([]byte, 1<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
 		t.Fatalf("filling the disk: %v", err)
 	}
 
-	rig.Must(t, sim.Deploy(hostedApp("/blog", 1)))
-	awaitFailures(b, "write", 2)
-	scaleHostedApp(t, sim, b, "/shop", 3)
+	b.Deploy(rig.WebApp("/blog", 1))
+	b.AwaitMetric(rig.Failures("write"), rig.AtLeast(2))
+	b.AwaitError("", "", "no space left on device")
+	b.App("/shop").Scale(3)
 	if files() != before {
 		t.Errorf("the files have changed:\n%s", files())
 	}
 	rig.Must(t, os.Remove(filepath.Join(disk, "ballast")))
-	viaHost(b, "/blog").AwaitApp("/blog")
+	b.App("/blog").HTTP("/").AwaitApp("/blog")
 	load.Stop()
 	if !strings.Contains(files(), sim.Tasks("/shop")[2].Addrs[0]) {
 		t.Error("the files lack the task that came meanwhile")
 	}
-	wantLogLines(t, b, 1, "no space left on device")
-	wantLogLines(t, b, 1, "the config is written again")
+	b.AwaitLogLines(1, "no space left on device")
+	b.AwaitNoError("")
 }
 
 func TestSyslogThatStopsReadingStallsNothing(t *testing.T) {
@@ -103,22 +104,22 @@ func TestSyslogThatStopsReadingStallsNothing(t *testing.T) {
 	defer syslog.Close()
 	fillDatagramQueue(t, path)
 
-	sim := rig.Marathon(t, hostedApp("/shop", 1))
+	sim := rig.Marathon(t, rig.WebApp("/shop", 1))
 	b := rig.Serve(t, sim, "--syslog-socket", path)
-	load := viaHost(b, "/shop").Load(2)
-	scaleHostedApp(t, sim, b, "/shop", 2)
-	addHostedApp(t, sim, b, "/blog")
+	load := b.App("/shop").HTTP("/").Load(2)
+	b.App("/shop").Scale(2)
+	b.AddApp("/blog")
 	load.Stop()
 
-	b.Signal(syscall.SIGHUP)
+	b.Deploy(rig.App("/typo", 1, "0_VHOTS", "typo.test")) // its warning must reach the syslog that reads again
 	rig.Must(t, syslog.SetReadDeadline(time.Now().Add(time.Minute)))
-	for text, n := make([]byte, 64<<10), 0; !strings.Contains(string(text[:n]), "syncing now"); {
+	for text, n := make([]byte, 64<<10), 0; !strings.Contains(string(text[:n]), "HAPROXY_0_VHOTS"); {
 		n, _, err = syslog.ReadFrom(text)
 		rig.Must(t, err)
 	}
 	fillDatagramQueue(t, path)
 	b.Signal(syscall.SIGTERM)
-	wantExitStatus(t, b, 0)
+	b.AwaitExit(0)
 }
 
 // fillDatagramQueue sends to a socket until it takes nothing more, even from a new sender.
@@ -135,27 +136,27 @@ func fillDatagramQueue(t *testing.T, path string) {
 
 func TestLowDescriptorLimitGivesAMaxconnThatFits(t *testing.T) {
 	t.Parallel()
-	sim := rig.Marathon(t, hostedApp("/shop", 1))
+	sim := rig.Marathon(t, rig.WebApp("/shop", 1))
 	b := rig.New(t, sim)
 	b.Wrapper = []string{"sh", "-c", `ulimit -n 1024 && exec "$@"`, "sh"}
 	b.Serve()
-	load := viaHost(b, "/shop").Load(4)
-	addHostedApp(t, sim, b, "/blog")
-	scaleHostedApp(t, sim, b, "/shop", 3)
+	load := b.App("/shop").HTTP("/").Load(4)
+	b.AddApp("/blog")
+	b.App("/shop").Scale(3)
 	load.Stop()
-	wantLogLines(t, b, 1, "the descriptor limit of 1024 is too low")
+	b.AwaitLogLines(1, "1024", "ulimit -n")
 }
 
 func TestKeysSocketsAndHashesAreClosedToOtherUsers(t *testing.T) {
 	t.Parallel()
 	const hash = "$6$salt$SecretHashSecretHash"
-	sim := rig.Marathon(t, hostedApp("/shop", 1, "0_AUTH", "realm:alice:"+hash))
+	sim := rig.Marathon(t, rig.WebApp("/shop", 1, "0_AUTH", "realm:alice:"+hash))
 	b := rig.New(t, sim)
 	b.Wrapper = []string{"sh", "-c", `umask 0 && exec "$@"`, "sh"}
 	b.Serve()
-	rig.Must(t, sim.Deploy(hostedApp("/bad", 1, "0_BALANCE", "fastest")))
-	b.AwaitLog("/bad: ")
-	addHostedApp(t, sim, b, "/blog")
+	b.Deploy(rig.WebApp("/bad", 1, "0_BALANCE", "fastest"))
+	b.AwaitError("/bad", "HAPROXY_0_BALANCE")
+	b.AddApp("/blog")
 
 	var secrets []string
 	testbed.Eventually(t, func() error { // a temporary file may go while we look
@@ -179,5 +180,5 @@ func TestKeysSocketsAndHashesAreClosedToOtherUsers(t *testing.T) {
 			t.Errorf("%s is not among %q", name, secrets)
 		}
 	}
-	wantLogLines(t, b, 0, "SecretHash")
+	b.WantNotLogged("SecretHash")
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/marathonlb/marathon-lb/internal/dev/rig"
@@ -8,13 +9,10 @@ import (
 
 func TestMain(m *testing.M) { rig.Main(m) }
 
-// withAndWithoutMaps runs a test in parallel for both ways of routing.
-func withAndWithoutMaps(t *testing.T, test func(t *testing.T, flags ...string)) {
-	t.Parallel()
-	for name, flags := range map[string][]string{"rules": nil, "maps": {"--haproxy-map"}} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(t, flags...)
-		})
-	}
+// passwordHash is the crypt hash of "sesame".
+const passwordHash = "$5$salt$OxrE/YB.T.kfQ1.N18zgYj6WnkiUTfkNCacavC5DfVC"
+
+// asNotepadSaves gives text a BOM and CRLF, and no final newline.
+func asNotepadSaves(text string) string {
+	return "\ufeff" + strings.ReplaceAll(strings.TrimRight(text, "\n"), "\n", "\r\n")
 }

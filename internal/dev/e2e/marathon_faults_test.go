@@ -11,21 +11,9 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/dev/rig"
 )
 
-const (
-	loggedListFailure  = "the apps stay as they are"
-	loggedListRecovery = "list of apps is in use again"
-)
-
-// growShopUnannounced is growShop without events.
-func growShopUnannounced(t *testing.T, sim *marathonsim.Sim, b *rig.Balancer) (await func()) {
-	t.Helper()
-	defer sim.MuteEvents()()
-	return growShop(t, sim, b)
-}
-
 func TestElectionAndColdStartKeepTasksServed(t *testing.T) {
 	t.Parallel()
-	app := rig.App("/shop", 3, "0_VHOST", "shop.test")
+	app := rig.WebApp("/shop", 3)
 	app.HealthChecks = []marathonsim.HealthCheck{{Protocol: "MESOS_HTTP", Path: marathonsim.HealthPath, GracePeriodSeconds: 600}}
 	sim := rig.Marathon(t, app)
 	tasks := sim.Tasks("/shop")
@@ -35,24 +23,37 @@ func TestElectionAndColdStartKeepTasksServed(t *testing.T) {
 	load := shop.Load(2)
 
 	sim.Elect(sim.Leader())
-	awaitLoggedTimes(t, b, 1, "the event stream is open again")
-	rig.Must(t, sim.Deploy(rig.App("/marker", 1, "0_VHOST", "marker.test")))
-	b.HTTP("marker.test", "/").AwaitApp("/marker")
-	awaitMarathonRequests(t, sim, marathonsim.ListApps, 1)
-	shop.AwaitTasks(tasks[1:]...)
-	awaitLoggedTimes(t, b, 1, "no event stream")
+	awaitReconnect(b)
+	b.AddApp("/blog")
+	b.AwaitCaughtUp()
+	shop.WantTasks(tasks[1:]...)
+	b.WantMetric(rig.Failures("stream"), 1)
 
 	for _, task := range tasks[:2] {
 		rig.Must(t, sim.Backdate(task.ID, time.Hour))
 	}
 	cold := rig.Serve(t, sim, "--health-check", "--service-addr", "127.0.0.2").HTTP("shop.test", "/")
+	cold.WantTasks(tasks[:2]...)
 	coldLoad := cold.Load(2)
-	cold.AwaitTasks(tasks[:2]...)
 
 	sim.RestoreResults()
 	cold.AwaitTasks(tasks[1:]...)
 	coldLoad.Stop()
 	load.Stop()
+}
+
+// addTaskUnannounced scales an app up by one task, and sends no event.
+func addTaskUnannounced(t *testing.T, sim *marathonsim.Sim, id string) {
+	t.Helper()
+	defer sim.MuteEvents()()
+	rig.Must(t, sim.Scale(id, len(sim.Tasks(id))+1))
+}
+
+// awaitReconnect waits until the event stream has failed and is open again.
+func awaitReconnect(b *rig.Balancer) {
+	b.AwaitMetric(rig.Failures("stream"), rig.AtLeast(1))
+	b.AwaitMetric(rig.StreamUp, rig.Is(1))
+	b.AwaitNoError("")
 }
 
 // endlessReply answers with a start and then repeats a text, up to a gibibyte.
@@ -90,23 +91,25 @@ func TestBadAnswersChangeNothing(t *testing.T) {
 	} {
 		t.Run(group, func(t *testing.T) {
 			t.Parallel()
-			sim := shopCluster(t, marathonsim.Options{})
+			sim := rig.Marathon(t, rig.WebApp("/shop", 2))
 			b := rig.Serve(t, sim)
-			awaitCaughtUp(t, sim, b)
-			shop, worker := b.HTTP("shop.test", "/"), b.Worker()
-			load := shop.Load(2)
-			for i, a := range answers {
+			b.AwaitCaughtUp()
+			shop, worker := b.App("/shop"), b.Worker()
+			load := shop.HTTP("/").Load(2)
+			for _, a := range answers {
 				t.Log(a.name)
-				before, heal := sim.Tasks("/shop"), sim.Break(marathonsim.Fetches, a.fault)
+				wantUnchanged, heal := b.Watch(), sim.Break(marathonsim.Fetches, a.fault)
+				addTaskUnannounced(t, sim, shop.ID)
 				sim.Emit(1, "deployment_success", nil)
-				b.AwaitLog(loggedListFailure, a.words)
-				await := growShopUnannounced(t, sim, b)
-				awaitMarathonRequests(t, sim, marathonsim.ListApps, 1)
-				shop.AwaitTasks(before...)
-				heal()
-				await()
-				awaitLoggedTimes(t, b, 1, loggedListFailure, a.words)
-				awaitLoggedTimes(t, b, i+1, loggedListRecovery)
+				b.AwaitError("", "", "fetch apps", a.words)
+				rig.AwaitRequests(t, sim, marathonsim.ListApps, 1)
+				wantUnchanged()
+
+				b.AwaitIncrease(rig.RuntimeUpdates, heal)
+				shop.AwaitServed()
+				shop.AwaitServers()
+				b.AwaitNoError("")
+				b.AwaitLogLines(1, "fetch apps", a.words)
 			}
 			load.Stop()
 			if b.Worker() != worker {
@@ -116,48 +119,52 @@ func TestBadAnswersChangeNothing(t *testing.T) {
 	}
 }
 
-func TestSuddenlyEmptyListIsDoubted(t *testing.T) {
+func TestSuddenlyEmptyListIsAcceptedOnlyIfItLasts(t *testing.T) {
 	t.Parallel()
-	const doubt = "suddenly lists no apps"
-	sim := shopCluster(t, marathonsim.Options{})
+	sim := rig.Marathon(t, rig.WebApp("/shop", 2))
 	b := rig.Serve(t, sim)
 	shop := b.HTTP("shop.test", "/")
-	caughtUp := growShopUnannounced(t, sim, b)
-	sim.Emit(1, "deployment_success", nil)
-	caughtUp()
-	load := shop.Load(2)
+	b.AwaitCaughtUp()
+	load, wantUnchanged := shop.Load(2), b.Watch()
 
-	sim.BreakOnce(marathonsim.ListApps, marathonsim.EmptyList())
-	sim.Emit(1, "deployment_success", nil)
-	awaitLoggedTimes(t, b, 1, loggedListRecovery)
-	shop.AwaitTasks(sim.Tasks("/shop")...)
+	b.AwaitIncrease(rig.Failures("fetch_apps"), func() {
+		sim.BreakOnce(marathonsim.ListApps, marathonsim.EmptyList())
+		sim.Emit(1, "deployment_success", nil)
+	})
+	b.AwaitNoError("")
+	wantUnchanged()
 	load.Stop()
 
 	heal := sim.Break(marathonsim.ListApps, marathonsim.EmptyList())
 	sim.Emit(1, "deployment_success", nil)
+	emptyList := b.AwaitError("", "")
 	shop.AwaitStatus(503)
-	awaitLoggedTimes(t, b, 2, doubt)
+	b.AwaitLogLines(2, emptyList.Message)
 
 	heal()
 	sim.Emit(1, "deployment_success", nil)
 	shop.AwaitApp("/shop")
-	rig.Must(t, sim.Delete("/shop"))
+	for _, id := range sim.IDs() { // events explain this empty list, so it is no error
+		rig.Must(t, sim.Delete(id))
+	}
 	shop.AwaitStatus(503)
-	awaitLoggedTimes(t, b, 2, doubt)
+	b.AwaitLogLines(2, emptyList.Message)
 }
 
 func TestUnreadableAppCostsOnlyItself(t *testing.T) {
 	t.Parallel()
-	sim := shopCluster(t, marathonsim.Options{}, rig.App("/odd", 1, "0_VHOST", "odd.test"))
+	sim := rig.Marathon(t, rig.WebApp("/odd", 1), rig.WebApp("/shop", 2))
 	b := rig.Serve(t, sim)
 	load, odd := b.HTTP("shop.test", "/").Load(2), b.HTTP("odd.test", "/")
 
 	rig.Must(t, sim.Corrupt("/odd", "instances", `"many"`))
-	rig.Must(t, sim.Deploy(rig.App("/wordy", 1, "0_VHOST", "wordy.test", "0_PATH", strings.Repeat("/x", 1<<20))))
+	b.Deploy(rig.WebApp("/wordy", 1, "0_PATH", strings.Repeat("/x", 1<<20)))
 	odd.AwaitStatus(503)
-	growShop(t, sim, b)()
-	awaitLoggedTimes(t, b, 1, "/odd", "instances: want a whole number")
-	awaitLoggedTimes(t, b, 1, "/wordy", "HAPROXY_0_PATH", "the limit is 65536")
+	b.App("/shop").AddTask()
+	b.AwaitError("/odd", "", "instances", "whole number")
+	b.AwaitLogLines(1, "/odd", "instances", "whole number")
+	b.AwaitError("/wordy", "HAPROXY_0_PATH", "65536")
+	b.AwaitLogLines(1, "/wordy", "HAPROXY_0_PATH", "65536")
 	if size := len(b.Log()); size > 1<<20 {
 		t.Errorf("the log holds %d bytes", size)
 	}
@@ -170,7 +177,7 @@ func TestUnreadableAppCostsOnlyItself(t *testing.T) {
 
 func TestHugeAndBrokenEventsCostAtMostAResync(t *testing.T) {
 	t.Parallel()
-	sim := shopCluster(t, marathonsim.Options{})
+	sim := rig.Marathon(t, rig.WebApp("/shop", 2))
 	b := rig.Serve(t, sim)
 	load := b.HTTP("shop.test", "/").Load(2)
 	for _, emit := range []func(){
@@ -180,33 +187,35 @@ func TestHugeAndBrokenEventsCostAtMostAResync(t *testing.T) {
 		func() { sim.EmitHuge("deployment_success", 3<<20) },
 		func() { sim.EmitHuge("deployment_success", 20<<20) },
 	} {
-		await := growShopUnannounced(t, sim, b)
+		addTaskUnannounced(t, sim, "/shop")
 		emit()
-		await()
+		b.App("/shop").AwaitServed()
 	}
-	awaitLoggedTimes(t, b, 1, "no event stream", "limit of 16 MiB")
-	awaitLoggedTimes(t, b, 1, "the event stream is open again")
+	awaitReconnect(b)
+	b.WantMetric(rig.Failures("stream"), 1)
+	b.AwaitLogLines(1, "limit of 16 MiB")
 	load.Stop()
 }
 
 func TestEndlessRepliesAndEventsAreRefusedInBoundedMemory(t *testing.T) {
 	t.Parallel()
-	sim := shopCluster(t, marathonsim.Options{})
+	sim := rig.Marathon(t, rig.WebApp("/shop", 2))
 	b := rig.Serve(t, sim)
 	load := b.HTTP("shop.test", "/").Load(2)
 	heal := sim.Break(marathonsim.ListApps, endlessReply(`{"apps":[`, strings.Repeat(`{"id":"/a"},`, 1<<10)))
 	sim.Emit(1, "deployment_success", nil)
-	b.AwaitLog(loggedListFailure, "limit of 100000 entries")
+	b.AwaitError("", "", "fetch apps", "limit of 100000 entries")
 	heal()
-	b.AwaitLog(loggedListRecovery)
+	b.AwaitNoError("")
 
 	sim.BreakOnce(marathonsim.Events, func(w http.ResponseWriter, r *http.Request, marathon http.HandlerFunc) {
 		w.Header().Set("Content-Type", "text/event-stream")
 		endlessReply("data: ", strings.Repeat("x", 1<<20))(w, r, marathon)
 	})
 	sim.CloseStreams()
-	awaitLoggedTimes(t, b, 1, "no event stream", "limit of 16 MiB")
-	growShop(t, sim, b)()
+	b.AwaitLogLines(1, "limit of 16 MiB")
+	awaitReconnect(b)
+	b.App("/shop").AddTask()
 	load.Stop()
 	// Go never gives address space back, so this is the peak.
 	peak, err := b.Metric("go_memstats_heap_sys_bytes")
@@ -218,29 +227,32 @@ func TestEndlessRepliesAndEventsAreRefusedInBoundedMemory(t *testing.T) {
 
 func TestSilentStreamIsReplaced(t *testing.T) {
 	t.Parallel()
-	sim := shopCluster(t, marathonsim.Options{})
+	sim := rig.Marathon(t, rig.WebApp("/shop", 2))
 	b := rig.Serve(t, sim)
 	load := b.HTTP("shop.test", "/").Load(1)
 	sim.FreezeStreams()
-	await := growShop(t, sim, b)
-	awaitLoggedTimes(t, b, 1, "no event stream", "nothing received for 30s")
-	awaitLoggedTimes(t, b, 1, "the event stream is open again")
-	await()
+	rig.Must(t, sim.Scale("/shop", 3))
+	awaitReconnect(b)
+	b.WantMetric(rig.Failures("stream"), 1)
+	b.AwaitLogLines(1, "nothing received for 30s")
+	b.App("/shop").AwaitServed()
 	load.Stop()
 }
 
 func TestChangeWhileDisconnectedIsPickedUp(t *testing.T) {
 	t.Parallel()
-	sim := shopCluster(t, marathonsim.Options{})
+	sim := rig.Marathon(t, rig.WebApp("/shop", 2))
 	b := rig.Serve(t, sim)
 	load := b.HTTP("shop.test", "/").Load(2)
 	heal := sim.Break(marathonsim.Events, marathonsim.Status(503))
 	sim.CloseStreams()
-	awaitMarathonRequests(t, sim, marathonsim.Events, 3)
-	await := growShop(t, sim, b)
+	rig.AwaitRequests(t, sim, marathonsim.Events, 3)
+	b.AwaitError("", "", "503 Service")
+	b.WantMetric(rig.StreamUp, 0)
+	rig.Must(t, sim.Scale("/shop", 3))
 	heal()
-	await()
-	awaitLoggedTimes(t, b, 1, "no event stream", "503 Service")
-	awaitLoggedTimes(t, b, 1, "the event stream is open again")
+	b.App("/shop").AwaitServed()
+	awaitReconnect(b)
+	b.AwaitLogLines(1, "503 Service")
 	load.Stop()
 }

@@ -10,45 +10,6 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
 )
 
-// shopCluster starts a Marathon in which /shop has two tasks and the vhost shop.test.
-func shopCluster(t *testing.T, options marathonsim.Options, more ...marathonsim.Definition) *marathonsim.Sim {
-	t.Helper()
-	return rig.MarathonWith(t, options, append(more, rig.App("/shop", 2, "0_VHOST", "shop.test"))...)
-}
-
-// growShop adds a task to /shop, and returns a function that waits until traffic has followed.
-func growShop(t *testing.T, sim *marathonsim.Sim, b *rig.Balancer) (await func()) {
-	t.Helper()
-	rig.Must(t, sim.Scale("/shop", len(sim.Tasks("/shop"))+1))
-	return func() { b.HTTP("shop.test", "/").AwaitTasks(sim.Tasks("/shop")...) }
-}
-
-// awaitMarathonRequests waits until Marathon has had that many more requests of a kind.
-func awaitMarathonRequests(t *testing.T, sim *marathonsim.Sim, kinds marathonsim.Kind, more int) {
-	t.Helper()
-	goal := sim.Requests(kinds) + more
-	testbed.Eventually(t, func() error {
-		if n := sim.Requests(kinds); n < goal {
-			return fmt.Errorf("so far %d requests, want %d", n, goal)
-		}
-		return nil
-	})
-}
-
-// awaitLoggedTimes waits for that many lines of the log to hold the texts, and accepts no more.
-func awaitLoggedTimes(t *testing.T, b *rig.Balancer, times int, texts ...string) {
-	t.Helper()
-	testbed.Eventually(t, func() error {
-		if b.Logged(texts...) < times {
-			return fmt.Errorf("fewer than %d lines of the log hold %q", times, texts)
-		}
-		return nil
-	})
-	if n := b.Logged(texts...); n != times {
-		t.Errorf("%d lines of the log hold %q, want %d", n, texts, times)
-	}
-}
-
 func addMarathonNode(t *testing.T, sim *marathonsim.Sim, address string) *marathonsim.Node {
 	t.Helper()
 	node, err := sim.AddNode(address)
@@ -58,58 +19,59 @@ func addMarathonNode(t *testing.T, sim *marathonsim.Sim, address string) *marath
 
 func TestFailsOverPastADeadAndALeaderlessHost(t *testing.T) {
 	t.Parallel()
-	sim := shopCluster(t, marathonsim.Options{BasePath: "/service/marathon"})
+	sim := rig.MarathonWith(t, marathonsim.Options{BasePath: "/service/marathon"}, rig.WebApp("/shop", 2))
 	first, leaderless, second := sim.Leader(), addMarathonNode(t, sim, "127.0.0.1"), addMarathonNode(t, sim, "127.0.0.1")
 	leaderless.SetLeaderless(true)
 	b := rig.New(t, sim)
 	b.Hosts = []string{fmt.Sprintf("http://127.0.0.1:%d/service/marathon", testbed.Port(t)), leaderless.URL(), first.URL() + "/", second.URL()}
 	load := b.Serve().HTTP("shop.test", "/").Load(2)
 
-	awaitCaughtUp(t, sim, b)
+	b.AwaitCaughtUp()
 	asked := leaderless.Requests(marathonsim.Fetches)
-	growShop(t, sim, b)()
+	b.App("/shop").AddTask()
 	if now := leaderless.Requests(marathonsim.Fetches); asked == 0 || now != asked {
 		t.Errorf("the leaderless host had %d fetches at the start and has %d now, want some and then no more", asked, now)
 	}
 
 	sim.Elect(second)
 	first.Stop()
-	growShop(t, sim, b)()
+	b.App("/shop").AddTask()
 	load.Stop()
 }
 
 func TestFollowsTheLeaderToAnotherHostWithItsCredentials(t *testing.T) {
 	t.Parallel()
-	sim := shopCluster(t, marathonsim.Options{User: "lb", Password: "open-sesame"})
+	sim := rig.MarathonWith(t, marathonsim.Options{User: "lb", Password: "open-sesame"}, rig.WebApp("/shop", 2))
 	b := rig.New(t, sim)
 	b.Hosts = []string{addMarathonNode(t, sim, "127.0.0.2").URL()}
 	b.Serve("--auth-credentials", "lb:open-sesame")
-	growShop(t, sim, b)()
+	b.App("/shop").AddTask()
 	if sim.Leader().Requests(marathonsim.Events) == 0 {
 		t.Error("the leader has had no subscriber")
 	}
-	awaitLoggedTimes(t, b, 0, "no event stream")
-	awaitLoggedTimes(t, b, 0, "open-sesame")
+	b.WantMetric(rig.Failures("stream"), 0)
+	b.WantNotLogged("open-sesame")
 }
 
 func TestLogsInToDCOSAgainOnceItsTokenIsRevoked(t *testing.T) {
 	t.Parallel()
-	sim := shopCluster(t, marathonsim.Options{DCOS: true})
+	sim := rig.MarathonWith(t, marathonsim.Options{DCOS: true}, rig.WebApp("/shop", 2))
 	b := rig.New(t, sim)
 	b.Env = []string{"DCOS_SERVICE_ACCOUNT_CREDENTIAL=" + string(sim.DCOSCredential())}
 	load := b.Serve().HTTP("shop.test", "/").Load(2)
 	sim.RevokeTokens()
-	growShop(t, sim, b)()
+	b.App("/shop").AddTask()
 	load.Stop()
 	if n := sim.Requests(marathonsim.Login); n != 2 {
 		t.Errorf("%d logins, want 2", n)
 	}
-	awaitLoggedTimes(t, b, 0, "401 Unauthorized")
+	b.WantMetric(rig.Failures("fetch_apps"), 0)
+	b.WantNotLogged("401 Unauthorized")
 }
 
 func TestBurstOfEventsCostsFewFetches(t *testing.T) {
 	t.Parallel()
-	sim := shopCluster(t, marathonsim.Options{})
+	sim := rig.Marathon(t, rig.WebApp("/shop", 2))
 	b := rig.Serve(t, sim)
 	var manyApps strings.Builder
 	for i := range 2000 {
@@ -124,8 +86,8 @@ func TestBurstOfEventsCostsFewFetches(t *testing.T) {
 	} {
 		before := sim.Requests(marathonsim.ListApps | marathonsim.GetApp)
 		burst()
-		growShop(t, sim, b)()
-		// The count grows with the time that a busy machine needs to read the burst. Exact bounds are in the processor's tests.
+		b.App("/shop").AddTask()
+		// The count grows with the time that a busy machine needs to read the burst. Exact bounds are in the source's tests.
 		n := sim.Requests(marathonsim.ListApps|marathonsim.GetApp) - before
 		if t.Logf("%s: %d fetches", name, n); n > 40 {
 			t.Errorf("2,000 events about %s cost %d fetches", name, n)
@@ -135,17 +97,17 @@ func TestBurstOfEventsCostsFewFetches(t *testing.T) {
 
 func TestStaleListDoesNotUndoAKill(t *testing.T) {
 	t.Parallel()
-	sim := shopCluster(t, marathonsim.Options{})
+	sim := rig.Marathon(t, rig.WebApp("/shop", 2))
 	b := rig.Serve(t, sim)
 	shop, tasks := b.HTTP("shop.test", "/"), sim.Tasks("/shop")
 	load := shop.Load(2)
 
-	awaitCaughtUp(t, sim, b)
+	b.AwaitCaughtUp()
 
 	// Only the stale list ever arrives. Its new app shows when it has been applied.
 	sim.Break(marathonsim.GetApp, marathonsim.Hang())
 	stale := sim.HoldAnswers(marathonsim.ListApps)
-	rig.Must(t, sim.Load(rig.App("/marker", 1, "0_VHOST", "marker.test")))
+	rig.Must(t, sim.Load(rig.WebApp("/marker", 1)))
 	sim.Emit(1, "deployment_success", nil)
 	rig.Must(t, stale.Wait(t.Context(), 1))
 	sim.Break(marathonsim.ListApps, marathonsim.Hang())
@@ -154,13 +116,13 @@ func TestStaleListDoesNotUndoAKill(t *testing.T) {
 	shop.AwaitTasks(tasks[1])
 	stale.Release()
 	b.HTTP("marker.test", "/").AwaitApp("/marker")
-	rig.Must(t, shop.Spreads(tasks[1]))
+	shop.WantTasks(tasks[1])
 	load.Stop()
 }
 
 func TestTasksComeAndGoWhileTheWholeListHangs(t *testing.T) {
 	t.Parallel()
-	sim := shopCluster(t, marathonsim.Options{})
+	sim := rig.Marathon(t, rig.WebApp("/shop", 2))
 	b := rig.Serve(t, sim)
 	shop := b.HTTP("shop.test", "/")
 	load := shop.Load(2)
@@ -170,13 +132,13 @@ func TestTasksComeAndGoWhileTheWholeListHangs(t *testing.T) {
 
 	rig.Must(t, sim.Kill(sim.Tasks("/shop")[0].ID))
 	shop.AwaitTasks(sim.Tasks("/shop")...)
-	growShop(t, sim, b)()
+	b.App("/shop").AddTask()
 	load.Stop()
 }
 
 func TestReplacingAllTasksAtOnceLosesNoRequest(t *testing.T) {
 	t.Parallel()
-	sim := shopCluster(t, marathonsim.Options{})
+	sim := rig.Marathon(t, rig.WebApp("/shop", 2))
 	b := rig.Serve(t, sim)
 	shop := b.HTTP("shop.test", "/")
 	load := shop.Load(4)

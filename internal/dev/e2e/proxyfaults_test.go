@@ -17,163 +17,171 @@ import (
 
 func TestKilledHAProxyIsRestartedAndUpdatesResume(t *testing.T) {
 	t.Parallel()
-	sim := rig.Marathon(t, hostedApp("/shop", 1))
+	sim := rig.Marathon(t, rig.WebApp("/shop", 1))
 	b := rig.Serve(t, sim)
 	for deaths, victim := range []int{1, 0} { // the worker, then the master
-		pids := proxyPIDs(t, b)
+		pids := b.HAProxyPIDs()
 		rig.Must(t, syscall.Kill(pids[victim], syscall.SIGKILL))
 		rig.Must(t, sim.Scale("/shop", 2+deaths))
-		awaitTrue(t, "HAProxy runs again", func() bool { return b.Logged("HAProxy is running again") > deaths })
-		viaHost(b, "/shop").AwaitTasks(sim.Tasks("/shop")...)
+		b.AwaitMetric(rig.Failures("haproxy"), rig.AtLeast(float64(1+deaths)))
+		b.AwaitNoError("")
+		b.App("/shop").AwaitServed()
 		b.AwaitReady()
-		wantLogLines(t, b, 1+deaths, "HAProxy has died")
+		b.WantMetric(rig.Failures("haproxy"), float64(1+deaths))
 	}
-	addHostedApp(t, sim, b, "/blog")
-	b.AwaitMetric(`marathon_lb_problems{severity="error"}`, func(n float64) bool { return n == 0 })
+	b.AddApp("/blog")
+	b.AwaitCaughtUp()
+	b.WantMetric(rig.Errors, 0)
 }
 
 func TestHAProxyKilledDuringACheckLeavesNoProblemBehind(t *testing.T) {
 	t.Parallel()
-	sim, checks := rig.Marathon(t, hostedApp("/shop", 1)), countedChecks(t)
-	b := rig.Serve(t, sim, "--haproxy-bin", checks.path)
-	master := proxyPIDs(t, b)[0]
-	checks.set("hold", "")
-	checks.unset("runs")
-	rig.Must(t, sim.Deploy(hostedApp("/blog", 1)))
-	awaitTrue(t, "a check begins", func() bool { return checks.runs() > 0 })
+	sim, checks := rig.Marathon(t, rig.WebApp("/shop", 1)), rig.CheckScript(t)
+	b := rig.Serve(t, sim, "--haproxy-bin", checks.Path)
+	master := b.HAProxyPIDs()[0]
+	checks.On("hold")
+	checks.ResetRuns()
+	b.Deploy(rig.WebApp("/blog", 1))
+	rig.Await(t, "a check begins", func() bool { return checks.Runs() > 0 })
 	rig.Must(t, syscall.Kill(master, syscall.SIGKILL))
-	viaHost(b, "/shop").AwaitApp("/shop") // while the check is still held up
-	checks.unset("hold")
-	viaHost(b, "/blog").AwaitApp("/blog")
-	wantLogLines(t, b, 1, "HAProxy has died")
-	b.AwaitMetric(`marathon_lb_problems{severity="error"}`, func(n float64) bool { return n == 0 })
+	b.App("/shop").HTTP("/").AwaitApp("/shop") // while the check is still held up
+	checks.Off("hold")
+	b.App("/blog").HTTP("/").AwaitApp("/blog")
+	b.WantMetric(rig.Failures("haproxy"), 1)
+	b.AwaitCaughtUp()
+	b.WantMetric(rig.Errors, 0)
 }
 
 func TestBusyServicePortCostsOnlyItsFrontendUntilItIsFree(t *testing.T) {
 	t.Parallel()
 	for name, start := range map[string]func(*testing.T, *marathonsim.Sim) *rig.Balancer{
 		"our HAProxy": func(t *testing.T, sim *marathonsim.Sim) *rig.Balancer { return rig.Serve(t, sim) },
-		"an outside one": func(t *testing.T, sim *marathonsim.Sim) *rig.Balancer {
-			o := newOutsider(t, sim)
-			rig.Must(t, os.Remove(o.ConfigPath())) // so that only the kernel can tell whose the ports are
-			return o.follow()
+		"an external one": func(t *testing.T, sim *marathonsim.Sim) *rig.Balancer {
+			b, _ := rig.NewExternal(t, sim)
+			rig.Must(t, os.Remove(b.ConfigPath())) // so that only the kernel can tell whose the ports are
+			return b.Start("--sse").AwaitFollowing()
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			port := testbed.Port(t)
-			sim := rig.Marathon(t, hostedApp("/shop", 1))
+			sim := rig.Marathon(t, rig.WebApp("/shop", 1))
 			b := start(t, sim)
-			load := b.Port(rig.ServicePort(t, sim, "/shop", 0), "/").Load(4)
-			squatter, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
+			load := b.App("/shop").Port(0).Load(4)
+			other, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
 			rig.Must(t, err)
-			defer squatter.Close()
-			rig.Must(t, sim.Deploy(hostedApp("/blog", 1, "0_PORT", strconv.Itoa(port))))
-			viaHost(b, "/blog").AwaitApp("/blog")
-			rig.Must(t, squatter.Close())
+			defer other.Close()
+			b.Deploy(rig.WebApp("/blog", 1, "0_PORT", strconv.Itoa(port)))
+			b.App("/blog").HTTP("/").AwaitApp("/blog")
+			b.AwaitWarning("/blog", "HAPROXY_0_PORT", strconv.Itoa(port), "another program")
+			rig.Must(t, other.Close())
 			b.Port(port, "/").AwaitApp("/blog")
 
 			// The port passes to another app while HAProxy holds it.
 			unmute := sim.MuteEvents()
 			rig.Must(t, sim.Delete("/blog"))
-			rig.Must(t, sim.Deploy(hostedApp("/heir", 1, "0_PORT", strconv.Itoa(port))))
+			b.Deploy(rig.WebApp("/next", 1, "0_PORT", strconv.Itoa(port)))
 			unmute()
 			b.Signal(syscall.SIGHUP)
-			b.Port(port, "/").AwaitApp("/heir")
+			b.Port(port, "/").AwaitApp("/next")
 			load.Stop()
-			wantLogLines(t, b, 1, "in use by another program")
-			wantLogLines(t, b, 1, "/blog: ", "in use by another program")
-			b.AwaitMetric(`marathon_lb_failures_total{kind="reload"}`, func(n float64) bool { return n == 0 })
+			b.AwaitLogLines(1, "another program")
+			b.WantMetric(rig.Failures("reload"), 0)
 		})
 	}
 }
 
 func TestFailedReloadIsRetriedAndLeavesFilesThatStart(t *testing.T) {
 	t.Parallel()
-	sim, checks, cert := rig.Marathon(t, hostedApp("/shop", 1)), countedChecks(t), filepath.Join(testbed.Dir(t), "late.pem")
-	b := rig.Serve(t, sim, "--skip-validation", "--haproxy-bin", checks.path, "--reload-interval", "1", "--max-reload-retries", "-1")
-	load := viaHost(b, "/shop").Load(4)
-	rig.Must(t, sim.Deploy(hostedApp("/late", 1, "0_SSL_CERT", cert)))
-	awaitFailures(b, "reload", 2)
-	scaleHostedApp(t, sim, b, "/shop", 2)
-	awaitTrue(t, "the file is what runs", func() bool {
+	sim, checks, cert := rig.Marathon(t, rig.WebApp("/shop", 1)), rig.CheckScript(t), filepath.Join(testbed.Dir(t), "late.pem")
+	b := rig.Serve(t, sim, "--skip-validation", "--haproxy-bin", checks.Path, "--reload-interval", "1", "--max-reload-retries", "-1")
+	load := b.App("/shop").HTTP("/").Load(4)
+	b.Deploy(rig.WebApp("/late", 1, "0_SSL_CERT", cert))
+	b.AwaitMetric(rig.Failures("reload"), rig.AtLeast(2))
+	failure := b.AwaitError("", "", "late.pem")
+	b.App("/shop").Scale(2)
+	rig.Await(t, "the file is what runs", func() bool {
 		config := b.Config()
 		return !strings.Contains(config, cert) && strings.Contains(config, sim.Tasks("/shop")[1].Addrs[0])
 	})
-	issueCertFile(t, cert, "late.test")
-	viaHost(b, "/late").AwaitApp("/late")
+	rig.WriteCert(t, cert, "late.test")
+	b.App("/late").HTTP("/").AwaitApp("/late")
 	load.Stop()
-	wantLogLines(t, b, 1, "reload HAProxy: ", "late.pem")
-	wantLogLines(t, b, 2, "reloading: ")
-	wantLogLines(t, b, 1, "HAProxy has loaded the config")
-	if checks.runs() > 0 {
-		t.Errorf("%d checks under --skip-validation", checks.runs())
+	b.AwaitNoError("")
+	b.AwaitLogLines(1, failure.Message)
+	b.AwaitLogLines(1, b.AwaitReloads(2)[0]) // retries do not repeat the reason
+	if checks.Runs() > 0 {
+		t.Errorf("%d checks under --skip-validation", checks.Runs())
 	}
 }
 
 func TestFailedCommandIsRetriedThoughTheFileIsInPlace(t *testing.T) {
 	t.Parallel()
-	sim := rig.Marathon(t, hostedApp("/shop", 1))
-	o := newOutsider(t, sim)
-	load := viaHost(o.Balancer, "/shop").Load(4)
+	sim := rig.Marathon(t, rig.WebApp("/shop", 1))
+	b, command := rig.NewExternal(t, sim)
+	load := b.App("/shop").HTTP("/").Load(4)
 
-	o.command.set("fail", "")
-	rig.Must(t, sim.Deploy(hostedApp("/blog", 1)))
-	wantExitStatus(t, o.run("--max-reload-retries", "0"), 1)
-	o.command.unset("fail")
-	wantUnwritten := o.WatchConfig()
-	wantExitStatus(t, o.run(), 0)
+	command.On("fail")
+	b.Deploy(rig.WebApp("/blog", 1))
+	b.Start("--max-reload-retries", "0").AwaitExit(1)
+	command.Off("fail")
+	wantUnwritten := b.WatchConfig()
+	b.Start().AwaitExit(0)
 	wantUnwritten()
-	rig.Must(t, viaHost(o.Balancer, "/blog").Reaches("/blog"))
+	b.App("/blog").HTTP("/").WantApp("/blog")
 
-	b := o.follow("--reload-interval", "0.2", "--max-reload-retries", "-1")
-	o.command.set("fail", "")
-	rig.Must(t, sim.Deploy(hostedApp("/wiki", 1)))
-	awaitFailures(b, "reload", 3)
-	o.command.unset("fail")
-	viaHost(b, "/wiki").AwaitApp("/wiki")
+	b.Start("--sse", "--reload-interval", "0.2", "--max-reload-retries", "-1").AwaitFollowing()
+	command.On("fail")
+	b.Deploy(rig.WebApp("/wiki", 1))
+	b.AwaitMetric(rig.Failures("reload"), rig.AtLeast(3))
+	command.Off("fail")
+	b.App("/wiki").HTTP("/").AwaitApp("/wiki")
 	load.Stop()
-	wantLogLines(t, b, 1, "out of order")
+	b.AwaitLogLines(1, "out of order")
 }
 
 func TestReloadThatWasGivenUpIsTriedAgainOnSIGHUP(t *testing.T) {
 	t.Parallel()
-	sim := rig.Marathon(t, hostedApp("/shop", 1))
-	o := newOutsider(t, sim)
-	b := o.follow("--max-reload-retries", "0")
-	o.command.set("fail", "")
-	awaitResyncAfter(b, func() { rig.Must(t, sim.Deploy(hostedApp("/blog", 1))) })
-	b.AwaitLog("giving up on this reload")
-	o.command.unset("fail")
+	sim := rig.Marathon(t, rig.WebApp("/shop", 1))
+	b, command := rig.NewExternal(t, sim)
+	b.Start("--sse", "--max-reload-retries", "0").AwaitFollowing()
+	command.On("fail")
+	b.AwaitIncrease(rig.LastSync, func() { rig.Must(t, sim.Deploy(rig.WebApp("/blog", 1))) })
+	b.AwaitError("", "", "out of order")
+	b.AwaitLog("SIGHUP") // the operator is told how to have it tried again
+	command.Off("fail")
 	b.Signal(syscall.SIGHUP)
-	viaHost(b, "/blog").AwaitApp("/blog")
+	b.App("/blog").HTTP("/").AwaitApp("/blog")
 }
 
 func TestRestartServesTheLastGoodConfigWhileMarathonIsDown(t *testing.T) {
 	t.Parallel()
-	sim := rig.Marathon(t, hostedApp("/shop", 1))
+	// A task is killed while Marathon is down, and the balancer cannot know until its next retry.
+	sim := rig.MarathonWith(t, marathonsim.Options{KillGrace: rig.UntilEndGrace}, rig.WebApp("/shop", 1))
 	b := rig.Serve(t, sim, "--haproxy-map")
-	scaleHostedApp(t, sim, b, "/shop", 3)
-	awaitServers(t, sim, b, "/shop")
+	b.App("/shop").Scale(3)
+	b.App("/shop").AwaitServers()
 	heal := sim.Break(marathonsim.All, marathonsim.Status(503))
 	b.Signal(syscall.SIGKILL)
 	b.Wait()
 
-	wantState := fakeSystemd(t, b)
+	awaitNotice := b.FakeSystemd()
 	b.Start("sse", "--haproxy-map")
-	wantState("READY=1")
-	rig.Must(t, viaHost(b, "/shop").Spreads(sim.Tasks("/shop")...))
-	wantLogLines(t, b, 1, "started from the last good config")
-	load, worker := viaHost(b, "/shop").Load(4), b.Worker()
+	awaitNotice("READY=1")
+	b.App("/shop").HTTP("/").WantTasks(sim.Tasks("/shop")...)
+	b.WantMetric(rig.LastSync, 0)
+	b.WantMetric("marathon_lb_ready", 0)
+	load, worker := b.App("/shop").HTTP("/").Load(4), b.Worker()
 
 	second := rig.New(t, sim)
 	second.Dir = b.Dir
-	wantExitStatus(t, second.Start("sse"), 1)
-	wantLogLines(t, second, 1, "another instance is using it")
+	second.Start("sse").AwaitExit(1)
+	second.AwaitLogLines(1, "another instance")
 
 	rig.Must(t, sim.Scale("/shop", 2))
 	heal()
-	viaHost(b, "/shop").AwaitTasks(sim.Tasks("/shop")...)
+	b.App("/shop").AwaitServed()
+	b.App("/shop").EndGrace()
 	b.AwaitReady()
 	if load.Stop(); b.Worker() != worker {
 		t.Error("Marathon's return cost a reload")

@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"fmt"
+	"net/http"
 	"strconv"
 	"testing"
 
@@ -10,19 +12,9 @@ import (
 )
 
 func appWithReadiness(name string, instances int) marathonsim.App {
-	app := rig.App("/"+name, instances, "0_VHOST", name+".test")
+	app := rig.WebApp("/"+name, instances)
 	app.Readiness = true
 	return app
-}
-
-// awaitCaughtUp waits until all that Marathon has done so far has reached traffic.
-// Only a whole list can tell of the app that it adds.
-func awaitCaughtUp(t *testing.T, sim *marathonsim.Sim, b *rig.Balancer) {
-	t.Helper()
-	name := "marker" + strconv.Itoa(len(sim.IDs()))
-	rig.Must(t, sim.Load(rig.App("/"+name, 1, "0_VHOST", name+".test")))
-	sim.Emit(1, "deployment_success", nil)
-	b.HTTP(name+".test", "/").AwaitApp("/" + name)
 }
 
 func TestReadinessDelaysOnlyATasksFirstAdmission(t *testing.T) {
@@ -36,8 +28,8 @@ func TestReadinessDelaysOnlyATasksFirstAdmission(t *testing.T) {
 	rig.Must(t, sim.Scale("/shop", 3))
 	tasks := sim.Tasks("/shop")
 	rig.Must(t, sim.SetReady(tasks[2].ID, false))
-	awaitCaughtUp(t, sim, b)
-	rig.Must(t, shop.Spreads(tasks[0]))
+	b.AwaitCaughtUp()
+	shop.WantTasks(tasks[0])
 
 	t.Log("a task that passes is noticed without an event")
 	rig.Must(t, sim.SetReady(tasks[1].ID, true))
@@ -45,8 +37,8 @@ func TestReadinessDelaysOnlyATasksFirstAdmission(t *testing.T) {
 
 	t.Log("results that vanish withdraw no task, and admit none")
 	sim.Elect(sim.Leader())
-	awaitCaughtUp(t, sim, b)
-	shop.AwaitTasks(tasks[:2]...)
+	b.AwaitCaughtUp()
+	shop.WantTasks(tasks[:2]...)
 	if n := sim.Tasks("/shop")[2].Requests; n > 0 {
 		t.Errorf("the task that is not ready has had %d requests", n)
 	}
@@ -61,8 +53,8 @@ func TestOnlyTaskHandsOverOnceItsSuccessorIsReady(t *testing.T) {
 	load := shop.Load(4)
 	rig.Must(t, sim.Restart("/shop"))
 	tasks := sim.Tasks("/shop")
-	awaitCaughtUp(t, sim, b)
-	rig.Must(t, shop.Spreads(tasks[0]))
+	b.AwaitCaughtUp()
+	shop.WantTasks(tasks[0])
 	rig.Must(t, sim.SetReady(tasks[1].ID, true))
 	shop.AwaitTasks(tasks[1])
 	load.Stop()
@@ -74,12 +66,12 @@ func TestReadinessLeavesNoBackendEmptyOnAColdStart(t *testing.T) {
 	rig.Must(t, sim.Scale("/shop", 2))
 	rig.Must(t, sim.Deploy(appWithReadiness("blog", 2)))
 	b := rig.Serve(t, sim)
-	rig.Must(t, b.HTTP("shop.test", "/").Spreads(sim.Tasks("/shop")[0]))
-	rig.Must(t, b.HTTP("blog.test", "/").Spreads(sim.Tasks("/blog")...))
+	b.HTTP("shop.test", "/").WantTasks(sim.Tasks("/shop")[0])
+	b.HTTP("blog.test", "/").WantTasks(sim.Tasks("/blog")...)
 
 	rig.Must(t, sim.Deploy(appWithReadiness("wiki", 1)))
-	awaitCaughtUp(t, sim, b)
-	rig.Must(t, b.HTTP("wiki.test", "/").HasStatus(503))
+	b.AwaitCaughtUp()
+	b.HTTP("wiki.test", "/").WantStatus(503)
 }
 
 func TestIgnoreReadinessServesTasksThatAreNotReady(t *testing.T) {
@@ -127,14 +119,20 @@ func TestPodsAreServed(t *testing.T) {
 
 func TestAppsAreServedWithoutThePodsEndpoint(t *testing.T) {
 	t.Parallel()
-	for status, words := range map[int]string{404: "going on without pods", 403: "going on without pods", 500: "the pods stay as they are"} {
+	for status, isError := range map[int]bool{404: false, 403: false, 500: true} {
 		t.Run(strconv.Itoa(status), func(t *testing.T) {
 			t.Parallel()
-			sim := shopCluster(t, marathonsim.Options{}, podOnPort("pod", marathonsim.Host, testbed.Port(t)))
+			sim := rig.Marathon(t, podOnPort("pod", marathonsim.Host, testbed.Port(t)), rig.WebApp("/shop", 2))
 			heal := sim.Break(marathonsim.GetPods, marathonsim.Status(status))
 			b := rig.Serve(t, sim)
-			growShop(t, sim, b)()
-			awaitLoggedTimes(t, b, 1, words)
+			b.App("/shop").AddTask()
+			cause := fmt.Sprint(status, " ", http.StatusText(status))
+			b.AwaitLogLines(1, "pods", cause)
+			if isError {
+				b.AwaitError("", "", "pods", cause)
+			} else {
+				b.WantMetric(rig.Failures("fetch_pods"), 0)
+			}
 			heal()
 			sim.Emit(1, "deployment_success", nil)
 			b.HTTP("pod.test", "/").AwaitApp("/pod")

@@ -4,6 +4,7 @@ import (
 	"crypto/sha1"
 	"encoding/binary"
 	"fmt"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -14,152 +15,153 @@ import (
 )
 
 func TestServiceLabelsApply(t *testing.T) {
-	runSiteCases(t, map[string]siteCase{
-		"groups and enabled by port": siteChoosesPorts,
-		"sticky and balance":         siteBalances,
-		"own frontend":               siteBindsServices,
-		"tcp mode ignores a vhost":   siteServesTCP,
-		"a taken port":               siteSettlesPorts,
-		"health check port index":    siteChecksAnotherPort,
-		"ids that clean alike":       siteTellsIDsApart,
-		"blue and green":             siteDrainsColours,
+	runRoutingCases(t, map[string]routingCase{
+		"groups and enabled by port": choosesPorts,
+		"sticky and balance":         balances,
+		"own frontend":               bindsServices,
+		"tcp mode ignores a vhost":   servesTCP,
+		"a taken port":               keepsTakenPorts,
+		"health check port index":    checksAnotherPort,
+		"ids that clean alike":       tellsIDsApart,
+		"blue and green":             drainsColours,
 	}, "rules", "grouped maps")
 }
 
-func siteChoosesPorts(s site) func(site) {
-	app := s.app("/four", 1, "GROUP", "internal", "0_VHOST", "zero~", "1_GROUP", "external", "1_ENABLED", "false", "1_VHOST", "first~",
+func choosesPorts(_ *testing.T, b *rig.Balancer) routingCheck {
+	app := rig.App("/four", 1, "GROUP", "internal", "0_VHOST", "zero~", "1_GROUP", "external", "1_ENABLED", "false", "1_VHOST", "first~",
 		"2_GROUP", "external", "3_GROUP", "external", "3_VHOST", "third~")
 	app.Ports = make([]marathonsim.Port, 4)
-	s.load(app)
-	return func(s site) {
-		s.unrouted("zero~", "/")
-		s.unrouted("first~", "/")
-		s.refuses(s.own("/four"))
-		s.refuses(s.Port(rig.ServicePort(s.t, s.sim, "/four", 1), "/"))
-		s.same("the port", strconv.Itoa(s.get(s.Port(rig.ServicePort(s.t, s.sim, "/four", 2), "/")).Echo.PortIndex), "2")
-		for _, r := range append(s.both("third~", "/"), s.AppID("/four", "/")) {
-			s.same("the port", strconv.Itoa(s.get(r).Echo.PortIndex), "3")
+	b.Load(app)
+	return func(t *testing.T, b *rig.Balancer) {
+		b.WantNoRoute("zero~", "/")
+		b.WantNoRoute("first~", "/")
+		b.App("/four").Port(0).WantNoAnswer()
+		b.App("/four").Port(1).WantNoAnswer()
+		rig.WantText(t, "2", strconv.Itoa(b.App("/four").Port(2).Get().Echo.PortIndex))
+		for _, r := range append(b.HTTPAndHTTPS("third~", "/"), b.AppID("/four", "/")) {
+			rig.WantText(t, "3", strconv.Itoa(r.Get().Echo.PortIndex))
 		}
 	}
 }
 
-func siteBalances(s site) func(site) {
-	s.load(s.app("/sticky", 3, "0_VHOST", "sticky~", "0_STICKY", "true"), s.app("/source", 3, "0_VHOST", "source~", "0_BALANCE", "source"))
-	return func(s site) {
-		for i, r := range s.both("sticky~", "/") {
-			s.must(r.Spreads(s.sim.Tasks("/sticky")...))
-			first := s.get(r)
+func balances(_ *testing.T, b *rig.Balancer) routingCheck {
+	b.Load(rig.App("/sticky", 3, "0_VHOST", "sticky~", "0_STICKY", "true"), rig.App("/source", 3, "0_VHOST", "source~", "0_BALANCE", "source"))
+	return func(_ *testing.T, b *rig.Balancer) {
+		for i, r := range b.HTTPAndHTTPS("sticky~", "/") {
+			r.WantTasks(b.Sim.Tasks("/sticky")...)
+			first := r.Get()
 			cookie := first.Header.Get("Set-Cookie")[:len("mesosphere_server_id=")+10]
-			s.must(r.With("Cookie", cookie).Spreads(marathonsim.Task{ID: first.Echo.TaskID}))
+			r.With("Cookie", cookie).WantTasks(marathonsim.Task{ID: first.Echo.TaskID})
 
-			r = s.both("source~", "/")[i]
-			s.must(r.Spreads(marathonsim.Task{ID: s.get(r).Echo.TaskID}))
+			r = b.HTTPAndHTTPS("source~", "/")[i]
+			r.WantTasks(marathonsim.Task{ID: r.Get().Echo.TaskID})
 		}
 	}
 }
 
-func siteBindsServices(s site) func(site) {
-	port := testbed.Port(s.t)
-	s.add("/bound", "0_MODE", "http", "0_PORT", strconv.Itoa(port), "0_BIND_ADDR", "127.0.0.3",
-		"0_SSL_CERT", s.cert("my own.pem", "bound~"), "0_BIND_OPTIONS", "alpn h2")
-	s.add("/head", "0_FRONTEND_HEAD", "frontend {backend}\n  bind {bindAddr}:{servicePort}\n  mode http\n  http-request set-header X-Head own", "0_MODE", "http")
-	return func(s site) {
-		r := s.Port(port, "/").OverTLS()
-		s.refuses(r)
-		s.refuses(s.own("/bound"))
+func bindsServices(t *testing.T, b *rig.Balancer) routingCheck {
+	port, certPath := testbed.Port(t), filepath.Join(b.Dir, "my own.pem")
+	cert := rig.WriteCert(t, certPath, "bound.test")
+	b.Load(rig.App("/bound", 1, "0_MODE", "http", "0_PORT", strconv.Itoa(port), "0_BIND_ADDR", "127.0.0.3",
+		"0_SSL_CERT", certPath, "0_BIND_OPTIONS", "alpn h2"))
+	b.Load(rig.App("/head", 1, "0_FRONTEND_HEAD", "frontend {backend}\n  bind {bindAddr}:{servicePort}\n  mode http\n  http-request set-header X-Head own", "0_MODE", "http"))
+	return func(t *testing.T, b *rig.Balancer) {
+		r := b.Port(port, "/").OverTLS()
+		r.WantNoAnswer()
+		b.App("/bound").Port(0).WantNoAnswer()
 		r.URL, r.HTTP2 = fmt.Sprintf("https://127.0.0.3:%d/", port), true
-		s.must(r.Reaches("/bound"))
-		s.presents(r, "bound~")
-		s.same("the protocol", s.get(r).Proto, "HTTP/2.0")
-		s.same("the override's header", s.get(s.own("/head")).Echo.Header.Get("X-Head"), "own")
+		r.WantApp("/bound")
+		r.WantCert(cert)
+		rig.WantText(t, "HTTP/2.0", r.Get().Proto)
+		rig.WantText(t, "own", b.App("/head").Port(0).Get().Echo.Header.Get("X-Head"))
 	}
 }
 
-func siteServesTCP(s site) func(site) {
-	s.add("/tcp", "0_MODE", "TCP", "0_VHOST", "tcp~")
-	return func(s site) {
-		s.must(s.own("/tcp").Reaches("/tcp"))
-		s.same("X-Forwarded-For", s.get(s.own("/tcp")).Echo.Header.Get("X-Forwarded-For"), "")
-		s.unrouted("tcp~", "/")
-		s.AwaitLog("/tcp: HAPROXY_0_VHOST", "tcp mode")
+func servesTCP(_ *testing.T, b *rig.Balancer) routingCheck {
+	b.Load(rig.App("/tcp", 1, "0_MODE", "TCP", "0_VHOST", "tcp~"))
+	return func(t *testing.T, b *rig.Balancer) {
+		b.App("/tcp").Port(0).WantApp("/tcp")
+		rig.WantText(t, "", b.App("/tcp").Port(0).Get().Echo.Header.Get("X-Forwarded-For"))
+		b.WantNoRoute("tcp~", "/")
+		b.AwaitWarning("/tcp", "HAPROXY_0_VHOST", "tcp")
 	}
 }
 
-func siteSettlesPorts(s site) func(site) {
-	port := testbed.Port(s.t)
-	s.add("/taken/z-older", "0_PORT", strconv.Itoa(port))
-	s.add("/taken/http", "0_VHOST", "taken-http~", "0_PORT", strconv.Itoa(s.HTTPPort))
-	s.add("/taken/stats", "0_VHOST", "taken-stats~", "0_PORT", strconv.Itoa(s.StatsPort))
-	return func(s site) {
-		s.must(s.sim.Deploy(s.app("/taken/a-newer", 1, "0_VHOST", "newer~", "0_PORT", strconv.Itoa(port))))
-		testbed.Eventually(s.t, func() error { return s.HTTPS(s.host("newer~"), "/").Reaches("/taken/a-newer") })
-		s.must(s.Port(port, "/").Spreads(s.sim.Tasks("/taken/z-older")...))
-		s.AwaitLog("/taken/a-newer: HAPROXY_0_PORT", "/taken/z-older")
+func keepsTakenPorts(t *testing.T, b *rig.Balancer) routingCheck {
+	port := testbed.Port(t)
+	b.Load(rig.App("/taken/z-older", 1, "0_PORT", strconv.Itoa(port)))
+	b.Load(rig.App("/taken/http", 1, "0_VHOST", "taken-http~", "0_PORT", strconv.Itoa(b.HTTPPort)))
+	b.Load(rig.App("/taken/stats", 1, "0_VHOST", "taken-stats~", "0_PORT", strconv.Itoa(b.StatsPort)))
+	return func(_ *testing.T, b *rig.Balancer) {
+		b.Deploy(rig.App("/taken/a-newer", 1, "0_VHOST", "newer~", "0_PORT", strconv.Itoa(port)))
+		b.HTTPS("newer~", "/").AwaitApp("/taken/a-newer")
+		b.Port(port, "/").WantTasks(b.Sim.Tasks("/taken/z-older")...)
+		b.AwaitWarning("/taken/a-newer", "HAPROXY_0_PORT", "/taken/z-older")
 		for _, name := range []string{"http", "stats"} {
-			s.routes("taken-"+name+"~", "/", "/taken/"+name)
-			s.AwaitLog("/taken/"+name+": HAPROXY_0_PORT", "the balancer's own")
+			b.WantRoute("taken-"+name+"~", "/", "/taken/"+name)
+			b.AwaitWarning("/taken/"+name, "HAPROXY_0_PORT", "the balancer's own")
 		}
 		for range 16 { // two listeners on a port would share its connections
-			s.must(s.HTTP("nobody.test", "/").HasStatus(503))
-			s.must(s.Stats("/").HasStatus(503))
+			b.HTTP("nobody.test", "/").WantStatus(503)
+			b.Stats("/").WantStatus(503)
 		}
 	}
 }
 
-func siteChecksAnotherPort(s site) func(site) {
-	app := s.app("/checked", 2, "0_MODE", "tcp", "0_BACKEND_HEALTHCHECK_PORT_INDEX", "1")
+func checksAnotherPort(_ *testing.T, b *rig.Balancer) routingCheck {
+	app := rig.App("/checked", 2, "0_MODE", "tcp", "0_BACKEND_HEALTHCHECK_PORT_INDEX", "1")
 	app.Ports = make([]marathonsim.Port, 2)
 	app.HealthChecks = []marathonsim.HealthCheck{{Protocol: "MESOS_HTTP", Path: marathonsim.HealthPath, PortIndex: 1, IntervalSeconds: 1, MaxConsecutiveFailures: 1}}
-	s.load(app, s.app("/unchecked", 1, "0_BACKEND_HEALTHCHECK_PORT_INDEX", "1"))
-	return func(s site) {
-		s.must(s.own("/unchecked").Reaches("/unchecked"))
-		s.AwaitLog("/unchecked: HAPROXY_0_BACKEND_HEALTHCHECK_PORT_INDEX", "no port 1")
+	b.Load(app, rig.App("/unchecked", 1, "0_BACKEND_HEALTHCHECK_PORT_INDEX", "1"))
+	return func(t *testing.T, b *rig.Balancer) {
+		b.App("/unchecked").Port(0).WantApp("/unchecked")
+		b.AwaitWarning("/unchecked", "HAPROXY_0_BACKEND_HEALTHCHECK_PORT_INDEX", "no port 1")
 
-		tasks := s.sim.Tasks("/checked")
-		state := s.Admin(fmt.Sprint("show servers state checked_", rig.ServicePort(s.t, s.sim, "/checked", 0)))
+		tasks := b.Sim.Tasks("/checked")
+		state := b.Admin("show servers state " + b.App("/checked").Backend())
 		for _, task := range tasks {
 			if _, port, _ := strings.Cut(task.Addrs[1], ":"); !strings.Contains(state, " "+port+" - ") {
-				s.t.Errorf("HAProxy does not check port %s:\n%s", port, state)
+				t.Errorf("HAProxy does not check port %s:\n%s", port, state)
 			}
 		}
-		s.must(s.AppID("/checked", "/").Spreads(tasks...)) // only HTTP services are there
-		s.must(s.sim.FailHealthPath(tasks[0].ID, true))
-		testbed.Eventually(s.t, func() error { return s.own("/checked").Spreads(tasks[1]) })
+		b.AppID("/checked", "/").WantTasks(tasks...) // only HTTP services are there
+		rig.Must(t, b.Sim.FailHealthPath(tasks[0].ID, true))
+		b.App("/checked").Port(0).AwaitTasks(tasks[1])
 	}
 }
 
-func siteTellsIDsApart(s site) func(site) {
-	s.add("/alike.x", "0_MODE", "http")
-	s.add("/alike/x", "0_MODE", "http")
-	return func(s site) {
-		s.must(s.AppID("/alike.x", "/").Reaches("/alike.x"))
-		s.must(s.AppID("/alike/x", "/").Reaches("/alike/x"))
+func tellsIDsApart(_ *testing.T, b *rig.Balancer) routingCheck {
+	b.Load(rig.App("/alike.x", 1, "0_MODE", "http"))
+	b.Load(rig.App("/alike/x", 1, "0_MODE", "http"))
+	return func(_ *testing.T, b *rig.Balancer) {
+		b.AppID("/alike.x", "/").WantApp("/alike.x")
+		b.AppID("/alike/x", "/").WantApp("/alike/x")
 	}
 }
 
-func siteDrainsColours(s site) func(site) {
+func drainsColours(_ *testing.T, b *rig.Balancer) routingCheck {
 	colour := func(name, day string, instances int) marathonsim.App {
-		return s.app("/colours-"+name, instances, "0_VHOST", "colours~", "DEPLOYMENT_GROUP", "colours",
+		return rig.App("/colours-"+name, instances, "0_VHOST", "colours~", "DEPLOYMENT_GROUP", "colours",
 			"DEPLOYMENT_STARTED_AT", "2026-01-"+day+"T12:00:00", "DEPLOYMENT_TARGET_INSTANCES", "2")
 	}
-	s.load(colour("blue", "01", 2))
-	return func(s site) {
+	b.Load(colour("blue", "01", 2))
+	return func(t *testing.T, b *rig.Balancer) {
 		await := func(tasks ...marathonsim.Task) {
-			for _, r := range append(s.both("colours~", "/"), s.own("/colours-blue"), s.AppID("/colours", "/")) {
-				testbed.Eventually(s.t, func() error { return r.Spreads(tasks...) })
+			for _, r := range append(b.HTTPAndHTTPS("colours~", "/"), b.App("/colours-blue").Port(0), b.AppID("/colours", "/")) {
+				r.AwaitTasks(tasks...)
 			}
 		}
-		blue := s.sim.Tasks("/colours-blue")
+		blue := b.Sim.Tasks("/colours-blue")
 		await(blue...)
-		load := s.HTTP(s.host("colours~"), "/").Load(2)
+		load := b.HTTP("colours~", "/").Load(2)
 		staying := blue[0]
 		if blue[1].ID > staying.ID {
 			staying = blue[1]
 		}
-		s.must(s.sim.Deploy(colour("green", "02", 1)))
-		await(append(s.sim.Tasks("/colours-green"), staying)...)
-		s.must(s.sim.Scale("/colours-green", 2))
-		await(s.sim.Tasks("/colours-green")...)
+		b.Deploy(colour("green", "02", 1))
+		await(append(b.Sim.Tasks("/colours-green"), staying)...)
+		rig.Must(t, b.Sim.Scale("/colours-green", 2))
+		await(b.Sim.Tasks("/colours-green")...)
 		load.Stop()
 	}
 }
@@ -170,7 +172,7 @@ func TestEveryNetworkModeIsReached(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			sim := rig.MarathonWith(t, marathonsim.Options{Legacy: legacy})
-			s := site{rig.New(t, sim), t, sim}
+			b := rig.New(t, sim)
 			apps := map[string]marathonsim.App{
 				"host":      {},
 				"bridge":    {Network: marathonsim.Bridge},
@@ -181,16 +183,16 @@ func TestEveryNetworkModeIsReached(t *testing.T) {
 			}
 			for name, app := range apps {
 				app.ID, app.Instances = "/"+name, 2
-				app.Labels = s.app("", 0, "0_VHOST", name+"0~", "1_VHOST", name+"1~", "0_PORT", strconv.Itoa(testbed.Port(t)), "1_PORT", strconv.Itoa(testbed.Port(t))).Labels
+				app.Labels = rig.App("", 0, "0_VHOST", name+"0~", "1_VHOST", name+"1~", "0_PORT", strconv.Itoa(testbed.Port(t)), "1_PORT", strconv.Itoa(testbed.Port(t))).Labels
 				app.Ports = []marathonsim.Port{{Container: testbed.Port(t)}, {Container: testbed.Port(t), Publish: true}}
-				s.load(app)
+				b.Load(app)
 			}
-			s.Serve()
+			b.Serve()
 			for name := range apps {
 				for _, index := range []string{"0", "1"} {
-					for _, r := range s.both(name+index+"~", "/") {
+					for _, r := range b.HTTPAndHTTPS(name+index+"~", "/") {
 						r.AwaitTasks(sim.Tasks("/" + name)...)
-						s.same(name+"'s port", strconv.Itoa(s.get(r).Echo.PortIndex), index)
+						rig.WantText(t, index, strconv.Itoa(r.Get().Echo.PortIndex))
 					}
 				}
 			}
@@ -203,10 +205,10 @@ func TestContainerPortZeroMeansTheHostPort(t *testing.T) {
 	sim := rig.Marathon(t, marathonsim.Raw(fmt.Sprintf(`{
 		"id": "/zero", "cmd": "serve", "labels": {"HAPROXY_GROUP": "external"}, "networks": [{"mode": "container", "name": "overlay"}],
 		"container": {"type": "MESOS", "portMappings": [{"containerPort": %d}, {"containerPort": 0, "hostPort": 0}]}}`, testbed.Port(t))))
-	s := site{rig.Serve(t, sim), t, sim}
+	b := rig.Serve(t, sim)
 	for index := range 2 {
-		echo := s.get(s.Port(rig.ServicePort(t, sim, "/zero", index), "/")).Echo
-		s.same("the answer", fmt.Sprint(echo.AppID, echo.PortIndex), fmt.Sprint("/zero", index))
+		echo := b.App("/zero").Port(index).Get().Echo
+		rig.WantText(t, fmt.Sprint("/zero", index), fmt.Sprint(echo.AppID, echo.PortIndex))
 	}
 }
 
@@ -220,40 +222,40 @@ func TestIPPerTaskAppGetsAServicePortFromItsID(t *testing.T) {
 	app.Network, app.Ports = marathonsim.Discovery, []marathonsim.Port{{Container: container}}
 	sim := rig.MarathonWith(t, marathonsim.Options{Legacy: true}, app)
 	b := rig.Serve(t, sim, "--min-serv-port-ip-per-task", strconv.Itoa(first), "--max-serv-port-ip-per-task", strconv.Itoa(first+size-1))
-	rig.Must(t, b.Port(port, "/").Spreads(sim.Tasks("/ip")...))
+	b.Port(port, "/").WantTasks(sim.Tasks("/ip")...)
 }
 
 func TestFlagsChooseAppsAndFrontends(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	groupless := s.app("/groupless", 1, "0_ENABLED", "true", "0_VHOST", "groupless~")
+	b := rig.New(t, rig.Marathon(t))
+	groupless := rig.App("/groupless", 1, "0_ENABLED", "true", "0_VHOST", "groupless~")
 	delete(groupless.Labels, "HAPROXY_GROUP")
-	s.load(groupless)
-	s.add("/silent")
-	s.add("/marathon", "0_ENABLED", "true")
-	s.Groups, s.Env = []string{"*"}, []string{"FRAMEWORK_NAME=marathon"}
-	s.Serve("--strict-mode", "--dont-bind-http-https")
-	s.must(s.own("/groupless").Reaches("/groupless"))
-	s.must(s.AppID("/groupless", "/").Reaches("/groupless"))
-	for _, r := range append(s.both("groupless~", "/"), s.own("/silent"), s.own("/marathon")) {
-		s.refuses(r)
+	b.Load(groupless)
+	b.Load(rig.App("/silent", 1))
+	b.Load(rig.App("/marathon", 1, "0_ENABLED", "true"))
+	b.Groups, b.Env = []string{"*"}, []string{"FRAMEWORK_NAME=marathon"}
+	b.Serve("--strict-mode", "--dont-bind-http-https")
+	b.App("/groupless").Port(0).WantApp("/groupless")
+	b.AppID("/groupless", "/").WantApp("/groupless")
+	for _, r := range append(b.HTTPAndHTTPS("groupless~", "/"), b.App("/silent").Port(0), b.App("/marathon").Port(0)) {
+		r.WantNoAnswer()
 	}
 }
 
 func TestStrictAuthAndNoLabelTemplatesGuard(t *testing.T) {
 	t.Parallel()
-	s, auth := newSite(t), "Staff only:ops:"+siteHash
-	s.add("/auth", "0_VHOST", "auth~", "0_AUTH", auth, "0_BACKEND_NETWORK_ALLOWED_ACL", "127.0.0.0/8")
-	s.add("/tcp", "0_AUTH", auth)
-	s.add("/text", "0_VHOST", "text~", "0_BACKEND_HTTP_OPTIONS", "  option forwardfor")
-	s.Serve("--strict-auth", "--no-label-templates")
-	for _, r := range append(s.both("auth~", "/"), s.own("/auth"), s.AppID("/auth", "/")) {
-		s.must(r.HasStatus(401))
-		s.must(r.As("ops", "wrong").HasStatus(401))
-		s.must(r.As("ops", "sesame").Reaches("/auth"))
+	b, auth := rig.New(t, rig.Marathon(t)), "Staff only:ops:"+passwordHash
+	b.Load(rig.App("/auth", 1, "0_VHOST", "auth~", "0_AUTH", auth, "0_BACKEND_NETWORK_ALLOWED_ACL", "127.0.0.0/8"))
+	b.Load(rig.App("/tcp", 1, "0_AUTH", auth))
+	b.Load(rig.App("/text", 1, "0_VHOST", "text~", "0_BACKEND_HTTP_OPTIONS", "  option forwardfor"))
+	b.Serve("--strict-auth", "--no-label-templates")
+	for _, r := range append(b.HTTPAndHTTPS("auth~", "/"), b.App("/auth").Port(0), b.AppID("/auth", "/")) {
+		r.WantStatus(401)
+		r.As("ops", "wrong").WantStatus(401)
+		r.As("ops", "sesame").WantApp("/auth")
 	}
-	s.refuses(s.own("/tcp"))
-	s.AwaitLog("/tcp: HAPROXY_0_AUTH", "--strict-auth")
-	s.unrouted("text~", "/")
-	s.AwaitLog("/text: HAPROXY_0_BACKEND_HTTP_OPTIONS", "--no-label-templates")
+	b.App("/tcp").Port(0).WantNoAnswer()
+	b.AwaitError("/tcp", "HAPROXY_0_AUTH", "--strict-auth")
+	b.WantNoRoute("text~", "/")
+	b.AwaitError("/text", "HAPROXY_0_BACKEND_HTTP_OPTIONS", "--no-label-templates")
 }

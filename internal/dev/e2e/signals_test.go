@@ -1,13 +1,10 @@
 package e2e
 
 import (
-	"net"
 	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/marathonlb/marathon-lb/internal/dev/marathonsim"
 	"github.com/marathonlb/marathon-lb/internal/dev/rig"
@@ -16,13 +13,13 @@ import (
 
 func TestSIGHUPSyncsAndSIGUSR1ReloadsTheFileOnDisk(t *testing.T) {
 	t.Parallel()
-	sim := rig.Marathon(t, hostedApp("/shop", 1))
+	sim := rig.Marathon(t, rig.WebApp("/shop", 1))
 	b := rig.New(t, sim)
 	b.Env = []string{"POLL_INTERVAL=3600"} // so that nothing but a signal syncs
 	b.Start("poll").AwaitReady()
-	load := viaHost(b, "/shop").Load(4)
+	load := b.App("/shop").HTTP("/").Load(4)
 
-	// The files follow a sync a moment later, so an edit is repeated until it has stood.
+	// The files follow a sync a moment later, so an edit is repeated until HAProxy has loaded it.
 	edit := func(old, with string, loaded func() error) {
 		original := b.Config()
 		testbed.Eventually(t, func() error {
@@ -36,13 +33,13 @@ func TestSIGHUPSyncsAndSIGUSR1ReloadsTheFileOnDisk(t *testing.T) {
 	}
 	edited, fetches := b.Stats("/edited"), sim.Requests(marathonsim.ListApps)
 	edit("monitor-uri /_haproxy_health_check", "monitor-uri /edited", func() error { return edited.HasStatus(200) })
-	b.AwaitMetric(`marathon_lb_updates_total{kind="reload"}`, func(n float64) bool { return n >= 2 })
+	b.AwaitMetric(rig.Reloads, rig.AtLeast(2))
 
 	worker := b.Worker()
 	rig.Must(t, os.WriteFile(b.ConfigPath(), []byte(b.Config()+"  frobnicate on\n"), 0o644))
 	b.Signal(syscall.SIGUSR1)
-	wantLogLines(t, b, 1, "the config on disk is not reloaded", "frobnicate")
-	rig.Must(t, edited.HasStatus(200))
+	b.AwaitLogLines(1, "frobnicate")
+	edited.WantStatus(200)
 	if b.Worker() != worker || sim.Requests(marathonsim.ListApps) != fetches {
 		t.Error("SIGUSR1 must neither load an invalid file nor ask Marathon")
 	}
@@ -51,7 +48,7 @@ func TestSIGHUPSyncsAndSIGUSR1ReloadsTheFileOnDisk(t *testing.T) {
 	b.Stats("/_haproxy_health_check").AwaitStatus(200)
 	rig.Must(t, sim.Scale("/shop", 3))
 	b.Signal(syscall.SIGHUP)
-	viaHost(b, "/shop").AwaitTasks(sim.Tasks("/shop")...)
+	b.App("/shop").AwaitServed()
 	load.Stop()
 }
 
@@ -60,15 +57,15 @@ func TestStopSignalsLetRequestsFinishAndLeaveNoProcess(t *testing.T) {
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGINT} {
 		t.Run(signal.String(), func(t *testing.T) {
 			t.Parallel()
-			sim := rig.Marathon(t, hostedApp("/shop", 1))
+			sim := rig.Marathon(t, rig.WebApp("/shop", 1))
 			b := rig.Serve(t, sim)
-			pids, finish := proxyPIDs(t, b), requestInFlight(t, sim, viaHost(b, "/shop"))
+			pids, finish := b.HAProxyPIDs(), b.App("/shop").HTTP("/").Hold()
 			b.Signal(signal)
-			awaitTrue(t, "HAProxy stops listening", func() bool { return b.Stats("/_haproxy_health_check").HasStatus(200) != nil })
+			rig.Await(t, "HAProxy stops listening", func() bool { return b.Stats("/_haproxy_health_check").HasStatus(200) != nil })
 			rig.Must(t, finish())
-			wantExitStatus(t, b, 0)
+			b.AwaitExit(0)
 			for _, pid := range pids {
-				if !processIsGone(pid) {
+				if !rig.ProcessIsGone(pid) {
 					t.Errorf("process %d is left", pid)
 				}
 			}
@@ -84,39 +81,21 @@ func TestStopSignalEndsAWaitForMarathon(t *testing.T) {
 		b := rig.New(t, sim).Start(mode, "--command", "true")
 		rig.Must(t, gate.Wait(t.Context(), 1))
 		b.Signal(syscall.SIGTERM)
-		wantExitStatus(t, b, status)
-		wantLogLines(t, b, status, "stopped by a signal")
+		b.AwaitExit(status)
+		b.AwaitLogLines(status, "by a signal") // only a failure is explained
 		gate.Release()
-	}
-}
-
-// fakeSystemd makes a balancer notify the test, and returns a function that waits for the next state.
-func fakeSystemd(t *testing.T, b *rig.Balancer) (want func(state string)) {
-	path := filepath.Join(testbed.Dir(t), "notify")
-	conn, err := net.ListenPacket("unixgram", path)
-	rig.Must(t, err)
-	t.Cleanup(func() { _ = conn.Close() })
-	b.Env = append(b.Env, "NOTIFY_SOCKET="+path)
-	return func(state string) {
-		t.Helper()
-		rig.Must(t, conn.SetReadDeadline(time.Now().Add(time.Minute)))
-		text := make([]byte, 256)
-		n, _, err := conn.ReadFrom(text)
-		if string(text[:n]) != state {
-			t.Fatalf("systemd heard %q (%v), want %q", text[:n], err, state)
-		}
 	}
 }
 
 func TestSystemdHearsReadyOnceTrafficFlows(t *testing.T) {
 	t.Parallel()
-	sim := rig.Marathon(t, hostedApp("/shop", 1))
+	sim := rig.Marathon(t, rig.WebApp("/shop", 1))
 	b := rig.New(t, sim)
-	wantState := fakeSystemd(t, b)
+	awaitNotice := b.FakeSystemd()
 	b.Start("sse")
-	wantState("READY=1")
-	rig.Must(t, viaHost(b, "/shop").Reaches("/shop"))
-	addHostedApp(t, sim, b, "/blog")
+	awaitNotice("READY=1")
+	b.App("/shop").HTTP("/").WantApp("/shop")
+	b.AddApp("/blog")
 	b.Signal(syscall.SIGTERM)
-	wantState("STOPPING=1")
+	awaitNotice("STOPPING=1")
 }

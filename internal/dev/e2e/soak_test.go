@@ -18,8 +18,8 @@ import (
 
 var (
 	// soakLoaded are always there and under load. soakPassing come and go, which takes reloads.
-	soakLoaded  = []string{"plain", "checked", "pod"}
-	soakPassing = []string{"one", "two", "three"}
+	soakLoaded  = []string{"/plain", "/checked", "/pod"}
+	soakPassing = []string{"/one", "/two", "/three"}
 )
 
 type soak struct {
@@ -45,8 +45,8 @@ func TestSoak(t *testing.T) {
 		ceilings[series] += s.b.AwaitMetric(series, func(value float64) bool { return value > 0 })
 	}
 	var loads []*rig.Load
-	for _, name := range soakLoaded {
-		loads = append(loads, s.vhost(name).Load(2))
+	for _, id := range soakLoaded {
+		loads = append(loads, s.b.App(id).HTTP("/").Load(2))
 	}
 	rounds, requests := 0, 0
 	for began := time.Now(); time.Since(began) < duration; rounds++ {
@@ -61,7 +61,7 @@ func TestSoak(t *testing.T) {
 		t.Logf("%s: %v of at most %v", series, s.b.AwaitMetric(series, func(value float64) bool { return value <= ceiling }), ceiling)
 	}
 	testbed.Eventually(t, func() error {
-		if pids := strings.Fields(s.b.Stats("/_haproxy_getpids").Get().Body); len(pids) != 2 {
+		if pids := s.b.HAProxyPIDs(); len(pids) != 2 {
 			return fmt.Errorf("HAProxy has the processes %v, want a master and a worker", pids)
 		}
 		return nil
@@ -70,11 +70,11 @@ func TestSoak(t *testing.T) {
 }
 
 func startSoak(t *testing.T, seed uint64) *soak {
-	checked := rig.App("/checked", 2, "0_VHOST", "checked.test")
+	checked := rig.WebApp("/checked", 2)
 	checked.HealthChecks = []marathonsim.HealthCheck{{Protocol: "MESOS_HTTP", Path: marathonsim.HealthPath}}
 	// A fault can keep the news of a kill from the balancer, so a task dies when its round ends.
 	sim := rig.MarathonWith(t, marathonsim.Options{KillGrace: rig.UntilEndGrace},
-		rig.App("/plain", 2, "0_VHOST", "plain.test"), checked, podOnPort("pod", marathonsim.Host, testbed.Port(t)))
+		rig.WebApp("/plain", 2), checked, podOnPort("pod", marathonsim.Host, testbed.Port(t)))
 	s := &soak{rand.New(rand.NewPCG(seed, 0)), t, sim, rig.New(t, sim)}
 	s.b.Env = []string{"GOMAXPROCS=2"} // sets the size of the connection pool
 	flags := []string{"--health-check", "--max-backoff", "1"}
@@ -85,17 +85,15 @@ func startSoak(t *testing.T, seed uint64) *soak {
 	return s
 }
 
-func (s *soak) vhost(name string) rig.Request { return s.b.HTTP(name+".test", "/") }
-
 // round changes each app at most once, so that a balancer that misses the change still knows a live task.
 func (s *soak) round() {
 	fault, heal := s.fault()
-	story := []string{fault}
-	for _, name := range soakLoaded {
-		story = append(story, name+" "+s.change("/"+name, fault == "no fault"))
+	steps := []string{fault}
+	for _, id := range soakLoaded {
+		steps = append(steps, id+" "+s.change(id, fault == "no fault"))
 	}
-	story = append(story, s.comeOrGo(soakPassing[s.IntN(len(soakPassing))]))
-	s.t.Log(time.Now().Format("15:04:05.000"), strings.Join(story, ", "))
+	steps = append(steps, s.comeOrGo(soakPassing[s.IntN(len(soakPassing))]))
+	s.t.Log(time.Now().Format("15:04:05.000"), strings.Join(steps, ", "))
 	heal()
 	s.converge()
 }
@@ -109,7 +107,7 @@ func (s *soak) fault() (name string, heal func()) {
 		heal := s.sim.Break(marathonsim.Fetches, answers[choice])
 		return fmt.Sprint("bad answer ", choice), func() {
 			s.sim.Emit(1, "deployment_success", nil)
-			awaitMarathonRequests(s.t, s.sim, marathonsim.Fetches, 1)
+			rig.AwaitRequests(s.t, s.sim, marathonsim.Fetches, 1)
 			heal()
 		}
 	case 5:
@@ -120,7 +118,7 @@ func (s *soak) fault() (name string, heal func()) {
 	case 7:
 		return "election", func() {
 			s.sim.Elect(s.sim.Leader())
-			awaitMarathonRequests(s.t, s.sim, marathonsim.ListApps, 1)
+			rig.AwaitRequests(s.t, s.sim, marathonsim.ListApps, 1)
 			s.sim.RestoreResults()
 		}
 	case 8:
@@ -150,32 +148,27 @@ func (s *soak) change(id string, mayRestart bool) string {
 	return "unchanged"
 }
 
-func (s *soak) comeOrGo(name string) string {
-	if _, exists := s.sim.Info("/" + name); exists {
-		tasks := s.sim.Tasks("/" + name)
-		rig.Must(s.t, s.sim.Delete("/"+name))
+func (s *soak) comeOrGo(id string) string {
+	if _, exists := s.sim.Info(id); exists {
+		tasks := s.sim.Tasks(id)
+		rig.Must(s.t, s.sim.Delete(id))
 		for _, task := range tasks {
 			rig.Must(s.t, s.sim.EndGrace(task.ID))
 		}
-		return name + " deleted"
+		return id + " deleted"
 	}
-	rig.Must(s.t, s.sim.Deploy(rig.App("/"+name, 1+s.IntN(2), "0_VHOST", name+".test")))
-	return name + " created"
+	rig.Must(s.t, s.sim.Deploy(rig.WebApp(id, 1+s.IntN(2))))
+	return id + " created"
 }
 
 // converge waits until routing equals Marathon's state, and then lets the dying tasks go.
 func (s *soak) converge() {
-	for _, name := range slices.Concat(soakPassing, soakLoaded) {
-		info, exists := s.sim.Info("/" + name)
-		if !exists {
-			s.vhost(name).AwaitStatus(503)
+	for _, id := range slices.Concat(soakPassing, soakLoaded) {
+		if _, exists := s.sim.Info(id); !exists {
+			s.b.App(id).HTTP("/").AwaitStatus(503)
 			continue
 		}
-		s.vhost(name).AwaitTasks(s.sim.Tasks(info.ID)...)
-		for _, task := range info.Tasks {
-			if task.State == marathonsim.Killing {
-				rig.Must(s.t, s.sim.EndGrace(task.ID))
-			}
-		}
+		s.b.App(id).AwaitServed()
+		s.b.App(id).EndGrace()
 	}
 }

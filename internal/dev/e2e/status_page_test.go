@@ -97,7 +97,7 @@ func TestStatusPageInABrowser(t *testing.T) {
 	shop := rig.App("/shop", 3, "0_VHOST", "shop.localhost")
 	shop.HealthChecks = []marathonsim.HealthCheck{{Protocol: "HTTP", Path: marathonsim.HealthPath}}
 	sim := rig.Marathon(t, shop, rig.App("/shop/api", 2, "0_VHOST", "shop.localhost", "0_PATH", "/api"),
-		rig.App("/admin", 1, "0_VHOST", "admin.localhost", "0_REDIRECT_TO_HTTPS", "true", "0_AUTH", "staff:ops:"+answersHash),
+		rig.App("/admin", 1, "0_VHOST", "admin.localhost", "0_REDIRECT_TO_HTTPS", "true", "0_AUTH", "staff:ops:"+passwordHash),
 		rig.App("/blog", 1, "0_VHOTS", "blog.localhost"), rig.App("/postgres", 1))
 	b := rig.New(t, sim)
 	b.Env = []string{smallHead(b)}
@@ -109,7 +109,7 @@ func TestStatusPageInABrowser(t *testing.T) {
 	}
 	tab := openBrowserTab(t, b.Stats("/_mlb/").URL)
 
-	// Problems come first, and a task's fate arrives by itself.
+	// Problems come first, and a task's new state shows without a refresh.
 	tab.await(`all("section").map((s) => s.id).join() == "problems,changes,services" && all("#services tbody tr").length == 5`)
 	tab.await(`/warning\s+\/blog\s+HAPROXY_0_VHOTS.*did you mean HAPROXY_0_VHOST/s.test(text("#problems"))`)
 	rig.Must(t, sim.SetHealth(sim.Tasks("/shop")[0].ID, false))
@@ -136,7 +136,7 @@ func TestStatusPageInABrowser(t *testing.T) {
 
 	// Markup in a label's name or value is shown as it is.
 	const markup = "<img/src=x/onerror=alert(1)>"
-	rig.Must(t, sim.Deploy(rig.App("/odd", 1, "0_VHOST", "shop.localhost,"+markup, "0_PATH", "/<b>", markup, "x")))
+	b.Deploy(rig.App("/odd", 1, "0_VHOST", "shop.localhost,"+markup, "0_PATH", "/<b>", markup, "x"))
 	tab.await(`["#problems code", "#problems span", "#services"].every((s) => text(s).includes("` + markup + `")) && !all("main img").length`)
 	tab.await(`performance.getEntriesByType("resource").every((r) => r.name.startsWith(location.origin + "/_mlb/"))`)
 

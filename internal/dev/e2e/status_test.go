@@ -8,61 +8,28 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/marathonlb/marathon-lb/internal/dev/marathonsim"
 	"github.com/marathonlb/marathon-lb/internal/dev/rig"
-	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
 )
 
-// A statusDocument is /_mlb/status as a user's script would read it.
-type statusDocument struct {
-	Marathon         string
-	Ready, Streaming bool
-	LastSync         time.Time
-	Problems         []statusProblem
-	Changes          []struct{ Kind, Reason string }
-	Certificates     []struct{ NotAfter time.Time }
-	Services         []struct {
-		App      string
-		InConfig bool
-		VHosts   []string
-		Tasks    []struct{ ID, Address, State, Reason string }
-	}
-}
-
-type statusProblem struct{ App, Label, Severity, Message string }
-
-func awaitStatusDocument(t *testing.T, b *rig.Balancer, acceptable func(statusDocument) bool) (doc statusDocument) {
-	t.Helper()
-	testbed.Eventually(t, func() error {
-		body := b.Stats("/_mlb/status").Get().Body
-		doc = statusDocument{}
-		if err := json.Unmarshal([]byte(body), &doc); err != nil || !acceptable(doc) {
-			return fmt.Errorf("%s (%w)", body, err)
-		}
-		return nil
-	})
-	return doc
-}
-
-func problemsOfApps(problems []statusProblem) []statusProblem {
-	return slices.DeleteFunc(slices.Clone(problems), func(p statusProblem) bool { return p.App == "" })
+func problemsOfApps(problems []rig.Problem) []rig.Problem {
+	return slices.DeleteFunc(slices.Clone(problems), func(p rig.Problem) bool { return p.App == "" })
 }
 
 func TestStatusTellsOfServicesChangesAndProblems(t *testing.T) {
 	t.Parallel()
-	shop := rig.App("/shop", 2, "0_VHOST", "shop.test", "0_AUTH", "staff:ops:"+answersHash)
+	shop := rig.WebApp("/shop", 2, "0_AUTH", "staff:ops:"+passwordHash)
 	shop.HealthChecks = []marathonsim.HealthCheck{{Protocol: "HTTP", Path: marathonsim.HealthPath}}
 	sim := rig.MarathonWith(t, marathonsim.Options{User: "lb", Password: "hunter2"}, shop, rig.App("/idle", 0))
 	b := rig.New(t, sim)
 	b.Hosts = []string{strings.Replace(sim.URL(), "://", "://lb:hunter2@", 1)}
 	b.Serve("--health-check")
 
-	doc := awaitStatusDocument(t, b, func(doc statusDocument) bool { return doc.Ready && doc.Streaming && len(doc.Services) == 2 })
+	doc := b.AwaitStatusJSON("both services", func(doc rig.StatusJSON) bool { return doc.Ready && doc.Streaming && len(doc.Services) == 2 })
 	if !strings.HasSuffix(doc.Marathon, strings.TrimPrefix(sim.URL(), "http://")) || doc.LastSync.IsZero() ||
 		len(doc.Certificates) != 1 || !doc.Certificates[0].NotAfter.After(doc.LastSync) {
 		t.Errorf("got %+v", doc)
@@ -73,7 +40,7 @@ func TestStatusTellsOfServicesChangesAndProblems(t *testing.T) {
 
 	sick := sim.Tasks("/shop")[0]
 	rig.Must(t, sim.SetHealth(sick.ID, false))
-	doc = awaitStatusDocument(t, b, func(doc statusDocument) bool {
+	doc = b.AwaitStatusJSON("the task that is out", func(doc rig.StatusJSON) bool {
 		return doc.Changes[0].Kind == "runtime" && doc.Services[1].Tasks[1].State == "out"
 	})
 	if in, out := doc.Services[1].Tasks[0], doc.Services[1].Tasks[1]; in.State != "in" ||
@@ -81,17 +48,17 @@ func TestStatusTellsOfServicesChangesAndProblems(t *testing.T) {
 		t.Errorf("got the tasks %+v", doc.Services[1].Tasks)
 	}
 
-	rig.Must(t, sim.Deploy(rig.App("/typo", 1, "0_VHOTS", "typo.test")))
-	doc = awaitStatusDocument(t, b, func(doc statusDocument) bool {
+	b.Deploy(rig.App("/typo", 1, "0_VHOTS", "typo.test"))
+	doc = b.AwaitStatusJSON("a reload for /typo", func(doc rig.StatusJSON) bool {
 		return doc.Changes[0].Kind == "reload" && strings.Contains(doc.Changes[0].Reason, "typo")
 	})
-	want := []statusProblem{{"/typo", "HAPROXY_0_VHOTS", "warning", "no such label; did you mean HAPROXY_0_VHOST?"}}
+	want := []rig.Problem{{App: "/typo", Label: "HAPROXY_0_VHOTS", Severity: "warning", Message: "no such label; did you mean HAPROXY_0_VHOST?"}}
 	if diff := cmp.Diff(want, problemsOfApps(doc.Problems)); diff != "" {
 		t.Error(diff)
 	}
 
 	body := b.Stats("/_mlb/status").Get().Body
-	for _, unwanted := range []string{"hunter2", answersHash, "null"} {
+	for _, unwanted := range []string{"hunter2", passwordHash, "null"} {
 		if strings.Contains(body, unwanted) {
 			t.Errorf("%q is in %s", unwanted, body)
 		}
@@ -101,25 +68,25 @@ func TestStatusTellsOfServicesChangesAndProblems(t *testing.T) {
 func TestCheckOfALiveClusterFindsTheBalancersProblems(t *testing.T) {
 	t.Parallel()
 	sim := rig.Marathon(t,
-		rig.App("/shop", 1, "0_VHOST", "shop.test"), rig.App("/twin", 1, "0_VHOST", "shop.test"),
+		rig.WebApp("/shop", 1), rig.App("/twin", 1, "0_VHOST", "shop.test"),
 		rig.App("/typo", 1, "0_VHOTS", "typo.test"), rig.App("/port", 1, "0_PORT", "80a"),
-		rig.App("/refused", 1, "0_BALANCE", "fastest"), rig.App("/idle", 0, "0_VHOST", "idle.test"),
+		rig.App("/refused", 1, "0_BALANCE", "fastest"), rig.WebApp("/idle", 0),
 		rig.App("/wiki", 1, "GROUP", "internal", "0_STICKY", "1"))
 	b := rig.Serve(t, sim)
-	live := awaitStatusDocument(t, b, func(doc statusDocument) bool { return len(problemsOfApps(doc.Problems)) == 4 })
+	live := b.AwaitStatusJSON("four problems of apps", func(doc rig.StatusJSON) bool { return len(problemsOfApps(doc.Problems)) == 4 })
 
-	output, status := runInspection(t, "check", "--json", "--group", rig.Group, "-m", sim.URL())
-	var report struct{ Problems []statusProblem }
+	output, status := rig.Run(t, "check", "--json", "--group", rig.Group, "-m", sim.URL())
+	var report struct{ Problems []rig.Problem }
 	rig.Must(t, json.Unmarshal([]byte(output), &report))
 	if diff := cmp.Diff(problemsOfApps(live.Problems), report.Problems); diff != "" || status != 1 {
 		t.Errorf("exit status %d, want 1\n%s", status, diff)
 	}
 
-	output, _ = runInspection(t, "check", "-m", sim.URL())
-	wantAnswerLines(t, output, `^/wiki: served\n.*\n  warning +HAPROXY_0_STICKY`, `^/idle: served\n.*idle.test.*\n  note .*no task in service`)
+	output, _ = rig.Run(t, "check", "-m", sim.URL())
+	rig.WantMatches(t, output, `^/wiki: served\n.*\n  warning +HAPROXY_0_STICKY`, `^/idle: served\n.*idle.test.*\n  note .*no task in service`)
 
 	sim.Break(marathonsim.Fetches, marathonsim.Status(403))
-	if output, status = runInspection(t, "check", "-m", sim.URL()); status != 2 || !strings.Contains(output, "403") {
+	if output, status = rig.Run(t, "check", "-m", sim.URL()); status != 2 || !strings.Contains(output, "403") {
 		t.Errorf("exit status %d, want 2 and Marathon's answer:\n%s", status, output)
 	}
 }
@@ -144,9 +111,9 @@ func TestAlertsAndDocsNameOnlyMetricsThatExist(t *testing.T) {
 		for _, m := range found {
 			for value := range strings.SplitSeq(m[3], "|") {
 				if m[2] == "" {
-					wantAnswerLines(t, exposed, "^"+m[1]+"[ {]")
+					rig.WantMatches(t, exposed, "^"+m[1]+"[ {]")
 				} else {
-					wantAnswerLines(t, exposed, fmt.Sprintf(`^%s\{.*\b%s=%q`, m[1], m[2], value))
+					rig.WantMatches(t, exposed, fmt.Sprintf(`^%s\{.*\b%s=%q`, m[1], m[2], value))
 				}
 			}
 		}

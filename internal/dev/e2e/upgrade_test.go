@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"bytes"
-	"encoding/pem"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -17,7 +15,7 @@ import (
 // regenerate it. It was written for HAProxy 3.4, whose config 2.6 accepts too.
 func TestStateFolderOfFormat1OpensWhole(t *testing.T) {
 	t.Parallel()
-	sim := rig.Marathon(t, hostedApp("/shop", 2), hostedApp("/blog", 1))
+	sim := rig.Marathon(t, rig.WebApp("/shop", 2), rig.WebApp("/blog", 1))
 	b, shop, blog := rig.New(t, sim), sim.Tasks("/shop"), sim.Tasks("/blog")
 	at := func(port int) string { return fmt.Sprint("127.0.0.1:", port) }
 	testbed.CopyFolder(t, filepath.Join("testdata", "format-1"), b.Dir, "/var/lib/marathon-lb", b.Dir,
@@ -38,21 +36,19 @@ func TestStateFolderOfFormat1OpensWhole(t *testing.T) {
 	}
 
 	heal := sim.Break(marathonsim.All, marathonsim.Status(503))
-	wantState := fakeSystemd(t, b)
+	awaitNotice := b.FakeSystemd()
 	b.Start("sse", "--haproxy-map")
-	wantState("READY=1")
-	rig.Must(t, viaHost(b, "/shop").Spreads(shop...))
-	rig.Must(t, b.AppID("/blog", "/").Spreads(blog...))
-	cert, _ := pem.Decode([]byte(stored["certs/self-signed.pem"]))
-	if got := b.HTTPS("blog.test", "/").Get(); got.Echo.AppID != "/blog" || !bytes.Equal(got.TLS.PeerCertificates[0].Raw, cert.Bytes) {
-		t.Errorf("HTTPS leads to %q, or shows another certificate than the stored one", got.Echo.AppID)
-	}
+	awaitNotice("READY=1")
+	b.App("/shop").HTTP("/").WantTasks(shop...)
+	b.AppID("/blog", "/").WantTasks(blog...)
+	b.App("/blog").HTTPS("/").WantApp("/blog")
+	b.App("/blog").HTTPS("/").WantCert(rig.Cert{Certificate: stored["certs/self-signed.pem"]})
 	wantKept("haproxy.cfg", "domain2backend.map", "app2backend.map", "certs/", "archive/", "refused/")
 
-	load := viaHost(b, "/shop").Load(2)
+	load := b.App("/shop").HTTP("/").Load(2)
 	heal()
 	b.AwaitReady()
-	addHostedApp(t, sim, b, "/wiki")
+	b.AddApp("/wiki")
 	load.Stop()
 	wantKept("certs/", "archive/", "refused/")
 	if testbed.ReadFolder(t, b.Dir)["archive/000002/haproxy.cfg"] != stored["haproxy.cfg"] {

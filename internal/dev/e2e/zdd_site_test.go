@@ -27,16 +27,16 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/proxy/stats"
 )
 
-// A zddSite is a Marathon with two balancers, which share their port numbers.
-type zddSite struct {
+// A zddCluster is a Marathon with two balancers, which share their port numbers.
+type zddCluster struct {
 	sim       *marathonsim.Sim
 	balancers []*rig.Balancer
 }
 
-func newZddSite(t *testing.T, options marathonsim.Options, flags ...string) *zddSite {
+func newZddCluster(t *testing.T, options marathonsim.Options, flags ...string) *zddCluster {
 	t.Helper()
 	options.KillGrace = time.Millisecond // a task that is killed too soon refuses connections
-	s := &zddSite{sim: rig.MarathonWith(t, options)}
+	s := &zddCluster{sim: rig.MarathonWith(t, options)}
 	first, second := rig.New(t, s.sim), rig.New(t, s.sim)
 	second.Addr, second.StatsPort = "127.0.0.2", first.StatsPort
 	flags = append(flags, "--health-check", "--max-backoff", "0.2")
@@ -45,9 +45,9 @@ func newZddSite(t *testing.T, options marathonsim.Options, flags ...string) *zdd
 }
 
 // A zddGroup is one deployment group. Its zdd talks to Marathon through a
-// witness, which fails the test if a task is killed that a balancer still uses.
+// proxy that records its writes, and fails the test if a task is killed that a balancer still uses.
 type zddGroup struct {
-	*zddSite
+	*zddCluster
 	t        *testing.T
 	name     string
 	app      marathonsim.App
@@ -62,27 +62,27 @@ type zddGroup struct {
 	mayBeBusy bool
 }
 
-func (s *zddSite) group(t *testing.T, name string, instances int) *zddGroup {
+func (s *zddCluster) group(t *testing.T, name string, instances int) *zddGroup {
 	t.Helper()
-	g := &zddGroup{zddSite: &zddSite{sim: s.sim}, t: t, name: name}
+	g := &zddGroup{zddCluster: &zddCluster{sim: s.sim}, t: t, name: name}
 	for _, running := range s.balancers {
 		g.balancers = append(g.balancers, running.For(t))
 	}
-	g.app = rig.App("/"+name, instances, "0_VHOST", name+".test", "DEPLOYMENT_GROUP", name, "DEPLOYMENT_ALT_PORT", strconv.Itoa(testbed.Port(t)))
+	g.app = rig.WebApp("/"+name, instances, "DEPLOYMENT_GROUP", name, "DEPLOYMENT_ALT_PORT", strconv.Itoa(testbed.Port(t)))
 	g.app.Ports = []marathonsim.Port{{Service: testbed.Port(t)}}
 	g.app.HealthChecks = []marathonsim.HealthCheck{{Protocol: "HTTP", Path: marathonsim.HealthPath}}
 	target, err := url.Parse(s.sim.URL())
 	rig.Must(t, err)
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.ErrorLog = log.New(io.Discard, "", 0)
-	witness := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	recorder := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodGet {
 			proxy.ServeHTTP(w, r)
 			return
 		}
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		g.writes = append(g.writes, g.witness(r))
+		g.writes = append(g.writes, g.checkWrite(r))
 		answer := httptest.NewRecorder()
 		proxy.ServeHTTP(answer, r)
 		if g.afterWrite != nil {
@@ -92,13 +92,13 @@ func (s *zddSite) group(t *testing.T, name string, instances int) *zddGroup {
 		w.WriteHeader(answer.Code)
 		_, _ = answer.Body.WriteTo(w) // zdd may be gone
 	}))
-	t.Cleanup(witness.Close)
-	g.marathon = witness.URL
+	t.Cleanup(recorder.Close)
+	g.marathon = recorder.URL
 	return g
 }
 
-// witness checks a write, and describes it.
-func (g *zddGroup) witness(r *http.Request) string {
+// checkWrite checks a write, and describes it.
+func (g *zddGroup) checkWrite(r *http.Request) string {
 	var body struct {
 		ID        string
 		IDs       []string
@@ -119,16 +119,16 @@ func (g *zddGroup) witness(r *http.Request) string {
 		return fmt.Sprint("create ", colour(body.ID), " ", body.Instances, forced)
 	}
 	all := slices.Concat(g.sim.Tasks(g.id("blue")), g.sim.Tasks(g.id("green")))
-	victims := slices.DeleteFunc(all, func(task marathonsim.Task) bool { return !slices.Contains(body.IDs, task.ID) })
-	if len(victims) != len(body.IDs) {
+	killed := slices.DeleteFunc(all, func(task marathonsim.Task) bool { return !slices.Contains(body.IDs, task.ID) })
+	if len(killed) != len(body.IDs) {
 		g.t.Errorf("a kill names tasks that are dead or not ours: %q", body.IDs)
 		return "kill"
 	}
-	g.checkUnused(victims)
-	return fmt.Sprint("kill ", colour(victims[0].AppID), " ", len(victims), forced)
+	g.checkUnused(killed)
+	return fmt.Sprint("kill ", colour(killed[0].AppID), " ", len(killed), forced)
 }
 
-func (g *zddGroup) checkUnused(victims []marathonsim.Task) {
+func (g *zddGroup) checkUnused(killed []marathonsim.Task) {
 	for _, b := range g.balancers {
 		response, err := b.Stats("/haproxy?stats;csv").Do()
 		servers, parseErr := stats.Read(strings.NewReader(response.Body))
@@ -136,7 +136,7 @@ func (g *zddGroup) checkUnused(victims []marathonsim.Task) {
 		if !slices.ContainsFunc(servers, func(s stats.Server) bool { return s.State >= stats.Trial }) {
 			g.t.Errorf("tasks are killed while nothing serves on %s: %v %v %v", b.Addr, servers, err, parseErr)
 		}
-		for _, task := range victims {
+		for _, task := range killed {
 			for _, addr := range task.Addrs {
 				for _, s := range servers {
 					if strings.HasSuffix("_"+s.Name, "_"+strings.NewReplacer(".", "_", ":", "_").Replace(addr)) &&
@@ -209,14 +209,13 @@ func (g *zddGroup) endsWith(blue, green int) {
 type zddRun struct {
 	t              *testing.T
 	cmd            *exec.Cmd
-	stdout, stderr string // paths
+	stdout, stderr testbed.Output
 }
 
 // zdd prepares a run for the group's app as it is now. Later flags win over the usual ones.
 func (g *zddGroup) zdd(flags ...string) *zddRun {
 	g.t.Helper()
-	file := filepath.Join(g.t.TempDir(), "the app.json")
-	rig.Must(g.t, os.WriteFile(file, g.app.JSON(), 0o600))
+	file := testbed.WriteFile(g.t, g.t.TempDir(), "the app.json", string(g.app.JSON()))
 	args := []string{"zdd", "-j", file, "-m", g.marathon, "-s", "0.05", "-w", "50", "--syslog-socket", "/dev/null"}
 	for _, b := range g.balancers {
 		args = append(args, "-l", b.Stats("").URL)
@@ -228,25 +227,13 @@ func newZddRun(t *testing.T, program string, args ...string) *zddRun {
 	t.Helper()
 	r := &zddRun{t: t, cmd: exec.CommandContext(t.Context(), program, args...)}
 	r.cmd.Env = []string{"PATH=" + filepath.Dir(rig.Binary(t)) + ":" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0"}
-	create := func(path *string) *os.File {
-		*path = filepath.Join(t.TempDir(), "output")
-		file, err := os.Create(*path)
-		rig.Must(t, err)
-		t.Cleanup(func() { file.Close() })
-		return file
-	}
-	r.cmd.Stdout, r.cmd.Stderr = create(&r.stdout), create(&r.stderr)
+	r.cmd.Stdout, r.cmd.Stderr = &r.stdout, &r.stderr
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Logf("%s\n%s", r.cmd, r.read(r.stderr))
+			t.Logf("%s\n%s", r.cmd, r.stderr.String())
 		}
 	})
 	return r
-}
-
-func (r *zddRun) read(path string) string {
-	text, _ := os.ReadFile(path) // newZddRun made it
-	return string(text)
 }
 
 func (r *zddRun) start() *zddRun {
@@ -271,7 +258,7 @@ func (r *zddRun) exits(status int, texts ...string) *zddRun {
 		r.t.Fatalf("zdd exited with status %d, want %d", got, status)
 	}
 	for _, text := range texts {
-		if !strings.Contains(r.read(r.stderr), text) {
+		if !strings.Contains(r.stderr.String(), text) {
 			r.t.Errorf("standard error lacks %q", text)
 		}
 	}
@@ -282,19 +269,14 @@ func (r *zddRun) exits(status int, texts ...string) *zddRun {
 func (r *zddRun) says(text string) *zddRun {
 	r.t.Helper()
 	r.start()
-	testbed.Eventually(r.t, func() error {
-		if !strings.Contains(r.read(r.stderr), text) {
-			return fmt.Errorf("zdd has not said %q", text)
-		}
-		return nil
-	})
+	rig.Await(r.t, "zdd says "+text, func() bool { return strings.Contains(r.stderr.String(), text) })
 	return r
 }
 
 // advice returns the command that the run printed after "To <purpose>: ".
 func (r *zddRun) advice(purpose string) *zddRun {
 	r.t.Helper()
-	_, rest, found := strings.Cut(r.read(r.stderr), "\nTo "+purpose+": ")
+	_, rest, found := strings.Cut(r.stderr.String(), "\nTo "+purpose+": ")
 	if !found {
 		r.t.Fatalf("zdd does not say how to %s", purpose)
 	}

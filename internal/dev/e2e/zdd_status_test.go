@@ -15,7 +15,7 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
 )
 
-func zddRefusal(status int, body string) marathonsim.Fault {
+func answerWith(status int, body string) marathonsim.Fault {
 	return func(w http.ResponseWriter, _ *http.Request, _ http.HandlerFunc) {
 		w.WriteHeader(status)
 		fmt.Fprint(w, body)
@@ -45,18 +45,18 @@ func TestZddExitStatus(t *testing.T) {
 	}
 	refused := func(kind marathonsim.Kind, status int, writes string) func(*testing.T, *zddGroup) {
 		return func(_ *testing.T, g *zddGroup) {
-			defer deployed(g).sim.Break(kind, zddRefusal(403, `{"message":"Not yours."}`))()
+			defer deployed(g).sim.Break(kind, answerWith(403, `{"message":"Not yours."}`))()
 			g.zdd("-f").exits(status, "Not yours.")
 			g.wrote(writes)
 		}
 	}
-	zddScenarios(t, newZddSite(t, marathonsim.Options{}), 2, map[string]func(*testing.T, *zddGroup){
+	zddScenarios(t, newZddCluster(t, marathonsim.Options{}), 2, map[string]func(*testing.T, *zddGroup){
 		"0 for a dry run through a link": func(t *testing.T, g *zddGroup) {
 			link := filepath.Join(t.TempDir(), "zdd.py")
 			rig.Must(t, os.Symlink(rig.Binary(t), link))
 			run := newZddRun(t, link, g.zdd("--dry-run", "--json", "../../../examples/zdd/store.json").cmd.Args[2:]...).exits(0)
-			if !strings.Contains(run.read(run.stdout), `"id": "/store-blue"`) || run.read(run.stderr) != "" {
-				t.Errorf("the example gives %s", run.read(run.stdout))
+			if !strings.Contains(run.stdout.String(), `"id": "/store-blue"`) || run.stderr.String() != "" {
+				t.Errorf("the example gives %s", run.stdout.String())
 			}
 			g.wrote("")
 		},
@@ -74,7 +74,7 @@ func TestZddExitStatus(t *testing.T) {
 		"2 for anything else": func(t *testing.T, g *zddGroup) {
 			deployed(g).zdd().exits(2, "no terminal", "--force")
 			g.zdd("-f", "-s", "soon").exits(2, "--step-delay")
-			g.zdd("-f", "-c", "-p").exits(2, "opposite ways")
+			g.zdd("-f", "-c", "-p").exits(2, "--complete-cur and --complete-prev")
 			g.zdd("-f", "-j", "no-such.json").exits(2, "no-such.json")
 			g.zdd("-f", "--pre-kill-hook", "./no-such-hook").exits(2, "no-such-hook")
 			asking := g.zdd().typing("").says("[Y/n]")
@@ -105,7 +105,7 @@ func TestZddExitStatus(t *testing.T) {
 			deployed(g).onWrite(func(int) { heal <- g.sim.Break(marathonsim.ListApps, marathonsim.Status(503)) })
 			run := g.zdd("-f", "-w", "0.2", "--auth-credentials", "me:hunter2").exits(6, "503", "To go on: ")
 			(<-heal)()
-			if strings.Contains(run.read(run.stderr), "hunter2") {
+			if strings.Contains(run.stderr.String(), "hunter2") {
 				t.Error("the password is on standard error")
 			}
 		},

@@ -23,8 +23,8 @@ import (
 	"github.com/marathonlb/marathon-lb/zdd/deploy"
 )
 
-// zddScenarios runs scenarios one after the other on one site, each with a group of its own.
-func zddScenarios(t *testing.T, s *zddSite, instances int, scenarios map[string]func(*testing.T, *zddGroup)) {
+// zddScenarios runs scenarios one after the other on one cluster, each with a group of its own.
+func zddScenarios(t *testing.T, s *zddCluster, instances int, scenarios map[string]func(*testing.T, *zddGroup)) {
 	count := 0
 	for name, scenario := range scenarios {
 		count++
@@ -46,7 +46,7 @@ func TestZddSwapsColoursWithoutAFailedRequest(t *testing.T) {
 			g.endsWith(-1, 2)
 		}
 	}
-	zddScenarios(t, newZddSite(t, marathonsim.Options{}), 2, map[string]func(*testing.T, *zddGroup){
+	zddScenarios(t, newZddCluster(t, marathonsim.Options{}), 2, map[string]func(*testing.T, *zddGroup){
 		"blue to green and back": func(t *testing.T, g *zddGroup) {
 			g.app.Instances, g.app.Fields = 4, map[string]any{"novelty": []int{1}}
 			run := g.launch().zdd("-f").exits(0, g.id("green")+": 1 up, 0 draining, 0 gone; "+g.id("blue")+": 3 up, 1 draining, 0 gone")
@@ -54,13 +54,13 @@ func TestZddSwapsColoursWithoutAFailedRequest(t *testing.T) {
 				ID      string
 				Novelty []int
 			}
-			if err := json.Unmarshal([]byte(run.read(run.stdout)), &printed); err != nil || printed.ID != g.id("green") || len(printed.Novelty) != 1 {
+			if err := json.Unmarshal([]byte(run.stdout.String()), &printed); err != nil || printed.ID != g.id("green") || len(printed.Novelty) != 1 {
 				t.Errorf("standard output is not the new app alone: %+v, %v", printed, err)
 			}
 			g.has(-1, 4)
 			g.zdd("-f").exits(0)
 			g.endsWith(4, -1)
-			rig.Must(t, g.balancers[0].Port(g.app.Ports[0].Service, "/").Reaches(g.id("blue")))
+			g.balancers[0].Port(g.app.Ports[0].Service, "/").WantApp(g.id("blue"))
 		},
 		"two ports on named agents": swap(func(app *marathonsim.App) {
 			app.Behaviour.Agents = []string{"localhost", "127.0.0.3"}
@@ -104,7 +104,7 @@ func TestZddSwapsColoursWithoutAFailedRequest(t *testing.T) {
 
 func TestZddWithMarathon14AndBalancersThatReload(t *testing.T) {
 	t.Parallel()
-	zddScenarios(t, newZddSite(t, marathonsim.Options{Legacy: true}, "--no-runtime-api"), 2, map[string]func(*testing.T, *zddGroup){
+	zddScenarios(t, newZddCluster(t, marathonsim.Options{Legacy: true}, "--no-runtime-api"), 2, map[string]func(*testing.T, *zddGroup){
 		"request in an old worker": func(t *testing.T, g *zddGroup) {
 			g.app.Network = marathonsim.Bridge
 			answers, release := g.launch().holdRequests()
@@ -150,7 +150,7 @@ func TestZddCanary(t *testing.T) {
 		g.zdd("-f", "-n", "1").exits(0)
 		g.has(2, 1)
 	}
-	zddScenarios(t, newZddSite(t, marathonsim.Options{}), 3, map[string]func(*testing.T, *zddGroup){
+	zddScenarios(t, newZddCluster(t, marathonsim.Options{}), 3, map[string]func(*testing.T, *zddGroup){
 		"completed": func(_ *testing.T, g *zddGroup) {
 			canary(g.launch())
 			g.wrote("create green 1, kill blue 1")
@@ -179,7 +179,7 @@ func TestZddCanary(t *testing.T) {
 
 func TestZddKeepsTheOldColourWhenSomethingFails(t *testing.T) {
 	t.Parallel()
-	zddScenarios(t, newZddSite(t, marathonsim.Options{}), 2, map[string]func(*testing.T, *zddGroup){
+	zddScenarios(t, newZddCluster(t, marathonsim.Options{}), 2, map[string]func(*testing.T, *zddGroup){
 		"never healthy": func(_ *testing.T, g *zddGroup) {
 			g.launch().app.Behaviour.Health = marathonsim.NeverHealthy
 			run := g.zdd("-f", "-w", "0.3").exits(2, g.id("green")+" is not healthy after --max-wait")
@@ -214,12 +214,14 @@ func TestZddKeepsTheOldColourWhenSomethingFails(t *testing.T) {
 			g.wrote("kill blue 1, scale green 2, delete blue")
 			g.endsWith(-1, 2)
 
-			calls := slices.Collect(strings.Lines(run.read(hook + ".args")))
+			args, err := os.ReadFile(hook + ".args")
+			rig.Must(t, err)
+			calls := slices.Collect(strings.Lines(string(args)))
 			var old, fresh struct{ ID string }
 			var ids []string
 			rig.Must(t, json.Unmarshal([]byte(calls[0]), &[]any{&old, &ids, &fresh}))
 			if len(calls) != 2 || old.ID != g.id("blue") || fresh.ID != g.id("green") || !slices.Equal(ids, []string{min(before[0].ID, before[1].ID)}) ||
-				strings.Contains(run.read(run.stdout), "from the hook") {
+				strings.Contains(run.stdout.String(), "from the hook") {
 				t.Errorf("the hook ran %d times, first for %v, %q and %v", len(calls), old, ids, fresh)
 			}
 		},
@@ -286,12 +288,12 @@ func TestZddSurvivesAnInterruptionAtEachStep(t *testing.T) {
 			g.endsWith(2, -1)
 		}
 	}
-	zddScenarios(t, newZddSite(t, marathonsim.Options{}), 2, scenarios)
+	zddScenarios(t, newZddCluster(t, marathonsim.Options{}), 2, scenarios)
 }
 
-func TestZddRidesOutMarathonsTroubles(t *testing.T) {
+func TestZddSurvivesMarathonsFaults(t *testing.T) {
 	t.Parallel()
-	zddScenarios(t, newZddSite(t, marathonsim.Options{}), 2, map[string]func(*testing.T, *zddGroup){
+	zddScenarios(t, newZddCluster(t, marathonsim.Options{}), 2, map[string]func(*testing.T, *zddGroup){
 		"election midway": func(t *testing.T, g *zddGroup) {
 			first := g.sim.Leader()
 			second, err := g.sim.AddNode("127.0.0.1")
@@ -326,7 +328,7 @@ func TestZddRidesOutMarathonsTroubles(t *testing.T) {
 		"every write meets a lock once": func(_ *testing.T, g *zddGroup) {
 			g.launch()
 			for _, kind := range []marathonsim.Kind{marathonsim.Create, marathonsim.KillTasks, marathonsim.Update, marathonsim.Remove} {
-				g.sim.BreakOnce(kind, zddRefusal(409, `{"message":"App is locked","deployments":[{"id":"d"}]}`))
+				g.sim.BreakOnce(kind, answerWith(409, `{"message":"App is locked","deployments":[{"id":"d"}]}`))
 			}
 			g.zdd("-f").exits(0, "App is locked")
 			g.wrote("create green 1, create green 1, kill blue 1, kill blue 1, scale green 2, scale green 2, delete blue, delete blue")

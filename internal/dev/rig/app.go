@@ -101,6 +101,12 @@ func (a AppHandle) Scale(instances int) {
 	a.AwaitServed()
 }
 
+// AddTask scales a WebApp up by one task, and waits until traffic has followed.
+func (a AppHandle) AddTask() {
+	a.Balancer.t.Helper()
+	a.Scale(len(a.Tasks()) + 1)
+}
+
 // AwaitServed waits until the vhost of a WebApp reaches all its tasks and no other.
 func (a AppHandle) AwaitServed() {
 	a.Balancer.t.Helper()
