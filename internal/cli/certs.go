@@ -17,8 +17,8 @@ import (
 
 const lastCertVariable = 100
 
-// addCertsFromEnvironment adds HAPROXY_SSL_CERT and its numbered kin, and falls back
-// on a self-signed certificate.
+// addCertsFromEnvironment adds HAPROXY_SSL_CERT and HAPROXY_SSL_CERT<N>. With no
+// certificate at all, it asks for a self-signed one.
 func addCertsFromEnvironment(c *balancer.Certificates, in invocation, stateDir string) (err error) {
 	dir, selfSigned := filepath.Dir(defaultCert), defaultCert
 	if stateDir != "" {
@@ -28,9 +28,9 @@ func addCertsFromEnvironment(c *balancer.Certificates, in invocation, stateDir s
 	if c.Write, err = certsInEnvironment(in.Getenv, dir); err != nil {
 		return err
 	}
-	onDisk := defaultCertCounts(in.Root, stateDir)
+	onDisk := hasDefaultCert(in.Root, stateDir)
 	replaced := len(c.Write) > 0 && filepath.Base(c.Write[0].Path) == filepath.Base(defaultCert)
-	if !in.given["ssl-certs"] && (replaced || !onDisk) {
+	if !in.given("ssl-certs") && (replaced || !onDisk) {
 		c.Paths = nil
 	}
 	for _, file := range c.Write {
@@ -47,10 +47,10 @@ func addCertsFromEnvironment(c *balancer.Certificates, in invocation, stateDir s
 	return nil
 }
 
-// defaultCertCounts reports whether the operator has put a certificate at the
+// hasDefaultCert reports whether the operator has put a certificate at the
 // default path. Some systems keep their CA bundle there: with a state folder we
-// pass over it, and without one we must not overwrite it.
-func defaultCertCounts(root, stateDir string) bool {
+// ignore it, and without one we must not overwrite it.
+func hasDefaultCert(root, stateDir string) bool {
 	text, err := os.ReadFile(filepath.Join(root, defaultCert))
 	if stateDir == "" {
 		return !errors.Is(err, fs.ErrNotExist)

@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
 	"syscall"
+
+	"github.com/urfave/cli/v2"
 
 	"github.com/marathonlb/marathon-lb/internal/balancer"
 	"github.com/marathonlb/marathon-lb/internal/balancer/inspect"
@@ -23,8 +26,7 @@ type checkSettings struct {
 func checkCommand() command {
 	s := new(checkSettings)
 	return command{
-		name:    "check",
-		summary: "Check the labels of app definitions before they are deployed.",
+		Command: &cli.Command{Name: "check", Usage: "Check the labels of app definitions before they are deployed.", Flags: s.flags()},
 		forms: []entry{
 			{"FILE... [FLAGS]", "Check apps, pods and groups in JSON. The exit status is 1 if an app would be excluded, and 2 if a file cannot be read."},
 			{"- [FLAGS]", "Read them from standard input."},
@@ -35,29 +37,22 @@ func checkCommand() command {
 			{"marathon-lb check --strict --json apps/*.json", "Fail a CI job on any problem, also between the apps."},
 			{"marathon-lb check -m http://marathon.example:8080 --group external", "Check what one balancer serves."},
 		},
-		env:     inspectionEnv(),
-		flags:   s.flags(),
-		maxArgs: noLimit,
-		run:     s.run,
+		env:         inspectionEnv(),
+		abbreviable: originalBalancerFlags,
+		maxArgs:     math.MaxInt,
+		run:         s.run,
 	}
 }
 
-func (s *checkSettings) flags() []flag {
-	flags := s.inspectionFlags()
-	for i := range flags {
-		switch f := &flags[i]; f.name {
-		case "marathon":
-			f.def, f.doc = "", "Check this Marathon's apps and pods instead of files. When one address fails, the next is tried."
-		case "group":
-			f.required, f.doc = false, "Check as a balancer of this group would. By default every group counts."
-		case "ssl-certs":
-			f.doc = "Not read: a temporary certificate stands in."
-		}
-	}
-	return slices.Concat(inGroup("Verdict",
-		flag{name: "strict", ours: true, noEnv: true, set: setBool(&s.strict), doc: "Exit with 1 on any problem, even a warning."},
-		flag{name: "json", ours: true, noEnv: true, set: setBool(&s.json), doc: "Print the report as JSON."},
-	), flags)
+func (s *checkSettings) flags() []cli.Flag {
+	flags := append(s.inspectionFlags(),
+		marathonFlag(&s.Marathon, groupMarathon, "Check the apps and pods of the Marathon at `URL` instead of files. Give several, and the next is tried when one fails."),
+		&cli.BoolFlag{Name: "strict", Category: "Result", Destination: &s.strict, Usage: "Exit with 1 on any problem, even a warning."},
+		&cli.BoolFlag{Name: "json", Category: "Result", Destination: &s.json, Usage: "Print the report as JSON."},
+	)
+	findFlag(flags, "group").(*cli.StringSliceFlag).Usage = "Check as a balancer of the group `NAME` would. By default every group counts."
+	findFlag(flags, "ssl-certs").(*cli.StringFlag).Usage = "The `FILES` are not read: the check uses a temporary certificate."
+	return flags
 }
 
 func (s *checkSettings) run(ctx context.Context, in invocation) error {

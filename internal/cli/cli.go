@@ -1,6 +1,10 @@
-// Package cli is the command line of marathon-lb. Tables of commands and flags
-// drive parsing, help, the reference, the man page and shell completion. The
-// package turns flags and the environment into checked settings.
+// Package cli is the command line of marathon-lb. It turns flags and the
+// environment into checked settings.
+//
+// The commands and flags are tables for urfave/cli, from which the help, the
+// reference, the man page and shell completion are made too. Before the library
+// parses a command line, argparse.go and normalize.go rewrite the habits of
+// Python's argparse into forms that it reads.
 package cli
 
 import (
@@ -41,50 +45,18 @@ func Host(version string) System {
 // first is the balancer, which runs when no other is named.
 func commands() []command {
 	return []command{
-		balancerCommand(),
-		checkCommand(),
-		explainCommand(),
-		zddCommand(),
-		completionCommand(),
-		manCommand(),
+		balancerCommand(new(settings)).withDefaults(),
+		checkCommand().withDefaults(),
+		explainCommand().withDefaults(),
+		zddCommand().withDefaults(),
+		completionCommand().withDefaults(),
+		manCommand().withDefaults(),
 	}
-}
-
-// A command is one thing that the program can do.
-type command struct {
-	name     string   // empty for the balancer
-	programs []string // names of the binary that select the command
-	summary  string
-	forms    []entry // ways to call it, without the command's name
-	examples []entry // whole command lines
-	env      []entry
-	flags    []flag // --help is added to them
-
-	words            []string // arguments with a fixed spelling; they end a list of values
-	minArgs, maxArgs int
-	run              func(context.Context, invocation) error
-}
-
-// An entry is a term with its explanation.
-type entry struct{ term, doc string }
-
-// title returns the command as users type it.
-func (c command) title() string {
-	if c.name == "" {
-		return program
-	}
-	return program + " " + c.name
-}
-
-// An invocation is a parsed command line. The flags' values are already stored.
-type invocation struct {
-	System
-	args  []string
-	given map[string]bool // flags named on the command line or in the environment
 }
 
 // Main runs the command line, whose first word is the program's own name, and
-// returns the exit status.
+// returns the exit status. The variables of flags come from the environment of
+// the process, and all others from sys.
 func Main(ctx context.Context, args []string, sys System) int {
 	cmd, args := choose(commands(), args)
 	return report(sys.Stderr, cmd, cmd.execute(ctx, args, sys))
@@ -102,7 +74,7 @@ func choose(all []command, args []string) (command, []string) {
 		}
 	}
 	for _, cmd := range all[1:] {
-		if len(args) > 0 && args[0] == cmd.name {
+		if len(args) > 0 && args[0] == cmd.Name {
 			return cmd, args[1:]
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/urfave/cli/v2"
 )
 
 func TestMain(m *testing.M) {
@@ -36,31 +37,46 @@ func TestFlagReferenceIsFresh(t *testing.T) {
 		}
 	}
 	if got, err := os.ReadFile(path); string(got) != flagReference() {
-		t.Errorf("docs/reference/flags.md is stale (%v): run UPDATE_GOLDEN=1 go test ./internal/cli", err)
+		t.Errorf("docs/reference/flags.md is stale (%v): run make docs", err)
 	}
 }
 
 func TestTablesAreCompleteAndWithoutClashes(t *testing.T) {
 	for _, c := range commands() {
-		if c.summary == "" || len(c.forms) == 0 || len(c.examples) == 0 {
+		if c.Usage == "" || len(c.forms) == 0 || len(c.examples) == 0 {
 			t.Errorf("%s lacks a summary, a form or an example", c.title())
 		}
-		var spellings []string
-		for _, f := range c.allFlags() {
-			if f.group == "" || !strings.HasSuffix(f.doc, ".") || (f.arg == "") != (f.kind == kindSwitch) {
-				t.Errorf("%s --%s lacks a group, a sentence or a name for its value", c.title(), f.name)
+		var names []string
+		for _, f := range c.documentedFlags() {
+			if f.(cli.CategorizableFlag).GetCategory() == "" || !strings.HasSuffix(f.GetUsage(), ".") || (valueName(f) != "") != f.TakesValue() {
+				t.Errorf("%s %s lacks a group, a sentence or a name for its value", c.title(), longName(f))
 			}
-			spellings = append(spellings, f.spellings()...)
+			names = append(names, f.Names()...)
 		}
-		slices.Sort(spellings)
-		if n := len(spellings); len(slices.Compact(spellings)) != n {
+		slices.Sort(names)
+		if n := len(names); len(slices.Compact(names)) != n {
 			t.Errorf("%s has two flags of one name or letter", c.title())
 		}
 	}
 }
 
+func TestEveryNewFlagHasAVariableOfItsName(t *testing.T) {
+	onlyChangeOutput := []string{"help", "version", "strict", "json"}
+	for _, c := range commands() {
+		for _, f := range c.documentedFlags() {
+			name := f.Names()[0]
+			if slices.Contains(c.abbreviable, name) || slices.Contains(onlyChangeOutput, name) {
+				continue
+			}
+			if want := env(strings.ToUpper(strings.ReplaceAll(name, "-", "_"))); !slices.Equal(f.GetEnvVars(), want) {
+				t.Errorf("%s --%s has the variables %q, want %q", c.title(), name, f.GetEnvVars(), want)
+			}
+		}
+	}
+}
+
 func TestCommandIsChosenByProgramNameOrFirstWord(t *testing.T) {
-	all := []command{{}, {name: "zdd", programs: []string{"zdd", "zdd.py"}}, {name: "man"}}
+	all := commands()
 	for line, want := range map[string]string{
 		"":                        " []",
 		"/marathon-lb/run sse":    " [sse]",
@@ -69,8 +85,8 @@ func TestCommandIsChosenByProgramNameOrFirstWord(t *testing.T) {
 		"marathon-lb zdd -f":      "zdd [-f]",
 		"marathon-lb --group man": " [--group man]",
 	} {
-		if cmd, rest := choose(all, words(line)); fmt.Sprint(cmd.name, " ", rest) != want {
-			t.Errorf("%s: got %q with %q, want %s", line, cmd.name, rest, want)
+		if cmd, rest := choose(all, words(line)); fmt.Sprint(cmd.Name, " ", rest) != want {
+			t.Errorf("%s: got %q with %q, want %s", line, cmd.Name, rest, want)
 		}
 	}
 }
@@ -84,7 +100,7 @@ func TestErrorsDecideTheExitStatus(t *testing.T) {
 		"7 marathon-lb x: step: no\n": fmt.Errorf("step: %w", exitError{7, errors.New("no")}),
 	} {
 		var out strings.Builder
-		status := report(&out, command{name: "x"}, err)
+		status := report(&out, command{Command: &cli.Command{Name: "x"}}, err)
 		if got := fmt.Sprint(status, " ", out.String()); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}

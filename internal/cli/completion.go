@@ -3,16 +3,18 @@ package cli
 import (
 	"context"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
+
+	"github.com/urfave/cli/v2"
 )
 
+// completionCommand writes its own scripts, because those of urfave/cli complete
+// neither the values of flags nor words such as sse and poll.
 func completionCommand() command {
 	scripts := map[string]func([]command) string{"bash": bashCompletion, "zsh": zshCompletion, "fish": fishCompletion}
 	return command{
-		name:    "completion",
-		summary: "Print a shell's completion script.",
+		Command: &cli.Command{Name: "completion", Usage: "Print a shell's completion script."},
 		forms:   []entry{{"bash|zsh|fish", "Write the script for that shell to standard output."}},
 		examples: []entry{
 			{"source <(marathon-lb completion bash)", "Complete in this bash; the same works in zsh."},
@@ -21,34 +23,39 @@ func completionCommand() command {
 		words:   []string{"bash", "zsh", "fish"},
 		minArgs: 1, maxArgs: 1,
 		run: func(_ context.Context, in invocation) error {
-			_, err := io.WriteString(in.Stdout, scripts[in.args[0]](commands()))
-			return err
+			return printText(in.Stdout, scripts[in.args[0]](commands()))
 		},
 	}
 }
 
-// spellings returns the flag's long and short name, with their dashes.
-func (f flag) spellings() []string {
-	if f.short == 0 {
-		return []string{"--" + f.name}
+// choices are the values to offer for a flag.
+var choices = map[string]string{"--log-level": "debug info warning error critical", "--log-format": "json"}
+
+// spellings returns a flag's long and short name, with their dashes.
+func spellings(f cli.Flag) []string {
+	names := []string{longName(f)}
+	for _, letter := range f.Names()[1:] {
+		names = append(names, "-"+letter)
 	}
-	return []string{"--" + f.name, "-" + string(rune(f.short))}
+	return names
 }
 
-func (f flag) takesPath() bool { return strings.HasPrefix(f.arg, "FILE") || f.arg == "DIR" }
+func takesPath(f cli.DocGenerationFlag) bool {
+	return slices.Contains([]string{"FILE", "FILES", "DIR"}, valueName(f))
+}
 
 // takesPaths reports whether the command has arguments that are not fixed words.
 func (c command) takesPaths() bool { return c.maxArgs > 0 && len(c.words) == 0 }
 
-// brief returns the first sentence of the flag's doc.
-func (f flag) brief() string {
-	sentence, _, _ := strings.Cut(plain(f.doc), ". ")
+// brief returns the first sentence of a flag's Usage.
+func brief(f cli.DocGenerationFlag) string {
+	sentence, _, _ := strings.Cut(meaning(f), ". ")
 	return strings.TrimSuffix(sentence, ".")
 }
 
 func commandNames(all []command) (names []string) {
 	for _, c := range all[1:] {
-		names = append(names, c.name)
+		names = append(names, c.Name)
 	}
 	return names
 }
@@ -56,7 +63,7 @@ func commandNames(all []command) (names []string) {
 // caseOrder puts the balancer last, with the pattern that matches anything.
 func caseOrder(all []command) []command {
 	balancer := all[0]
-	balancer.name = "*"
+	balancer.Command = &cli.Command{Name: "*", Flags: balancer.Flags}
 	return append(slices.Clone(all[1:]), balancer)
 }
 
@@ -79,15 +86,15 @@ complete -F _marathon_lb marathon-lb
 func bashCompletion(all []command) string {
 	var b strings.Builder
 	for _, c := range caseOrder(all) {
-		fmt.Fprintf(&b, "  %s)\n    case $prev in\n", c.name)
+		fmt.Fprintf(&b, "  %s)\n    case $prev in\n", c.Name)
 		words := slices.Clone(c.words)
-		for _, f := range c.allFlags() {
-			words = append(words, "--"+f.name)
-			switch pattern := strings.Join(f.spellings(), "|"); {
-			case f.takesPath():
+		for _, f := range c.documentedFlags() {
+			words = append(words, longName(f))
+			switch pattern := strings.Join(spellings(f), "|"); {
+			case takesPath(f):
 				fmt.Fprintf(&b, "    %s) files=1 ;;\n", pattern)
-			case f.kind != kindSwitch:
-				fmt.Fprintf(&b, "    %s) words='%s' ;;\n", pattern, strings.Join(f.choices, " "))
+			case f.TakesValue():
+				fmt.Fprintf(&b, "    %s) words='%s' ;;\n", pattern, choices[longName(f)])
 			}
 		}
 		fmt.Fprintf(&b, "    *) words='%s'", strings.Join(words, " "))
@@ -117,13 +124,13 @@ fi
 func zshCompletion(all []command) string {
 	var b strings.Builder
 	for _, c := range caseOrder(all) {
-		fmt.Fprintf(&b, "  %s)\n", c.name)
-		if c.name != "*" {
+		fmt.Fprintf(&b, "  %s)\n", c.Name)
+		if c.Name != "*" {
 			b.WriteString("    shift words; (( CURRENT-- ))\n")
 		}
 		b.WriteString("    _arguments -s")
-		for _, f := range c.allFlags() {
-			for _, spelling := range f.spellings() {
+		for _, f := range c.documentedFlags() {
+			for _, spelling := range spellings(f) {
 				fmt.Fprintf(&b, " \\\n      '%s'", zshSpec(f, spelling))
 			}
 		}
@@ -137,52 +144,52 @@ func zshCompletion(all []command) string {
 	return fmt.Sprintf(zshScript, strings.Join(commandNames(all), " "), b.String())
 }
 
-func zshSpec(f flag, spelling string) string {
+func zshSpec(f cli.DocGenerationFlag, spelling string) string {
 	escape := strings.NewReplacer("'", `'\''`, "[", `\[`, "]", `\]`, ":", `\:`).Replace
-	spec := spelling + "[" + escape(f.brief()) + "]"
-	if f.kind == kindRepeated || f.kind == kindList {
+	spec := spelling + "[" + escape(brief(f)) + "]"
+	if isRepeatable(f) {
 		spec = "*" + spec
 	}
 	switch {
-	case f.kind == kindSwitch:
+	case !f.TakesValue():
 		return spec
-	case f.takesPath():
-		return spec + ":" + escape(f.arg) + ":_files"
+	case takesPath(f):
+		return spec + ":" + escape(valueName(f)) + ":_files"
 	}
-	return spec + ":" + escape(f.arg) + ":(" + strings.Join(f.choices, " ") + ")"
+	return spec + ":" + escape(valueName(f)) + ":(" + choices[longName(f)] + ")"
 }
 
 func fishCompletion(all []command) string {
 	var b strings.Builder
 	quote := strings.NewReplacer(`\`, `\\`, "'", `\'`).Replace
 	for _, c := range all {
-		condition := "__fish_seen_subcommand_from " + c.name
-		if c.name == "" {
+		condition := "__fish_seen_subcommand_from " + c.Name
+		if c.Name == "" {
 			condition = "not " + condition + strings.Join(commandNames(all), " ")
 		} else {
-			fmt.Fprintf(&b, "complete -c %s -n 'test (count (commandline -opc)) = 1' -a %s -d '%s'\n", program, c.name, quote(c.summary))
+			fmt.Fprintf(&b, "complete -c %s -n 'test (count (commandline -opc)) = 1' -a %s -d '%s'\n", program, c.Name, quote(c.Usage))
 		}
 		start := fmt.Sprintf("complete -c %s -n '%s'", program, condition)
 		if !c.takesPaths() {
 			fmt.Fprintf(&b, "%s -f -a '%s'\n", start, strings.Join(c.words, " "))
 		}
-		for _, f := range c.allFlags() {
-			fmt.Fprintf(&b, "%s%s -d '%s'\n", start, fishSpec(f), quote(f.brief()))
+		for _, f := range c.documentedFlags() {
+			fmt.Fprintf(&b, "%s%s -d '%s'\n", start, fishSpec(f), quote(brief(f)))
 		}
 	}
 	return b.String()
 }
 
-func fishSpec(f flag) string {
-	spec := " -l " + f.name
-	if f.short != 0 {
-		spec += " -s " + string(rune(f.short))
+func fishSpec(f cli.DocGenerationFlag) string {
+	spec := " -l " + f.Names()[0]
+	for _, letter := range f.Names()[1:] {
+		spec += " -s " + letter
 	}
 	switch {
-	case f.kind == kindSwitch:
+	case !f.TakesValue():
 		return spec
-	case f.takesPath():
+	case takesPath(f):
 		return spec + " -r -F"
 	}
-	return spec + " -x -a '" + strings.Join(f.choices, " ") + "'"
+	return spec + " -x -a '" + choices[longName(f)] + "'"
 }

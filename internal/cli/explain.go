@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/marathonlb/marathon-lb/internal/balancer"
 	"github.com/marathonlb/marathon-lb/internal/balancer/inspect"
 )
@@ -10,8 +12,10 @@ import (
 func explainCommand() command {
 	s := new(settings)
 	return command{
-		name:    "explain",
-		summary: "Say where a URL, a port or an app id leads, and why.",
+		Command: &cli.Command{
+			Name: "explain", Usage: "Say where a URL, a port or an app id leads, and why.",
+			Flags: append(s.inspectionFlags(), marathonFlag(&s.Marathon, groupMarathon, marathonUsage, defaultMarathon)),
+		},
 		forms: []entry{
 			{"-m URL --group NAME [FLAGS] TARGET", "Explain a URL, a port or an app id. Give the routing flags that the balancer has."},
 		},
@@ -21,11 +25,12 @@ func explainCommand() command {
 			{"marathon-lb explain -m http://marathon.example:8080 --group external --health-check /shop",
 				"Show why an app, or one of its tasks, gets no traffic."},
 		},
-		env:     inspectionEnv(),
-		flags:   s.inspectionFlags(),
-		minArgs: 1,
-		maxArgs: 1,
-		run:     s.explain,
+		env:         inspectionEnv(),
+		abbreviable: originalBalancerFlags,
+		required:    []string{"group"},
+		minArgs:     1,
+		maxArgs:     1,
+		run:         s.explain,
 	}
 }
 

@@ -1,106 +1,75 @@
 package cli
 
 import (
-	"fmt"
-	"slices"
 	"strings"
+
+	"github.com/urfave/cli/v2"
 )
 
-const (
-	helpWidth  = 80
-	helpColumn = 30
-)
+const helpWidth = 80
 
-// A section is the flags that share a purpose.
-type section struct {
-	title string
-	flags []flag
-}
+// helpTemplate differs from urfave/cli's own in that it has examples and fits a terminal.
+const helpTemplate = `{{.Command.Usage}}
 
-// sections returns a command's flags by group, in the order of the table.
-func (c command) sections() (sections []section) {
-	for _, f := range c.allFlags() {
-		i := slices.IndexFunc(sections, func(s section) bool { return s.title == f.group })
-		if i < 0 {
-			i, sections = len(sections), append(sections, section{title: f.group})
-		}
-		sections[i].flags = append(sections[i].flags, f)
-	}
-	return sections
-}
+Usage:
+{{- range .Forms}}
+  {{trim (print $.Title " " .Term)}}
+        {{wrap .Doc 8}}
+{{- end}}
+{{- with .Others}}
 
-// synopsis returns the flag as in "-m, --marathon URL...".
-func (f flag) synopsis() string {
-	text := strings.TrimSpace("--" + f.name + " " + f.arg)
-	if f.short != 0 {
-		text = fmt.Sprintf("-%c, %s", f.short, text)
-	}
-	if f.kind == kindList {
-		text += "..."
-	}
-	return text
-}
+Other commands, each with its own --help:
+{{- range .}}
+  {{.Name}}{{"\t"}}{{.Usage}}
+{{- end}}
+{{- end}}
 
-// meaning returns the flag's doc with the rules for giving it.
-func (f flag) meaning() string {
-	text := f.doc
-	if f.required {
-		text += " Required."
-	}
-	if f.kind == kindRepeated {
-		text += " May be repeated."
-	}
-	return text
-}
+Examples:
+{{- range .Examples}}
+  # {{.Doc}}
+  {{.Term}}
+{{- end}}
+{{- range .Command.VisibleFlagCategories}}
 
-// described returns the flag's meaning with its default.
-func (f flag) described() string {
-	if f.def == "" {
-		return f.meaning()
-	}
-	return f.meaning() + " Default: `" + f.def + "`"
-}
+{{.Name}}:
+{{- range .Flags}}{{$columns := split .String "\t"}}
+  {{index $columns 0}}
+        {{wrap (index $columns 1) 8}}
+{{- end}}
+{{- end}}
+{{- with .Required}}
 
-func plain(doc string) string { return strings.ReplaceAll(doc, "`", "") }
+Required: --{{join . ", --"}}
+{{- end}}
+{{- if .Env}}
+
+More environment variables are listed by --longhelp.
+{{- end}}
+`
 
 // help returns the text of --help.
 func help(c command) string {
+	data := struct {
+		Command              *cli.Command
+		Title                string
+		Forms, Examples, Env []entry
+		Required             []string
+		Others               []command
+	}{c.Command, c.title(), c.forms, c.examples, c.env, c.required, nil}
+	if c.Name == "" {
+		data.Others = commands()[1:]
+	}
 	var b strings.Builder
-	fmt.Fprintf(&b, "%s\n\nUsage:\n", c.summary)
-	for _, form := range c.forms {
-		writeHelpRow(&b, strings.TrimSpace(c.title()+" "+form.term), form.doc)
-	}
-	if c.name == "" {
-		b.WriteString("\nOther commands, each with its own --help:\n")
-		for _, other := range commands()[1:] {
-			writeHelpRow(&b, other.name, other.summary)
-		}
-	}
-	b.WriteString("\nExamples:\n")
-	for _, example := range c.examples {
-		fmt.Fprintf(&b, "  # %s\n  %s\n", example.doc, example.term)
-	}
-	for _, s := range c.sections() {
-		fmt.Fprintf(&b, "\n%s:\n", s.title)
-		for _, f := range s.flags {
-			writeHelpRow(&b, f.synopsis(), f.described())
-		}
-	}
-	if len(c.env) > 0 {
-		b.WriteString("\nEnvironment variables are listed by --longhelp.\n")
-	}
+	cli.HelpPrinterCustom(&b, helpTemplate, data, map[string]any{"split": strings.Split, "wrapAt": func() int { return helpWidth }})
 	return b.String()
 }
 
-// writeHelpRow writes a term, and its doc wrapped in a second column.
-func writeHelpRow(b *strings.Builder, term, doc string) {
-	row := "  " + term
-	for i, word := range strings.Fields(plain(doc)) {
-		if (i == 0 && len(row) >= helpColumn) || (i > 0 && len(row)+1+len(word) > helpWidth) {
-			b.WriteString(row + "\n")
-			row = ""
-		}
-		row = fmt.Sprintf("%-*s %s", helpColumn, row, word)
-	}
-	b.WriteString(row + "\n")
+// valueName returns what the help calls a flag's value. It is empty for a switch.
+func valueName(f cli.DocGenerationFlag) string {
+	_, rest, _ := strings.Cut(f.GetUsage(), "`")
+	name, _, _ := strings.Cut(rest, "`")
+	return name
 }
+
+// meaning returns a flag's Usage as plain text.
+func meaning(f cli.DocGenerationFlag) string { return strings.ReplaceAll(f.GetUsage(), "`", "") }

@@ -7,29 +7,25 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/marathonlb/marathon-lb/internal/balancer"
 )
 
-// inspectionFlags are the balancer's flags that bear on what `check` and `explain` say.
-func (s *settings) inspectionFlags() []flag {
-	return slices.Concat(
-		only(s.marathonFlags(), "marathon"), (*authFlags)(&s.Auth).flags(), s.renderFlags(),
-		inGroup("HAProxy", only(s.applyFlags(), "haproxy-bin", "skip-validation")...), only(logFlags(&s.Log), "log-level", "log-format"))
-}
-
-func only(flags []flag, names ...string) []flag {
-	return slices.DeleteFunc(flags, func(f flag) bool { return !slices.Contains(names, f.name) })
+// inspectionFlags are the balancer's flags, other than -m, that change what `check` and `explain` say.
+func (s *settings) inspectionFlags() []cli.Flag {
+	return slices.Concat(authFlags(&s.Auth), s.renderFlags(), s.validationFlags("HAProxy"), logLineFlags(&s.Log))
 }
 
 // inspectionEnv lists the balancer's variables that shape the config.
 func inspectionEnv() []entry {
 	return slices.DeleteFunc(balancerEnv(), func(e entry) bool {
-		return !slices.Contains([]string{"HAPROXY_<TEMPLATE>", "HAPROXY_GLOBAL_DEFAULT_OPTIONS", "FRAMEWORK_NAME"}, e.term)
+		return !slices.Contains([]string{"HAPROXY_<TEMPLATE>", "HAPROXY_GLOBAL_DEFAULT_OPTIONS", "FRAMEWORK_NAME"}, e.Term)
 	})
 }
 
 // inspect calls work, and leaves no file behind. Print after it returns: a closed
-// pipe ends the process at once. Every error has status 2, since 1 is a verdict.
+// pipe ends the process at once. Every error has status 2, since 1 means that a check failed.
 func (s *settings) inspect(ctx context.Context, in invocation, work func(context.Context, balancer.Inspection) error) (err error) {
 	defer func() {
 		if err != nil {

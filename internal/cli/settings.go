@@ -23,6 +23,7 @@ type settings struct {
 
 	follow       bool
 	noRuntimeAPI bool
+	sslCerts     string
 	templatesDir string
 }
 
@@ -40,7 +41,7 @@ func (s *settings) resolve(in invocation) error {
 		return nil
 	}
 	s.HAProxyLogsToStdout = in.Getenv("HAPROXY_SYSLOGD") != ""
-	if !in.given["syslog-socket"] {
+	if !in.given("syslog-socket") {
 		s.Log.SyslogSocket = in.Getenv("SYSLOG_SOCKET")
 	}
 	return addCertsFromEnvironment(&s.Certs, in, s.StateDir)
@@ -57,7 +58,8 @@ func (s *settings) resolveMode(in invocation) error {
 	default:
 		s.Mode = balancer.ModePoll
 		value := cmp.Or(in.Getenv("POLL_INTERVAL"), defaultPollSeconds)
-		if setDuration(&s.PollInterval)(value) != nil || s.PollInterval == 0 {
+		var err error
+		if s.PollInterval, err = parseSeconds(value); err != nil || s.PollInterval == 0 {
 			return usagef("POLL_INTERVAL=%q: want more than 0 seconds", value)
 		}
 	}
@@ -68,7 +70,7 @@ func (s *settings) resolveRuntimeAPI(in invocation) error {
 	if s.RuntimeAPI && s.noRuntimeAPI {
 		return usageError("--runtime-api and --no-runtime-api contradict each other: drop one, or its MARATHON_LB_ variable")
 	}
-	if !in.given["runtime-api"] {
+	if !in.given("runtime-api") {
 		// Whoever gives a command may count on it running for every change.
 		s.RuntimeAPI = !s.noRuntimeAPI && len(s.Command) == 0
 	}
@@ -80,7 +82,7 @@ func (s *settings) resolvePaths(in invocation) (err error) {
 		if s.StateDir, err = filepath.Abs(s.StateDir); err != nil {
 			return fmt.Errorf("locate --state-dir: %w", err)
 		}
-		if s.Mode.RunsHAProxy() && !in.given["haproxy-config"] {
+		if s.Mode.RunsHAProxy() && !in.given("haproxy-config") {
 			s.ConfigPath = filepath.Join(s.StateDir, "haproxy.cfg")
 		}
 	}
@@ -92,6 +94,7 @@ func (s *settings) resolvePaths(in invocation) (err error) {
 
 // resolveRendering completes the values of renderFlags.
 func (s *settings) resolveRendering(in invocation) error {
+	s.Certs.Paths = commaList(s.sslCerts)
 	switch {
 	case s.RouteHTTPSByHost && s.GroupHTTPSByVhost:
 		return usageError("--route-https-by-host cannot work with --group-https-by-vhost, which routes by SNI: drop one")
@@ -115,7 +118,7 @@ func (s *settings) resolveRendering(in invocation) error {
 }
 
 func (s *settings) resolveTemplateDirs(in invocation) error {
-	if err := checkDir(s.templatesDir); err != nil && in.given["templates-dir"] {
+	if err := checkDir(s.templatesDir); err != nil && in.given("templates-dir") {
 		return usagef("--templates-dir: %v", err)
 	}
 	dirs := []string{s.templatesDir}

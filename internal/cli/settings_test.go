@@ -9,21 +9,31 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/urfave/cli/v2"
 )
 
 type variables map[string]string
 
-func (v variables) get(name string) string { return v[name] }
-
 // testSystem returns a machine with an empty root and only the given variables.
+// urfave/cli reads the environment of the process, so that is replaced until the test ends.
 func testSystem(t *testing.T, env variables) System {
-	return System{Getenv: env.get, Stdout: io.Discard, Stderr: io.Discard, Root: t.TempDir()}
+	root := t.TempDir()
+	for _, pair := range os.Environ() {
+		name, _, _ := strings.Cut(pair, "=")
+		t.Setenv(name, "")
+	}
+	os.Clearenv()
+	for name, value := range env {
+		t.Setenv(name, value)
+	}
+	return System{Getenv: os.Getenv, Stdout: io.Discard, Stderr: io.Discard, Root: root}
 }
 
 // settingsOf reads a command line, and stops short of doing anything.
 func settingsOf(t *testing.T, sys System, line string) (*settings, error) {
-	s, cmd := new(settings), balancerCommand()
-	cmd.flags = s.flags()
+	s := new(settings)
+	cmd := balancerCommand(s).withDefaults()
 	cmd.run = func(_ context.Context, in invocation) error { return s.resolve(in) }
 	return s, cmd.execute(t.Context(), words("--group g "+line), sys)
 }
@@ -82,6 +92,12 @@ func TestFlagsAndEnvironmentBecomeSettings(t *testing.T) {
 		{"--admin-allow 10.1.2.3/8,~::1 --admin-allow 127.0.0.1", nil, "AdminAllow:[10.0.0.0/8 ::1/128 127.0.0.1/32]"},
 		{"--http-bind a:1", variables{"MARATHON_LB_HTTP_BIND": "b:2", "MARATHON_LB_STATS_BIND": "c:3", "MARATHON_LB_STRICT_AUTH": "Yes", "MARATHON_LB_DRY": "1"},
 			"HTTPBind:a:1; StatsBind:c:3; StrictAuth:true; Dry:false"},
+		{"", variables{"MARATHON_LB_HTTP_BIND": "", "MARATHON_LB_RUNTIME_API": "", "MARATHON_LB_HARD_STOP_AFTER": " 90"},
+			"HTTPBind:*:80; RuntimeAPI:true; HardStopAfter:1m30s"},
+		{"--strict-auth --admin-allow ::1", variables{"MARATHON_LB_STRICT_AUTH": "ture", "MARATHON_LB_ADMIN_ALLOW": "10.0.0.1"},
+			"StrictAuth:true; AdminAllow:[::1/128]"},
+		{"--archive-versions x --log-level loud --archive-versions ~+7 --log-level debug", nil, "ArchiveVersions:7; Log:{Level:debug"},
+		{"-m ~http://a/x,y~ --group ~b", nil, "Marathon:[http://a/x,y]; Groups:[g b]"},
 		{`-c sh~-c~'a~~b'`, nil, "Command:[sh -c a  b]; RuntimeAPI:false"},
 		{"-c true --runtime-api", nil, "RuntimeAPI:true"},
 		{"--command=", nil, "Command:[]; RuntimeAPI:true"},
@@ -107,20 +123,30 @@ func TestFlagsAndEnvironmentBecomeSettings(t *testing.T) {
 }
 
 func TestEverySwitchSetsAValueOfItsOwn(t *testing.T) {
-	seen := map[string]string{}
-	for i, f := range new(settings).flags() {
-		if f.kind != kindSwitch {
-			continue
+	seen := map[*bool]string{}
+	for _, f := range new(settings).flags() {
+		if f, ok := f.(*cli.BoolFlag); ok {
+			if other, taken := seen[f.Destination]; taken || f.Destination == nil {
+				t.Errorf("--%s sets nothing, or the same as --%s", f.Name, other)
+			}
+			seen[f.Destination] = f.Name
 		}
-		var s settings
-		if err := s.flags()[i].set("true"); err != nil {
-			t.Fatal(err)
+	}
+}
+
+func TestCommandRunsWithTheVariablesAsTheUserSetThem(t *testing.T) {
+	env := variables{"MARATHON_LB_STRICT_AUTH": "Yes", "MARATHON_LB_HTTP_BIND": "a:1"}
+	cmd := commands()[0]
+	cmd.run = func(context.Context, invocation) error {
+		for name, want := range env {
+			if got := os.Getenv(name); got != want {
+				t.Errorf("%s is %q, want %q", name, got, want)
+			}
 		}
-		state := fmt.Sprintf("%+v", s)
-		if other, taken := seen[state]; taken || !strings.Contains(state, ":true") {
-			t.Errorf("--%s sets nothing, or the same as --%s", f.name, other)
-		}
-		seen[state] = f.name
+		return nil
+	}
+	if err := cmd.execute(t.Context(), words("--group g --http-bind b:2"), testSystem(t, env)); err != nil {
+		t.Fatal(err)
 	}
 }
 
@@ -158,6 +184,7 @@ func TestBadSettingsAreUsageErrors(t *testing.T) {
 		{"--log-format %(nme)s", nil, "no attribute"},
 		{"", variables{"MARATHON_LB_STRICT_AUTH": "ture"}, `MARATHON_LB_STRICT_AUTH="ture": want true or false`},
 		{"", variables{"HAPROXY_GLOBAL_DEFAULT_OPTIONS": "a\nb"}, "on one line"},
+		{"", variables{"MARATHON_LB_HTTP_BIND": "80"}, `MARATHON_LB_HTTP_BIND="80": want host:port`},
 		{"poll", variables{"POLL_INTERVAL": "0"}, "POLL_INTERVAL"},
 		{"sse", variables{"HAPROXY_SSL_CERT7": "hunter2"}, "HAPROXY_SSL_CERT7 is not PEM"},
 	} {

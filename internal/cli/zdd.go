@@ -13,7 +13,9 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
+	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
 	"github.com/marathonlb/marathon-lb/internal/logging"
@@ -28,7 +30,7 @@ const maxDeployedBytes = 16 << 20
 type zddSettings struct {
 	deploy.Options
 	file    string
-	auth    authFlags
+	auth    marathonapi.Auth
 	logging logging.Options
 }
 
@@ -36,9 +38,13 @@ func zddCommand() command {
 	s := new(zddSettings)
 	const where = "marathon-lb zdd -j shop.json -m http://marathon.example:8080 -l http://lb.example:9090"
 	return command{
-		name:     "zdd",
-		programs: []string{"zdd", "zdd.py"},
-		summary:  "Run a blue/green or canary deployment.",
+		Command: &cli.Command{
+			Name: "zdd", Usage: "Run a blue/green or canary deployment.",
+			Flags: slices.Concat(s.targetFlags(), s.paceFlags(), s.canaryFlags(), authFlags(&s.auth), logFlags(&s.logging)),
+		},
+		programs:    []string{"zdd", "zdd.py"},
+		abbreviable: originalZDDFlags,
+		required:    []string{"json", "marathon", "marathon-lb"},
 		forms: []entry{
 			{"-j FILE -m URL -l URL", "Start the app as a new colour, and retire the old one as the balancers drain it. " +
 				"The exit status is 0 when done; 1 declined; 3 nothing to complete; 4 a field is missing; 5 a balancer is unreachable; " +
@@ -49,54 +55,55 @@ func zddCommand() command {
 			{where + " -n 1", "Replace one task with a canary."},
 			{where + " --complete-prev", "Roll it back."},
 		},
-		flags: slices.Concat(s.targetFlags(), s.paceFlags(), s.courseFlags(), s.auth.flags(), logFlags(&s.logging)),
-		run:   s.run,
+		run: s.run,
 	}
 }
 
-func (s *zddSettings) targetFlags() []flag {
-	return inGroup("What to deploy, and where",
-		flag{name: "json", short: 'j', kind: kindValue, arg: "FILE", required: true, set: setPath(&s.file),
-			doc: "The app's definition, with the labels `HAPROXY_DEPLOYMENT_GROUP` and `HAPROXY_DEPLOYMENT_ALT_PORT`."},
-		flag{name: "marathon", short: 'm', kind: kindList, arg: "URL", required: true, set: addURL(&s.Marathon.Hosts),
-			doc: "Marathon's addresses, with any base path. When one fails, the next is tried."},
-		flag{name: "marathon-lb", short: 'l', kind: kindList, arg: "URL", required: true, set: addURL(&s.Balancers),
-			doc: "The balancers' stats ports. Every address of a host name is a balancer."},
-		flag{name: "dry-run", short: 'd', set: setBool(&s.DryRun),
-			doc: "Print the new app, or the next step of a deployment under way, and change nothing."},
-		flag{name: "force", short: 'f', set: setBool(&s.Force),
-			doc: "Do not ask before creating, killing and deleting. Needed when there is no terminal."},
-	)
+func (s *zddSettings) targetFlags() []cli.Flag {
+	const group = "App and cluster"
+	return []cli.Flag{
+		&cli.StringFlag{Name: "json", Aliases: []string{"j"}, Category: group, Destination: &s.file, Action: checkPath,
+			Usage: "The `FILE` with the app's definition, which has the labels HAPROXY_DEPLOYMENT_GROUP and HAPROXY_DEPLOYMENT_ALT_PORT."},
+		marathonFlag(&s.Marathon.Hosts, group, marathonUsage),
+		&cli.StringSliceFlag{Name: "marathon-lb", Aliases: []string{"l"}, Category: group, Action: parseInto(&s.Balancers, parseURLs),
+			Usage: "The `URL` of each balancer's stats port. Every address of a host name is a balancer."},
+		&cli.BoolFlag{Name: "dry-run", Aliases: []string{"d"}, Category: group, Destination: &s.DryRun,
+			Usage: "Print the new app, or the next step of a deployment under way, and change nothing."},
+		&cli.BoolFlag{Name: "force", Aliases: []string{"f"}, Category: group, Destination: &s.Force,
+			Usage: "Do not ask before creating, killing and deleting. Needed when there is no terminal."},
+	}
 }
 
-func (s *zddSettings) paceFlags() []flag {
-	return inGroup("Pace",
-		flag{name: "step-delay", short: 's', kind: kindValue, arg: "SECONDS", def: "5", set: setDuration(&s.StepDelay),
-			doc: "The time between two looks at Marathon and the balancers."},
-		flag{name: "max-wait", short: 'w', kind: kindValue, arg: "SECONDS", def: "300", set: setDuration(&s.MaxWait),
-			doc: "The longest wait. After it, draining tasks are killed with their requests, and any other wait stops the deployment."},
-		flag{name: "initial-instances", short: 'i', kind: kindValue, arg: "N", def: "1", set: setInt(&s.InitialInstances, 0, noLimit),
-			doc: "How many tasks the new colour starts with."},
-		flag{name: "linear-increase", kind: kindValue, arg: "N", def: "0", set: setInt(&s.LinearIncrease, 0, noLimit),
-			doc: "How many tasks each step adds. With 0, each step adds half."},
-		flag{name: "pre-kill-hook", kind: kindValue, arg: "PROGRAM", set: setText(&s.PreKillHook),
-			doc: "Runs before tasks are killed, with three JSON arguments: their app, their ids and the other colour. If it fails, the deployment stops."},
-	)
+func (s *zddSettings) paceFlags() []cli.Flag {
+	const group = "Steps"
+	return []cli.Flag{
+		&cli.DurationFlag{Name: "step-delay", Aliases: []string{"s"}, Category: group, Value: 5 * time.Second, Destination: &s.StepDelay,
+			Usage: "The `TIME` between two polls of Marathon and the balancers."},
+		&cli.DurationFlag{Name: "max-wait", Aliases: []string{"w"}, Category: group, Value: 5 * time.Minute, Destination: &s.MaxWait,
+			Usage: "The longest `TIME` to wait. Tasks that still drain after it are killed with their requests. Any other wait that takes longer stops the deployment."},
+		&cli.IntFlag{Name: "initial-instances", Aliases: []string{"i"}, Category: group, Value: 1, Destination: &s.InitialInstances, Action: atLeast(0),
+			Usage: "Start the new colour with `N` tasks."},
+		&cli.IntFlag{Name: "linear-increase", Category: group, Destination: &s.LinearIncrease, Action: atLeast(0),
+			Usage: "Add `N` tasks in each step. With 0, each step adds half as many as there are."},
+		&cli.StringFlag{Name: "pre-kill-hook", Category: group, Destination: &s.PreKillHook,
+			Usage: "Run `PROGRAM` before tasks are killed, with three JSON arguments: their app, their ids and the other colour. If it fails, the deployment stops."},
+	}
 }
 
-func (s *zddSettings) courseFlags() []flag {
-	return inGroup("Canaries, resuming and rolling back",
-		flag{name: "new-instances", short: 'n', kind: kindValue, arg: "N", def: "0", set: setInt(&s.NewInstances, 0, noLimit),
-			doc: "Stop when this many tasks are of the new colour, and keep the old one for the rest."},
-		flag{name: "resume", short: 'r', set: setBool(&s.Resume),
-			doc: "Go on with a deployment that is under way, as far as its canary. If there is none, start one."},
-		flag{name: "complete-cur", short: 'c', set: setBool(&s.CompleteCurrent),
-			doc: "Move all tasks of a deployment under way to the new colour."},
-		flag{name: "complete-prev", short: 'p', set: setBool(&s.CompletePrevious),
-			doc: "Move them back to the old colour."},
-		flag{name: "rollback-on-failure", ours: true, set: setBool(&s.RollbackOnFailure),
-			doc: "Roll back if the new colour is not healthy within `--max-wait`. The exit status is still 2."},
-	)
+func (s *zddSettings) canaryFlags() []cli.Flag {
+	const group = "Canaries, resuming and rolling back"
+	return []cli.Flag{
+		&cli.IntFlag{Name: "new-instances", Aliases: []string{"n"}, Category: group, Destination: &s.NewInstances, Action: atLeast(0),
+			Usage: "Stop when `N` tasks are of the new colour, and keep the old one for the rest."},
+		&cli.BoolFlag{Name: "resume", Aliases: []string{"r"}, Category: group, Destination: &s.Resume,
+			Usage: "Continue a deployment that is under way, up to the --new-instances that it began with. If there is none, start one."},
+		&cli.BoolFlag{Name: "complete-cur", Aliases: []string{"c"}, Category: group, Destination: &s.CompleteCurrent,
+			Usage: "Move all tasks of a deployment under way to the new colour."},
+		&cli.BoolFlag{Name: "complete-prev", Aliases: []string{"p"}, Category: group, Destination: &s.CompletePrevious,
+			Usage: "Move all tasks of a deployment under way back to the old colour."},
+		&cli.BoolFlag{Name: "rollback-on-failure", EnvVars: env("ROLLBACK_ON_FAILURE"), Category: group, Destination: &s.RollbackOnFailure,
+			Usage: "Roll back if the new colour is not healthy within --max-wait. The exit status is still 2."},
+	}
 }
 
 func (s *zddSettings) run(ctx context.Context, in invocation) error {
@@ -121,7 +128,7 @@ func (s *zddSettings) deploy(ctx context.Context, in invocation) error {
 	if err != nil {
 		return fmt.Errorf("read the definition: %w", err)
 	}
-	c, err := s.auth.resolve(ctx, noEnvironment)
+	c, err := findCredentials(ctx, &s.auth, noEnvironment)
 	if err != nil {
 		return err
 	}
@@ -148,7 +155,7 @@ func (s *zddSettings) deploy(ctx context.Context, in invocation) error {
 	return deploy.Run(ctx, o)
 }
 
-// commandLine returns the command that comes back to this deployment. A password is left for the user to fill in.
+// commandLine returns the command that resumes this deployment. A password is left for the user to fill in.
 func (s *zddSettings) commandLine(in invocation) string {
 	words := slices.Concat([]string{program, "zdd", "-j", s.file, "-m"}, s.Marathon.Hosts, []string{"-l"}, s.Balancers)
 	for _, f := range []struct{ name, value string }{
@@ -156,7 +163,7 @@ func (s *zddSettings) commandLine(in invocation) string {
 		{"step-delay", s.StepDelay.String()}, {"max-wait", s.MaxWait.String()},
 		{"linear-increase", strconv.Itoa(s.LinearIncrease)}, {"pre-kill-hook", s.PreKillHook},
 	} {
-		if in.given[f.name] {
+		if in.given(f.name) {
 			words = append(words, "--"+f.name, f.value)
 		}
 	}
@@ -174,7 +181,7 @@ func (s *zddSettings) commandLine(in invocation) string {
 	return strings.Join(words, " ")
 }
 
-// bareWord holds for what a shell takes without quotes.
+// bareWord matches what a shell takes without quotes.
 var bareWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
 // confirm asks until it understands the answer. An empty one is yes; the end of the input is no.

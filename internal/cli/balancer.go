@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/sirupsen/logrus"
+	"github.com/urfave/cli/v2"
 
 	"github.com/marathonlb/marathon-lb/internal/balancer"
 	"github.com/marathonlb/marathon-lb/internal/logging"
@@ -17,10 +18,9 @@ import (
 
 // balancerCommand answers to any name of the binary that no other command
 // claims, the original's "run" and "marathon_lb.py" among them.
-func balancerCommand() command {
-	s := new(settings)
+func balancerCommand(s *settings) command {
 	return command{
-		summary: "Keep HAProxy in step with the apps that Marathon runs.",
+		Command: &cli.Command{Usage: "Keep HAProxy in step with the apps that Marathon runs.", Flags: s.flags()},
 		forms: []entry{
 			{"sse FLAGS", "Run HAProxy, and follow Marathon's events."},
 			{"poll FLAGS", "Run HAProxy, and sync at an interval."},
@@ -35,11 +35,12 @@ func balancerCommand() command {
 			{"marathon-lb --sse -m http://m1.example:8080 http://m2.example:8080 --group internal -c 'systemctl reload haproxy'",
 				"Follow either of two Marathons, for an HAProxy under systemd."},
 		},
-		env:     balancerEnv(),
-		flags:   s.flags(),
-		words:   []string{string(balancer.ModeSSE), string(balancer.ModePoll)},
-		maxArgs: 1,
-		run:     s.run,
+		env:         balancerEnv(),
+		abbreviable: originalBalancerFlags,
+		required:    []string{"group"},
+		words:       []string{string(balancer.ModeSSE), string(balancer.ModePoll)},
+		maxArgs:     1,
+		run:         s.run,
 	}
 }
 
@@ -49,7 +50,7 @@ func balancerEnv() []entry {
 		{"HAPROXY_<TEMPLATE>", "Overrides the template of that name. A literal `\\n` is a line break."},
 		{"HAPROXY_GLOBAL_DEFAULT_OPTIONS", "The `option` lines of the default head, separated by commas. The default is `" + defaultOptions + "`."},
 		{"FRAMEWORK_NAME", "The app with this id is never served."},
-		{"NOTIFY_SOCKET", "Where systemd hears that the balancer is ready or stopping."},
+		{"NOTIFY_SOCKET", "The socket on which to tell systemd that the balancer is ready or stopping."},
 		{"POLL_INTERVAL", "Seconds between syncs in `poll`. The default is " + defaultPollSeconds + "."},
 		{"HAPROXY_SSL_CERT", "A certificate and its key as PEM text, served after any `--ssl-certs`. It is written to `" + defaultCert +
 			"`, or to `certs/` in `--state-dir`. With no certificate at all, a self-signed one is made." + own},
@@ -59,8 +60,8 @@ func balancerEnv() []entry {
 		{"MESOS_SANDBOX", "Its `templates` folder wins over `--templates-dir`." + own},
 		{"SYSLOG_SOCKET", "The default of `--syslog-socket`." + own},
 		{"HAPROXY_SYSLOGD", "If set, HAProxy logs to standard output." + own},
-		{"HAPROXY_SYSCTL_PARAMS", "Kernel settings to make at the start, as `key=value key=value`." + own},
-		{"HAPROXY_SYSCTL_NONSTRICT", "If set, a kernel setting that fails is only a warning." + own},
+		{"HAPROXY_SYSCTL_PARAMS", "Kernel parameters to set at startup, as `key=value key=value`." + own},
+		{"HAPROXY_SYSCTL_NONSTRICT", "If set, a kernel parameter that cannot be set is only a warning." + own},
 	}
 }
 
@@ -94,13 +95,13 @@ func (s *settings) run(ctx context.Context, in invocation) error {
 	return nil
 }
 
-// start finds the credentials, and then opens a log that knows to hide them.
+// start finds the credentials, and then opens a log that hides them.
 func (s *settings) start(ctx context.Context, sys System) (log *logrus.Logger, flush func(), err error) {
 	getenv := sys.Getenv
 	if !s.Mode.RunsHAProxy() {
 		getenv = noEnvironment
 	}
-	if s.Credentials, err = (*authFlags)(&s.Auth).resolve(ctx, getenv); err != nil {
+	if s.Credentials, err = findCredentials(ctx, &s.Auth, getenv); err != nil {
 		return nil, nil, err
 	}
 	s.Log.Out = sys.Stderr

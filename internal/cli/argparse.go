@@ -6,13 +6,38 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/urfave/cli/v2"
 	"github.com/xrash/smetrics"
 )
+
+// The flags of the original programs. Only these can be abbreviated, so that a
+// new flag never makes an old command line ambiguous.
+var (
+	originalCommonFlags = []string{
+		"longhelp", "marathon", "marathon-auth-credential-file", "auth-credentials", "dcos-auth-credentials",
+		"marathon-ca-cert", "log-level", "log-format", "syslog-socket",
+	}
+	originalBalancerFlags = slices.Concat(originalCommonFlags, []string{
+		"sse", "max-backoff", "lru-cache-capacity", "group", "strict-mode", "health-check", "min-serv-port-ip-per-task",
+		"max-serv-port-ip-per-task", "ssl-certs", "haproxy-map", "group-https-by-vhost", "dont-bind-http-https", "dry",
+		"haproxy-config", "command", "max-reload-retries", "reload-interval", "skip-validation", "skip-config-cleanup",
+		"archive-versions",
+	})
+	originalZDDFlags = slices.Concat(originalCommonFlags, []string{
+		"json", "marathon-lb", "dry-run", "force", "step-delay", "max-wait", "initial-instances", "linear-increase",
+		"pre-kill-hook", "new-instances", "resume", "complete-cur", "complete-prev",
+	})
+)
+
+// takesList reports whether one use of a flag takes several words, as in -m A B.
+func takesList(f cli.Flag) bool {
+	return longName(f) == "--marathon" || longName(f) == "--marathon-lb"
+}
 
 // rewrite reads a command line as Python's argparse would. It returns the flags
 // in the forms --name and --name=value alone, and the positional arguments.
 func rewrite(cmd command, args []string) (options, positional []string, err error) {
-	r := rewriter{cmd: cmd, flags: cmd.allFlags(), args: args}
+	r := rewriter{cmd: cmd, args: args}
 	for r.next < len(args) && err == nil {
 		err = r.step()
 	}
@@ -27,10 +52,9 @@ func rewrite(cmd command, args []string) (options, positional []string, err erro
 }
 
 type rewriter struct {
-	cmd   command
-	flags []flag
-	args  []string
-	next  int
+	cmd  command
+	args []string
+	next int
 
 	options, positional []string
 	onlyPositional      bool // after "--"
@@ -69,8 +93,7 @@ func (r *rewriter) isOption(word string) bool {
 		name, _, _ = strings.Cut(name, "=")
 		return len(r.named(name)) > 0
 	}
-	_, known := r.lettered(word[1])
-	return known
+	return findFlag(r.cmd.Flags, word[1:2]) != nil
 }
 
 func (r *rewriter) long(word string) error {
@@ -84,7 +107,7 @@ func (r *rewriter) long(word string) error {
 	}
 	var names []string
 	for _, f := range matches {
-		names = append(names, "--"+f.name)
+		names = append(names, longName(f))
 	}
 	return usagef("--%s is ambiguous: it could be %s", name, strings.Join(names, ", "))
 }
@@ -92,74 +115,63 @@ func (r *rewriter) long(word string) error {
 // shorts reads a cluster such as -sH, -sHm URL or -mURL.
 func (r *rewriter) shorts(word string) error {
 	for rest := word[1:]; rest != ""; {
-		f, known := r.lettered(rest[0])
-		if !known {
+		f := findFlag(r.cmd.Flags, rest[:1])
+		if f == nil {
 			return r.unknown(word)
 		}
 		rest = rest[1:]
-		if f.kind != kindSwitch || strings.HasPrefix(rest, "=") {
+		if f.TakesValue() || strings.HasPrefix(rest, "=") {
 			return r.take(f, strings.TrimPrefix(rest, "="), rest != "")
 		}
-		r.options = append(r.options, "--"+f.name)
+		r.options = append(r.options, longName(f))
 	}
 	return nil
 }
 
-// named returns the flag of that name, or else those that it abbreviates. Only
-// the original's flags can be abbreviated, so a new flag breaks no command line.
-func (r *rewriter) named(name string) []flag {
-	var matches []flag
-	for _, f := range r.flags {
-		if f.name == name {
-			return []flag{f}
-		}
-		if !f.ours && name != "" && strings.HasPrefix(f.name, name) {
+// named returns the flag with that long name, or else those that it abbreviates.
+func (r *rewriter) named(name string) (matches []cli.DocGenerationFlag) {
+	for _, f := range r.cmd.documentedFlags() {
+		switch long := f.Names()[0]; {
+		case long == name:
+			return []cli.DocGenerationFlag{f}
+		case name != "" && strings.HasPrefix(long, name) && (long == "help" || slices.Contains(r.cmd.abbreviable, long)):
 			matches = append(matches, f)
 		}
 	}
 	return matches
 }
 
-func (r *rewriter) lettered(letter byte) (flag, bool) {
-	for _, f := range r.flags {
-		if f.short != 0 && f.short == letter {
-			return f, true
-		}
-	}
-	return flag{}, false
-}
-
 // take records a flag with its attached value, or with the words that follow it.
-func (r *rewriter) take(f flag, value string, attached bool) error {
-	r.sawSecret = r.sawSecret || f.secret
+func (r *rewriter) take(f cli.DocGenerationFlag, value string, attached bool) error {
+	r.sawSecret = r.sawSecret || slices.Contains(secretFlags, f.Names()[0])
 	values := []string{value}
 	switch {
-	case f.kind == kindSwitch && attached:
-		return usagef("--%s takes no value", f.name)
-	case f.kind == kindSwitch:
-		r.options = append(r.options, "--"+f.name)
+	case !f.TakesValue() && attached:
+		return usagef("%s takes no value", longName(f))
+	case !f.TakesValue():
+		r.options = append(r.options, longName(f))
 		return nil
 	case !attached:
 		values = r.values(f)
 	}
 	if len(values) == 0 {
-		return usagef("--%s needs a value; write --%[1]s=%s if it starts with a dash", f.name, f.arg)
+		return usagef("%s needs a value; write %[1]s=%s if it starts with a dash", longName(f), valueName(f))
 	}
 	for _, value := range values {
-		r.options = append(r.options, "--"+f.name+"="+value)
+		r.options = append(r.options, longName(f)+"="+value)
 	}
 	r.endsInList = len(values) > 1 && r.next == len(r.args)
 	return nil
 }
 
-func (r *rewriter) values(f flag) []string {
+func (r *rewriter) values(f cli.DocGenerationFlag) []string {
 	first := r.next
 	for r.next < len(r.args) && !r.isOption(r.args[r.next]) {
-		if f.kind == kindList && slices.Contains(r.cmd.words, r.args[r.next]) {
+		if takesList(f) && slices.Contains(r.cmd.words, r.args[r.next]) {
 			break
 		}
 		r.next++
-		if f.kind != kindList {
+		if !takesList(f) {
 			break
 		}
 	}
@@ -184,7 +196,7 @@ func (r *rewriter) argument(word string) error {
 
 func (r *rewriter) choices() string {
 	choices := strings.Join(r.cmd.words, " or ")
-	if r.cmd.name == "" {
+	if r.cmd.Name == "" {
 		choices += ", or a command as the first word"
 	}
 	return choices
@@ -212,15 +224,17 @@ func (r *rewriter) unknown(word string) error {
 }
 
 // closest returns the flag that a name misspells or cuts short, if there is one.
+// urfave/cli's SuggestFlag names a flag however far off it is.
 func (r *rewriter) closest(name string) (best string) {
 	least := 1 + len(name)/3
-	for _, f := range r.flags {
-		distance := smetrics.WagnerFischer(name, f.name, 1, 1, 1)
-		if len(name) >= 3 && (strings.HasPrefix(f.name, name) || strings.HasPrefix(name, f.name)) {
+	for _, f := range r.cmd.Flags {
+		long := f.Names()[0]
+		distance := smetrics.WagnerFischer(name, long, 1, 1, 1)
+		if len(name) >= 3 && (strings.HasPrefix(long, name) || strings.HasPrefix(name, long)) {
 			distance = min(distance, 1+len(name)/6)
 		}
 		if distance < least {
-			best, least = f.name, distance
+			best, least = long, distance
 		}
 	}
 	return best

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/urfave/cli/v2"
 )
 
 // words splits a command line at spaces; "~" stands for a space within a word.
@@ -35,7 +37,7 @@ var habits = map[string]string{
 
 func TestArgparseHabitsBecomePlainFlags(t *testing.T) {
 	for line, want := range habits {
-		options, positional, err := rewrite(balancerCommand(), words(line))
+		options, positional, err := rewrite(commands()[0], words(line))
 		if got := slices.Concat(options, positional); err != nil || !slices.Equal(got, words(want)) {
 			t.Errorf("%s: got %q, %v; want %s", line, got, err, want)
 		}
@@ -51,6 +53,7 @@ var mistakes = map[string]string{
 	"-sx":                             `unknown flag "-sx"`,
 	"--group --sse":                   "--group needs a value",
 	"-m sse":                          "--marathon needs a value",
+	"--H":                             `unknown flag "--H"`,
 	"--dry=true":                      "--dry takes no value",
 	"-d=1":                            "--dry takes no value",
 	"see":                             `unexpected argument "see": want sse or poll`,
@@ -66,13 +69,13 @@ var mistakes = map[string]string{
 
 func TestMistakesAreNamedWithoutEchoingCredentials(t *testing.T) {
 	for line, want := range mistakes {
-		_, _, err := rewrite(balancerCommand(), words(line))
+		_, _, err := rewrite(commands()[0], words(line))
 		expectError(t, line, err, want)
 	}
 }
 
 func TestListGivesBackTheArgumentThatACommandNeeds(t *testing.T) {
-	cmd := command{flags: new(settings).marathonFlags(), minArgs: 1, maxArgs: 1}
+	cmd := command{Command: &cli.Command{Flags: new(settings).marathonFlags()}, minArgs: 1, maxArgs: 1}
 	for line, want := range map[string][]string{"-m A B T": {"T"}, "T -m A B": {"T"}, "-m A B -s": nil, "-m A": nil} {
 		options, got, err := rewrite(cmd, words(line))
 		if err != nil || !slices.Equal(got, want) || slices.Contains(options, "--marathon=T") {
@@ -89,7 +92,7 @@ func FuzzRewrite(f *testing.F) {
 			f.Add(strings.Join(words(line), "\x00"))
 		}
 	}
-	cmd := balancerCommand()
+	cmd := commands()[0]
 	f.Fuzz(func(t *testing.T, line string) {
 		options, positional, err := rewrite(cmd, strings.Split(line, "\x00"))
 		if err != nil {
@@ -100,7 +103,7 @@ func FuzzRewrite(f *testing.F) {
 		}
 		for _, option := range options {
 			name, _, hasValue := strings.Cut(option, "=")
-			if !slices.ContainsFunc(cmd.allFlags(), func(f flag) bool { return "--"+f.name == name && hasValue == (f.kind != kindSwitch) }) {
+			if !slices.ContainsFunc(cmd.documentedFlags(), func(f cli.DocGenerationFlag) bool { return longName(f) == name && hasValue == f.TakesValue() }) {
 				t.Fatalf("%q is not a plain flag", option)
 			}
 		}
