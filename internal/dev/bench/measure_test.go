@@ -16,11 +16,11 @@ import (
 
 const samples = 5
 
-// median measures several times, each from rest.
+// median measures several times, each time with an idle proxy.
 func (p *proxy) median(measure func(sample int) time.Duration) time.Duration {
 	times := make([]time.Duration, samples)
 	for i := range times {
-		p.rest()
+		p.awaitIdle()
 		times[i] = measure(i)
 	}
 	slices.Sort(times)
@@ -86,7 +86,7 @@ func (p *proxy) resync(int) time.Duration {
 // requestsPerSecond loads the vhost whose rule comes last.
 func (p *proxy) requestsPerSecond() string {
 	const clients, length = 16, 3 * time.Second
-	p.rest()
+	p.awaitIdle()
 	request, err := http.NewRequestWithContext(p.b.Context(), http.MethodGet, p.HTTP("", "/").URL, nil)
 	rig.Must(p.b, err)
 	request.Host = rig.VHost(probe)

@@ -78,8 +78,8 @@ func (p *proxy) peakMemory() string {
 	return fmt.Sprintf("%.0f MB", float64(status.VmHWM)/1e6)
 }
 
-// rest waits until the proxy has worked off the last change, and its follow-up resync.
-func (p *proxy) rest() {
+// awaitIdle waits until the proxy has finished the last change, and its follow-up resync.
+func (p *proxy) awaitIdle() {
 	const quiet, idle = 1500 * time.Millisecond, 50 * time.Millisecond
 	testbed.Eventually(p.b, func() error {
 		fetches, cpu := p.sim.Requests(marathonsim.Fetches), p.cpu()

@@ -18,25 +18,25 @@ import (
 // server until an answer through HAProxy shows it.
 func BenchmarkPodToTraffic(b *testing.B) {
 	const pods, services = 2000, 50
-	bed := newHAProxyBed(b)
-	bed.pod("probe", "app: web", readiness(false))
+	fixture := newHAProxyBed(b)
+	fixture.pod("probe", "app: web", readiness(false))
 	for i := range services {
-		bed.service(fmt.Sprint("s", i), "")
+		fixture.service(fmt.Sprint("s", i), "")
 	}
 	for i := range pods {
-		bed.addPod(fmt.Sprint("pod-", i), fmt.Sprint("app: s", i%services), readiness(true))
+		fixture.addPod(fmt.Sprint("pod-", i), fmt.Sprint("app: s", i%services), readiness(true))
 	}
 	begun := time.Now()
-	c := bed.start()
+	c := fixture.start()
 	startup := time.Since(begun)
-	if n := strings.Count(bed.config(), "\n  server "); n != pods {
+	if n := strings.Count(fixture.config(), "\n  server "); n != pods {
 		b.Fatalf("the config has %d servers", n)
 	}
 
 	var in, out []time.Duration
 	for b.Loop() {
-		in = append(in, timeChange(b, bed, true, "probe"))
-		out = append(out, timeChange(b, bed, false, "503"))
+		in = append(in, timeChange(b, fixture, true, "probe"))
+		out = append(out, timeChange(b, fixture, false, "503"))
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(float64(startup.Milliseconds()), "start-ms")
@@ -49,8 +49,8 @@ func BenchmarkPodToTraffic(b *testing.B) {
 	b.ReportMetric(float64(c.CountLog("INFO reload HAProxy")-1), "reloads")
 }
 
-func timeChange(b *testing.B, bed *haproxyBed, ready bool, want string) time.Duration {
-	client := bed.Client(pod)
+func timeChange(b *testing.B, fixture *haproxyBed, ready bool, want string) time.Duration {
+	client := fixture.Client(pod)
 	patch, err := yaml.ToJSON([]byte("status: {" + readiness(ready) + "}"))
 	if err != nil {
 		b.Fatal(err)
@@ -59,7 +59,7 @@ func timeChange(b *testing.B, bed *haproxyBed, ready bool, want string) time.Dur
 	if _, err := client.Patch(b.Context(), "probe", types.MergePatchType, patch, metav1.PatchOptions{}, "status"); err != nil {
 		b.Fatal(err)
 	}
-	for bed.get() != want {
+	for fixture.get() != want {
 		if time.Since(begun) > time.Minute {
 			b.Fatalf("no answer %q", want)
 		}

@@ -10,20 +10,20 @@ import (
 
 // Each case makes a change, and waits until a controller has acted on it.
 func TestOnlyTheLeaderWritesAndAnotherTakesOver(t *testing.T) {
-	for name, setUp := range map[string]func(*testing.T) (*bed, func(string)){
-		"vulcand": func(t *testing.T) (*bed, func(string)) {
-			b := newVulcandBed(t)
-			return b.bed, func(name string) {
+	for name, setUp := range map[string]func(*testing.T) (*fixture, func(string)){
+		"vulcand": func(t *testing.T) (*fixture, func(string)) {
+			b := newVulcandFixture(t)
+			return b.fixture, func(name string) {
 				b.ingress("a", "defaultBackend: "+b.to(name))
 				b.await("a.test/", name)
 			}
 		},
-		"rollout": func(t *testing.T) (*bed, func(string)) {
-			b := newRolloutBed(t)
-			return b.bed, func(string) { b.settle() }
+		"rollout": func(t *testing.T) (*fixture, func(string)) {
+			b := newRolloutFixture(t)
+			return b.fixture, func(string) { b.awaitCaughtUp() }
 		},
-		"operator": func(t *testing.T) (*bed, func(string)) {
-			b := newOperatorBed(t)
+		"operator": func(t *testing.T) (*fixture, func(string)) {
+			b := newOperatorFixture(t)
 			return b, func(name string) {
 				b.site("a", "page: "+name)
 				b.awaitPage("a", name)
@@ -48,7 +48,7 @@ func TestOnlyTheLeaderWritesAndAnotherTakesOver(t *testing.T) {
 }
 
 func TestContextChoosesTheUser(t *testing.T) {
-	b := newRolloutBed(t)
+	b := newRolloutFixture(t)
 	b.dry(0, "--context", "test")
 	for context, cause := range map[string]string{"stranger": "Unauthorized", "missing": `"missing" does not exist`} {
 		p := b.run("--dry", "--context", context)

@@ -22,9 +22,9 @@ func inPod(account string, args ...string) *exec.Cmd {
 
 func TestInAPodTheServiceAccountIsUsed(t *testing.T) {
 	if out, err := inPod(t.TempDir(), "true").CombinedOutput(); err != nil {
-		t.Skipf("this system allows no user namespace to stand in for a pod: %v: %s", err, out)
+		t.Skipf("this system allows no user namespace in which to imitate a pod: %v: %s", err, out)
 	}
-	b := newRolloutBed(t)
+	b := newRolloutFixture(t)
 	b.example("example.yaml")
 	config, err := clientcmd.BuildConfigFromFlags("", b.kubeconfig)
 	if err != nil {

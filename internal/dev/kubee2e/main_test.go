@@ -53,8 +53,8 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// A bed is a namespace in which one controller has the roles of its example.
-type bed struct {
+// A fixture is a namespace in which one controller has the roles of its example.
+type fixture struct {
 	kubetest.Namespace
 	t          testing.TB
 	controller string
@@ -64,7 +64,7 @@ type bed struct {
 	dir        string // to run in
 }
 
-func newBed(t testing.TB, controller string) *bed {
+func newFixture(t testing.TB, controller string) *fixture {
 	t.Helper()
 	kubetest.Programs(t)
 	if t, ok := t.(*testing.T); ok {
@@ -77,14 +77,14 @@ func newBed(t testing.TB, controller string) *bed {
 	if !shared.started {
 		t.Fatal("the cluster did not start")
 	}
-	b := &bed{Namespace: shared.Namespace(t), t: t, controller: controller, link: kubetest.NewLink(t, shared.Address)}
+	b := &fixture{Namespace: shared.Namespace(t), t: t, controller: controller, link: kubetest.NewLink(t, shared.Address)}
 	b.example("rbac.yaml")
 	b.logIn()
 	return b
 }
 
-// logIn makes a kubeconfig once the roles so far are in force.
-func (b *bed) logIn() { b.kubeconfig = b.Kubeconfig("kube-sync-"+b.controller, b.link.Address) }
+// logIn makes a kubeconfig once the roles made so far are in force.
+func (b *fixture) logIn() { b.kubeconfig = b.Kubeconfig("kube-sync-"+b.controller, b.link.Address) }
 
 var (
 	exampleNamespace = regexp.MustCompile(`(namespace"?: "?)(?:lb|shop)\b`)
@@ -92,7 +92,7 @@ var (
 )
 
 // example applies one of the controller's examples, moved to this namespace.
-func (b *bed) example(file string, replacements ...string) {
+func (b *fixture) example(file string, replacements ...string) {
 	b.t.Helper()
 	text := exampleNamespace.ReplaceAllString(read(b.t, examples, b.controller, file), "${1}"+b.Name)
 	text = clusterBinding.ReplaceAllString(text, "${1}-"+b.Name)
@@ -136,20 +136,20 @@ type controller struct {
 	url string
 }
 
-func (b *bed) run(flags ...string) *kubetest.Process {
+func (b *fixture) run(flags ...string) *kubetest.Process {
 	b.t.Helper()
 	args := append([]string{b.controller, "--kubeconfig", b.kubeconfig}, b.flags...)
 	return kubeSync(b.t, b.dir, b.env, append(args, flags...)...)
 }
 
 // launch starts the controller, and start also waits until it is ready.
-func (b *bed) launch(flags ...string) controller {
+func (b *fixture) launch(flags ...string) controller {
 	b.t.Helper()
 	address := kubetest.Address(b.t)
 	return controller{b.run(append(flags, "--listen", address)...), "http://" + address}
 }
 
-func (b *bed) start(flags ...string) controller {
+func (b *fixture) start(flags ...string) controller {
 	b.t.Helper()
 	c := b.launch(flags...)
 	kubetest.AwaitOK(b.t, c.url+"/readyz")
@@ -157,7 +157,7 @@ func (b *bed) start(flags ...string) controller {
 }
 
 // dry returns what a dry run prints.
-func (b *bed) dry(status int, flags ...string) string {
+func (b *fixture) dry(status int, flags ...string) string {
 	b.t.Helper()
 	p := b.run(append(flags, "--dry")...)
 	if got := p.Wait(b.t); got != status {

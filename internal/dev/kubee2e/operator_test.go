@@ -11,28 +11,28 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/dev/kubetest"
 )
 
-func newOperatorBed(t *testing.T) *bed {
+func newOperatorFixture(t *testing.T) *fixture {
 	t.Helper()
-	b := newBed(t, "operator")
+	b := newFixture(t, "operator")
 	b.dir = filepath.Join(examples, "operator")
 	b.flags = []string{"--api-version", "example.com/v1", "--kind", "Site", "--namespace", b.Name}
 	return b
 }
 
-func (b *bed) site(name, spec string) {
+func (b *fixture) site(name, spec string) {
 	b.t.Helper()
 	b.Apply(fmt.Sprintf("{apiVersion: example.com/v1, kind: Site, metadata: {name: %s}, spec: {%s}}", name, spec))
 }
 
 // templates replaces the example's.
-func (b *bed) templates(text string) {
+func (b *fixture) templates(text string) {
 	dir := b.t.TempDir()
 	kubetest.Write(b.t, dir, "all.yaml", text)
 	b.flags = append(b.flags, "--templates", dir)
 }
 
 // grant lets the operator manage more resources, everywhere.
-func (b *bed) grant(group string, resources ...string) {
+func (b *fixture) grant(group string, resources ...string) {
 	b.t.Helper()
 	b.Apply(fmt.Sprintf(`
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: %[1]s-%[4]s},
@@ -44,13 +44,13 @@ func (b *bed) grant(group string, resources ...string) {
 	b.logIn()
 }
 
-func (b *bed) awaitPage(name, want string) *kubetest.Object {
+func (b *fixture) awaitPage(name, want string) *kubetest.Object {
 	b.t.Helper()
 	return b.AwaitText(configMap, name, want, "data", "index.html")
 }
 
 func TestOperatorFollowsItsExampleThroughEditsAndDowntime(t *testing.T) {
-	b := newOperatorBed(t)
+	b := newOperatorFixture(t)
 	b.example("example.yaml")
 	contains(t, b.dry(0), "# apply Deployment.apps "+b.Name+"/blog", "replicas: 2")
 	if b.Get(configMap, "blog") != nil || len(b.Get(site, "blog").GetAnnotations()) > 0 {
@@ -95,13 +95,13 @@ func TestOperatorFollowsItsExampleThroughEditsAndDowntime(t *testing.T) {
 }
 
 func TestOperatorRestoresTheMetadataOfItsObjects(t *testing.T) {
-	b := newOperatorBed(t)
+	b := newOperatorFixture(t)
 	b.templates(`{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: i, labels: {a: ours}, annotations: {b: ours}},
   spec: {ingressClassName: none, rules: [{host: a.test}]}}`)
 	b.site("blog", "")
 	b.start()
 	b.Await(ingress, "i")
-	for range 3 { // the first may be mended by a pass that was due anyway
+	for range 3 { // the first may be restored by a pass that was due anyway
 		b.Patch(ingress, "i", "metadata: {labels: {a: theirs}}")
 		b.AwaitText(ingress, "i", "ours", "metadata", "labels", "a")
 	}
@@ -110,7 +110,7 @@ func TestOperatorRestoresTheMetadataOfItsObjects(t *testing.T) {
 }
 
 func TestOperatorKeepsValuesAsText(t *testing.T) {
-	b := newOperatorBed(t)
+	b := newOperatorFixture(t)
 	page := "x\"'\n  evil: yes\n---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: evil}\n# {{ 7 * 7 }} !!python/object ☃"
 	b.site("blog", fmt.Sprintf("page: %q", page))
 	b.start()
@@ -124,7 +124,7 @@ func TestOperatorKeepsValuesAsText(t *testing.T) {
 }
 
 func TestOperatorPrunesObjectsOfTemplatesThatAreGone(t *testing.T) {
-	b := newOperatorBed(t)
+	b := newOperatorFixture(t)
 	b.site("blog", "host: blog.test")
 	c := b.start()
 	b.Await(ingress, "blog")
@@ -143,7 +143,7 @@ func TestOperatorPrunesObjectsOfTemplatesThatAreGone(t *testing.T) {
 }
 
 func TestOperatorLetsOneBadResourceCostOnlyItself(t *testing.T) {
-	b := newOperatorBed(t)
+	b := newOperatorFixture(t)
 	b.templates(`
 apiVersion: v1
 kind: ConfigMap
@@ -178,7 +178,7 @@ data:
 }
 
 func TestOperatorTouchesNoObjectOfSomeoneElse(t *testing.T) {
-	b := newOperatorBed(t)
+	b := newOperatorFixture(t)
 	b.Apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: taken}, data: {index.html: theirs}}")
 	b.site("taken", "page: ours")
 	b.site("blog", "host: blog.test")
@@ -197,7 +197,7 @@ func TestOperatorTouchesNoObjectOfSomeoneElse(t *testing.T) {
 }
 
 func TestOperatorCleansUpOutsideTheOwnersNamespace(t *testing.T) {
-	b := newOperatorBed(t)
+	b := newOperatorFixture(t)
 	elsewhere := shared.Namespace(t)
 	b.grant("", "configmaps")
 	b.grant("networking.k8s.io", "ingressclasses")
@@ -223,7 +223,7 @@ func TestOperatorCleansUpOutsideTheOwnersNamespace(t *testing.T) {
 }
 
 func TestOperatorRecoversFromANamespaceThatItMayNotUse(t *testing.T) {
-	b := newOperatorBed(t)
+	b := newOperatorFixture(t)
 	b.templates("{apiVersion: v1, kind: ConfigMap, metadata: {name: c, namespace: {{ spec.host }}}}")
 	b.site("blog", "host: default")
 	c := b.start()
@@ -235,8 +235,8 @@ func TestOperatorRecoversFromANamespaceThatItMayNotUse(t *testing.T) {
 	b.AwaitGone(configMap, "c")
 }
 
-func TestOperatorWaitsForKindsAndOutlastsOutages(t *testing.T) {
-	b := newOperatorBed(t)
+func TestOperatorWaitsForKindsAndSurvivesOutages(t *testing.T) {
+	b := newOperatorFixture(t)
 	group := b.Name + ".test"
 	define := func(kind, scope string) {
 		plural := strings.ToLower(kind) + "s"
@@ -265,12 +265,12 @@ func TestOperatorWaitsForKindsAndOutlastsOutages(t *testing.T) {
 	b.link.Cut()
 	b.Patch(kubetest.Kind(group+"/v1 Parent"), "p", "size: 2")
 	c.AwaitLog(t, "cannot reach the API server")
-	b.link.Mend()
+	b.link.Restore()
 	b.AwaitText(part, "p", "2", "size")
 }
 
 func TestOperatorNeverPrintsASecret(t *testing.T) {
-	b := newOperatorBed(t)
+	b := newOperatorFixture(t)
 	b.grant("", "secrets")
 	b.templates("{apiVersion: v1, kind: Secret, metadata: {name: {{ metadata.name }}}, stringData: {k: {{ spec.page or spec.replicas }}}}")
 	b.site("good", "page: hunter2")

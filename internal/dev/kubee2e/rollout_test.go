@@ -17,25 +17,25 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/dev/kubetest"
 )
 
-type rolloutBed struct {
-	*bed
-	settled int
+type rolloutFixture struct {
+	*fixture
+	markers int
 }
 
-func newRolloutBed(t *testing.T) *rolloutBed {
+func newRolloutFixture(t *testing.T) *rolloutFixture {
 	t.Helper()
-	b := &rolloutBed{bed: newBed(t, "rollout")}
+	b := &rolloutFixture{fixture: newFixture(t, "rollout")}
 	b.env = []string{"CONFIGMASTER_NAMESPACE=" + b.Name, "CONFIGMASTER_DELAY=0"}
 	return b
 }
 
-func (b *rolloutBed) set(kind kubetest.Kind, name, value string) {
+func (b *rolloutFixture) set(kind kubetest.Kind, name, value string) {
 	b.t.Helper()
 	field := map[kubetest.Kind]string{configMap: "data", secret: "stringData"}[kind]
 	b.Apply(fmt.Sprintf("{apiVersion: v1, kind: %s, metadata: {name: %s}, %s: {k: %q}}", strings.TrimPrefix(string(kind), "v1 "), name, field, value))
 }
 
-func (b *rolloutBed) deploy(name, container, spec string) {
+func (b *rolloutFixture) deploy(name, container, spec string) {
 	b.t.Helper()
 	b.Apply(fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %[1]s}, spec: {selector: {matchLabels: {app: %[1]s}},
   template: {metadata: {labels: {app: %[1]s}}, spec: {containers: [{name: c, image: i, %s}], %s}}}}`, name, container, spec))
@@ -43,7 +43,7 @@ func (b *rolloutBed) deploy(name, container, spec string) {
 
 const usesBoth = "envFrom: [{configMapRef: {name: c}}, {secretRef: {name: s}}]"
 
-func (b *rolloutBed) awaitRecorded(name string) {
+func (b *rolloutFixture) awaitRecorded(name string) {
 	b.t.Helper()
 	await(b.t, name+" is recorded", "true", func() string {
 		return fmt.Sprint(b.Get(deployment, name).GetAnnotations()["configmaster/sources"] != "")
@@ -52,7 +52,7 @@ func (b *rolloutBed) awaitRecorded(name string) {
 }
 
 // restarts counts what the real Deployment controller made of our patches.
-func (b *rolloutBed) restarts(name string) string {
+func (b *rolloutFixture) restarts(name string) string {
 	d := b.Get(deployment, name)
 	if kubetest.Text(d, "status", "observedGeneration") != fmt.Sprint(d.GetGeneration()) {
 		return "not known yet"
@@ -64,17 +64,17 @@ func (b *rolloutBed) restarts(name string) string {
 	return fmt.Sprint(len(sets.Items) - 1)
 }
 
-func (b *rolloutBed) awaitRestarts(name string, want int) {
+func (b *rolloutFixture) awaitRestarts(name string, want int) {
 	b.t.Helper()
 	await(b.t, "restarts of "+name, fmt.Sprint(want), func() string { return b.restarts(name) })
 }
 
-// settle returns once the controller has dealt with all changes so far: events of
+// awaitCaughtUp returns once the controller has dealt with all changes so far: events of
 // each kind come in order, and another Deployment has been restarted for later ones.
-func (b *rolloutBed) settle() {
+func (b *rolloutFixture) awaitCaughtUp() {
 	b.t.Helper()
-	b.settled++
-	name := fmt.Sprint("marker-", b.settled)
+	b.markers++
+	name := fmt.Sprint("marker-", b.markers)
 	b.deploy(name, fmt.Sprintf("envFrom: [{configMapRef: {name: %[1]s, optional: true}}, {secretRef: {name: %[1]s, optional: true}}]", name), "")
 	b.awaitRecorded(name)
 	for i, kind := range []kubetest.Kind{configMap, secret} {
@@ -84,7 +84,7 @@ func (b *rolloutBed) settle() {
 }
 
 func TestRolloutRestartsItsExample(t *testing.T) {
-	b := newRolloutBed(t)
+	b := newRolloutFixture(t)
 	b.example("example.yaml")
 	c := b.start()
 	b.awaitRecorded("web")
@@ -105,7 +105,7 @@ func TestRolloutRestartsItsExample(t *testing.T) {
 }
 
 func TestRolloutFindsEveryKindOfUse(t *testing.T) {
-	b := newRolloutBed(t)
+	b := newRolloutFixture(t)
 	b.set(configMap, "x", "1")
 	b.set(secret, "x", "hunter2")
 	type use struct{ container, spec string }
@@ -128,7 +128,7 @@ func TestRolloutFindsEveryKindOfUse(t *testing.T) {
 	}
 	expect := func(restarts map[byte]int) {
 		t.Helper()
-		b.settle()
+		b.awaitCaughtUp()
 		for name := range uses {
 			b.awaitRestarts(name, restarts[name[0]])
 		}
@@ -142,7 +142,7 @@ func TestRolloutFindsEveryKindOfUse(t *testing.T) {
 }
 
 func TestRolloutRestartsForDataAlone(t *testing.T) {
-	b := newRolloutBed(t)
+	b := newRolloutFixture(t)
 	b.set(configMap, "c", "1")
 	b.set(secret, "s", "1")
 	b.deploy("web", usesBoth, "")
@@ -154,9 +154,9 @@ func TestRolloutRestartsForDataAlone(t *testing.T) {
 	b.Patch(secret, "s", "metadata: {annotations: {a: b}}")
 	b.Patch(deployment, "web", "spec: {replicas: 3}")
 	b.Delete(configMap, "c")
-	b.settle()
+	b.awaitCaughtUp()
 	b.set(configMap, "c", "1")
-	b.settle()
+	b.awaitCaughtUp()
 	b.awaitRestarts("web", 0)
 
 	t.Log("an object that is made anew with other data is a change")
@@ -166,7 +166,7 @@ func TestRolloutRestartsForDataAlone(t *testing.T) {
 }
 
 func TestRolloutCatchesUpOnceAfterDowntime(t *testing.T) {
-	b := newRolloutBed(t)
+	b := newRolloutFixture(t)
 	b.set(configMap, "c", "1")
 	b.set(secret, "s", "1")
 	b.deploy("web", usesBoth, "")
@@ -184,12 +184,12 @@ func TestRolloutCatchesUpOnceAfterDowntime(t *testing.T) {
 	b.awaitRestarts("web", 1)
 	c.Kill()
 	b.start()
-	b.settle()
+	b.awaitCaughtUp()
 	b.awaitRestarts("web", 1)
 }
 
-func TestRolloutOutlastsFailedListsWatchesAndPatches(t *testing.T) {
-	b := newRolloutBed(t)
+func TestRolloutSurvivesFailedListsWatchesAndPatches(t *testing.T) {
+	b := newRolloutFixture(t)
 	b.set(configMap, "c", "1")
 	b.deploy("web", usesBoth, "")
 	b.Delete(binding, "kube-sync-rollout")
@@ -203,7 +203,7 @@ func TestRolloutOutlastsFailedListsWatchesAndPatches(t *testing.T) {
 	b.link.Cut()
 	b.set(configMap, "c", "2")
 	c.AwaitLog(t, "cannot reach the API server")
-	b.link.Mend()
+	b.link.Restore()
 	b.awaitRestarts("web", 1)
 
 	b.example("rbac.yaml", "watch, patch", "watch")
@@ -215,7 +215,7 @@ func TestRolloutOutlastsFailedListsWatchesAndPatches(t *testing.T) {
 }
 
 func TestRolloutReachesTheClusterThroughConfigmasterHost(t *testing.T) {
-	b := newRolloutBed(t)
+	b := newRolloutFixture(t)
 	b.example("example.yaml")
 	// What `kubectl proxy` does: it adds the credentials.
 	config, err := clientcmd.BuildConfigFromFlags("", b.kubeconfig)

@@ -25,8 +25,8 @@ func TestHAProxyOpensAStateFolderOfFormat1Whole(t *testing.T) {
 		t.Errorf("HTTPS does not show the stored certificate: %s", cert)
 	}
 
-	t.Log("the stored template stands in for the broken one")
-	b.link.Mend()
+	t.Log("the stored template is used in place of the broken one")
+	b.link.Restore()
 	b.pod("b", "app: web", readiness(true))
 	b.awaitWeb("a", "b")
 }

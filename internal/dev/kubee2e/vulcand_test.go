@@ -15,9 +15,9 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
 )
 
-// A vulcandBed has its own etcd, vulcand and Ingress class.
-type vulcandBed struct {
-	*bed
+// A vulcandFixture has its own etcd, vulcand and Ingress class.
+type vulcandFixture struct {
+	*fixture
 	etcdAddress string
 	etcd        *clientv3.Client
 	etcdLink    *kubetest.Link
@@ -25,9 +25,9 @@ type vulcandBed struct {
 	ports       map[string]int
 }
 
-func newVulcandBed(t *testing.T, vulcandFlags ...string) *vulcandBed {
+func newVulcandFixture(t *testing.T, vulcandFlags ...string) *vulcandFixture {
 	t.Helper()
-	b := &vulcandBed{bed: newBed(t, "vulcand"), etcdAddress: kubetest.Etcd(t), ports: map[string]int{}}
+	b := &vulcandFixture{fixture: newFixture(t, "vulcand"), etcdAddress: kubetest.Etcd(t), ports: map[string]int{}}
 	b.proxy, b.etcdLink = kubetest.Vulcand(t, b.etcdAddress, vulcandFlags...), kubetest.NewLink(t, b.etcdAddress)
 	b.flags = []string{"--etcd-server", "http://" + b.etcdLink.Address, "--ingress-class", b.Name}
 	var err error
@@ -39,7 +39,7 @@ func newVulcandBed(t *testing.T, vulcandFlags ...string) *vulcandBed {
 }
 
 // port returns the port of a server that answers with the service's name.
-func (b *vulcandBed) port(name string) int {
+func (b *vulcandFixture) port(name string) int {
 	if b.ports[name] == 0 {
 		b.ports[name] = testbed.Port(b.t)
 		serve(b.t, fmt.Sprint("127.0.0.1:", b.ports[name]), name)
@@ -47,35 +47,35 @@ func (b *vulcandBed) port(name string) int {
 	return b.ports[name]
 }
 
-func (b *vulcandBed) to(name string) string {
+func (b *vulcandFixture) to(name string) string {
 	return fmt.Sprintf("{service: {name: %s, port: {number: %d}}}", name, b.port(name))
 }
 
-func (b *vulcandBed) rule(host, pathType, path, name string) string {
+func (b *vulcandFixture) rule(host, pathType, path, name string) string {
 	return fmt.Sprintf("{host: %q, http: {paths: [{pathType: %s, path: %q, backend: %s}]}}", host, pathType, path, b.to(name))
 }
 
 func rules(all ...string) string { return "rules: [" + strings.Join(all, ", ") + "]" }
 
-func (b *vulcandBed) ingress(name string, spec ...string) {
+func (b *vulcandFixture) ingress(name string, spec ...string) {
 	b.t.Helper()
 	b.Apply(fmt.Sprintf("{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: %s}, spec: {ingressClassName: %s, %s}}",
 		name, b.Name, strings.Join(spec, ", ")))
 }
 
 // get asks vulcand for a host and path.
-func (b *vulcandBed) get(target string) string {
+func (b *vulcandFixture) get(target string) string {
 	host, path, _ := strings.Cut(target, "/")
 	return get("http://"+b.proxy+"/"+path, host)
 }
 
-func (b *vulcandBed) await(target, want string) {
+func (b *vulcandFixture) await(target, want string) {
 	b.t.Helper()
 	await(b.t, target, want, func() string { return b.get(target) })
 }
 
 // keys returns each key's value and the revision that wrote it.
-func (b *vulcandBed) keys() map[string]string {
+func (b *vulcandFixture) keys() map[string]string {
 	b.t.Helper()
 	answer, err := b.etcd.Get(b.t.Context(), "/", clientv3.WithPrefix())
 	if err != nil {
@@ -88,20 +88,20 @@ func (b *vulcandBed) keys() map[string]string {
 	return keys
 }
 
-func (b *vulcandBed) put(key, value string) {
+func (b *vulcandFixture) put(key, value string) {
 	b.t.Helper()
 	if _, err := b.etcd.Put(b.t.Context(), key, value); err != nil {
 		b.t.Fatal(err)
 	}
 }
 
-func (b *vulcandBed) awaitKeys(want map[string]string) {
+func (b *vulcandFixture) awaitKeys(want map[string]string) {
 	b.t.Helper()
 	await(b.t, "difference in etcd", "", func() string { return cmp.Diff(want, b.keys()) })
 }
 
 func TestVulcandServesItsExample(t *testing.T) {
-	b := newVulcandBed(t)
+	b := newVulcandFixture(t)
 	b.example("example.yaml", "8080", fmt.Sprint(b.port("web")), "9000", fmt.Sprint(b.port("api")), "Name: vulcand", "Name: "+b.Name)
 	url := fmt.Sprintf(`{"URL":"http://web.%s:%d"}`, b.Name, b.port("web"))
 	contains(t, b.dry(0), "put /vulcand/backends/", url)
@@ -119,7 +119,7 @@ func TestVulcandServesItsExample(t *testing.T) {
 }
 
 func TestVulcandRoutesAsTheIngressSpecSays(t *testing.T) {
-	b := newVulcandBed(t)
+	b := newVulcandFixture(t)
 	b.ingress("rules", "defaultBackend: "+b.to("own-default"), rules(
 		b.rule("a.test", "Prefix", "/foo", "foo"),
 		b.rule("a.test", "Exact", "/foo", "exact"),
@@ -158,7 +158,7 @@ func TestVulcandRoutesAsTheIngressSpecSays(t *testing.T) {
 }
 
 func TestVulcandWritesOnlyDifferencesAndDropsNoRequest(t *testing.T) {
-	b := newVulcandBed(t)
+	b := newVulcandFixture(t)
 	b.ingress("a", rules(b.rule("a.test", "Prefix", "/", "shared")))
 	c := b.start()
 	b.await("a.test/", "shared")
@@ -183,8 +183,8 @@ func TestVulcandWritesOnlyDifferencesAndDropsNoRequest(t *testing.T) {
 	b.awaitKeys(map[string]string{})
 }
 
-func TestVulcandLeavesOtherKeysAloneAndMendsItsOwn(t *testing.T) {
-	b := newVulcandBed(t)
+func TestVulcandLeavesOtherKeysAloneAndRepairsItsOwn(t *testing.T) {
+	b := newVulcandFixture(t)
 	b.put("/vulcand/backends/kube-sync-mine/backend", `{"Type":"http"}`)
 	b.put("/vulcand/backends/kube-sync-mine/servers/s", fmt.Sprintf(`{"URL":"http://127.0.0.1:%d"}`, b.port("theirs")))
 	b.put("/vulcand/frontends/f/frontend", `{"Type":"http","BackendId":"kube-sync-mine","Route":"Host(\"theirs.test\")"}`)
@@ -206,7 +206,7 @@ func TestVulcandLeavesOtherKeysAloneAndMendsItsOwn(t *testing.T) {
 }
 
 func TestVulcandStartsFromWhatOthersAddedToARouteThatIsGone(t *testing.T) {
-	b := newVulcandBed(t)
+	b := newVulcandFixture(t)
 	b.ingress("gone", rules(b.rule("gone.test", "Prefix", "/", "gone")))
 	b.start()
 	b.await("gone.test/", "gone")
@@ -231,7 +231,7 @@ func TestVulcandStartsFromWhatOthersAddedToARouteThatIsGone(t *testing.T) {
 }
 
 func TestVulcandLeavesOutOnlyWhatIsBadOrNotItsClass(t *testing.T) {
-	b := newVulcandBed(t)
+	b := newVulcandFixture(t)
 	b.ingress("a", rules(b.rule("a.test", "Prefix", "/", "first")))
 	b.ingress("b", rules(
 		b.rule("a.test", "Prefix", "/", "second"),
@@ -264,7 +264,7 @@ func TestVulcandLeavesOutOnlyWhatIsBadOrNotItsClass(t *testing.T) {
 }
 
 func TestVulcandLetsNoIngressOutgrowEtcd(t *testing.T) {
-	b := newVulcandBed(t)
+	b := newVulcandFixture(t)
 	b.ingress("huge", rules(b.rule("huge.test", "Prefix", "/"+strings.Repeat("<", 150_000), "a")))
 	var long []string // each fits into a transaction, but not all together
 	for i := range 24 {
@@ -278,15 +278,15 @@ func TestVulcandLetsNoIngressOutgrowEtcd(t *testing.T) {
 	c.AwaitLog(t, "ingress "+b.Name+"/huge", "at most")
 }
 
-func TestVulcandOutlastsOutagesOfEtcdAndTheAPIServer(t *testing.T) {
-	b := newVulcandBed(t)
+func TestVulcandSurvivesOutagesOfEtcdAndTheAPIServer(t *testing.T) {
+	b := newVulcandFixture(t)
 	b.etcdLink.Cut()
 	b.ingress("a", rules(b.rule("a.test", "Prefix", "/", "a")))
 	c := b.launch("--etcd-mutation-timeout", "1s")
 	c.AwaitLog(t, "from etcd", "will retry")
 	await(t, "readiness", "503", func() string { return get(c.url+"/readyz", "") })
 	kubetest.AwaitOK(t, c.url+"/healthz")
-	b.etcdLink.Mend()
+	b.etcdLink.Restore()
 	b.await("a.test/", "a")
 
 	b.link.Cut()
@@ -298,7 +298,7 @@ func TestVulcandOutlastsOutagesOfEtcdAndTheAPIServer(t *testing.T) {
 	b.ingress("b", rules(many...))
 	c.AwaitLog(t, "cannot reach the API server")
 	b.await("a.test/", "a")
-	b.link.Mend()
+	b.link.Restore()
 	b.await("a.test/", "404")
 	await(t, "keys", "142", func() string { return fmt.Sprint(len(b.keys())) })
 	b.await("b.test/139", "b")
@@ -306,7 +306,7 @@ func TestVulcandOutlastsOutagesOfEtcdAndTheAPIServer(t *testing.T) {
 
 func TestVulcandServesAndRenewsCertificates(t *testing.T) {
 	seal := strings.Repeat("0f", 32)
-	b := newVulcandBed(t, "-sealKey="+seal)
+	b := newVulcandFixture(t, "-sealKey="+seal)
 	b.example("rbac-tls.yaml")
 	b.logIn()
 	https := kubetest.Address(t)
@@ -332,7 +332,7 @@ func TestVulcandServesAndRenewsCertificates(t *testing.T) {
 }
 
 func TestVulcandTakesTheFlagsOfKube2vulcand(t *testing.T) {
-	b := newVulcandBed(t)
+	b := newVulcandFixture(t)
 	b.ingress("a", "defaultBackend: "+b.to("a"))
 	b.link.Cut()
 	kubeSync(t, "", []string{"MASTER=" + shared.Address}, append([]string{"vulcand",

@@ -97,7 +97,7 @@ func (l *Link) pass(client net.Conn, address string) {
 	_ = client.Close()
 }
 
-// Cut ends all connections, and each new one until Mend.
+// Cut ends all connections, and each new one until Restore.
 func (l *Link) Cut() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -107,8 +107,11 @@ func (l *Link) Cut() {
 	l.cut, l.conns = true, nil
 }
 
-// Mend lets connections through again.
-func (l *Link) Mend() {
+// Mend is Restore under the name that kubee2e/haproxy_test.go uses.
+func (l *Link) Mend() { l.Restore() }
+
+// Restore lets connections through again.
+func (l *Link) Restore() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.cut = false
