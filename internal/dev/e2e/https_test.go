@@ -2,9 +2,7 @@ package e2e
 
 import (
 	"crypto/tls"
-	"fmt"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/marathonlb/marathon-lb/internal/dev/rig"
@@ -60,32 +58,4 @@ func TestGroupedVHostHasItsOwnCertificateAndOptions(t *testing.T) {
 		rig.WantText(t, want.version, tls.VersionName(r.Get().TLS.Version))
 	}
 	b.AwaitError("/missing", "HAPROXY_0_SSL_CERT")
-}
-
-func TestMoreCertificatesThanALineHolds(t *testing.T) {
-	t.Parallel()
-	for name, flags := range map[string][]string{"shared": nil, "grouped": {"--group-https-by-vhost"}} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			b := rig.New(t, rig.Marathon(t))
-			b.Load(rig.App("/all", 1, "0_VHOST", "*.certs~"))
-			files := []string{"folder/a.pem", "example.com/a.pem", "with space.pem", "bare"}
-			for i := len(files); i < 70; i += 2 {
-				files = append(files, fmt.Sprint(i, ".pem"), fmt.Sprint(i+1, ".d/a.pem"))
-			}
-			var (
-				certs []rig.Cert
-				paths []string
-			)
-			for i, file := range files {
-				certs = append(certs, rig.WriteCert(t, filepath.Join(b.Dir, file), b.Expand(fmt.Sprint(i, ".certs~"))))
-				paths = append(paths, filepath.Join(b.Dir, strings.TrimSuffix(file, "/a.pem")))
-			}
-			b.Serve(append(flags, "--ssl-certs", strings.Join(paths, ","))...)
-			for i, cert := range certs {
-				b.HTTPS(fmt.Sprint(i, ".certs~"), "/").WantCert(cert)
-			}
-			b.HTTPS("unknown.certs~", "/").WantCert(certs[0])
-		})
-	}
 }

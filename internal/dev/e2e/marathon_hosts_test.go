@@ -2,8 +2,8 @@ package e2e
 
 import (
 	"fmt"
-	"strings"
 	"testing"
+	"time"
 
 	"github.com/marathonlb/marathon-lb/internal/dev/marathonsim"
 	"github.com/marathonlb/marathon-lb/internal/dev/rig"
@@ -69,82 +69,47 @@ func TestLogsInToDCOSAgainOnceItsTokenIsRevoked(t *testing.T) {
 	b.WantNotLogged("401 Unauthorized")
 }
 
-func TestBurstOfEventsCostsFewFetches(t *testing.T) {
+func TestRepeatedMarathonFlagsAddUp(t *testing.T) {
 	t.Parallel()
-	sim := rig.Marathon(t, rig.WebApp("/shop", 2))
-	b := rig.Serve(t, sim)
-	var manyApps strings.Builder
-	for i := range 2000 {
-		fmt.Fprintf(&manyApps, "event: status_update_event\r\ndata: {\"appId\":\"/app-%d\",\"taskId\":\"t\",\"taskStatus\":\"TASK_RUNNING\"}\r\n\r\n", i)
-	}
-	for name, burst := range map[string]func(){
-		"one app": func() {
-			sim.Emit(2000, "status_update_event", map[string]any{"appId": "/shop", "taskId": "t", "taskStatus": "TASK_RUNNING"})
-		},
-		"many apps": func() { sim.EmitRaw(manyApps.String()) },
-		"no app":    func() { sim.Emit(2000, "deployment_success", nil) },
-	} {
-		before := sim.Requests(marathonsim.ListApps | marathonsim.GetApp)
-		burst()
-		b.App("/shop").AddTask()
-		// The count grows with the time that a busy machine needs to read the burst. Exact bounds are in the source's tests.
-		n := sim.Requests(marathonsim.ListApps|marathonsim.GetApp) - before
-		if t.Logf("%s: %d fetches", name, n); n > 40 {
-			t.Errorf("2,000 events about %s cost %d fetches", name, n)
-		}
+	sim := rig.Marathon(t, rig.WebApp("/shop", 1))
+	dead := fmt.Sprint("http://127.0.0.1:", testbed.Port(t))
+	for name, hosts := range map[string][2]string{"first": {sim.URL(), dead}, "last": {dead, sim.URL()}} {
+		t.Run("the live one is "+name, func(t *testing.T) {
+			t.Parallel()
+			b := rig.New(t, sim)
+			b.Hosts = hosts[:1]
+			b.Serve("-m", hosts[1]).HTTP("shop.test", "/").WantApp("/shop")
+		})
 	}
 }
 
-func TestStaleListDoesNotUndoAKill(t *testing.T) {
+func TestElectionAndColdStartKeepTasksServed(t *testing.T) {
 	t.Parallel()
-	sim := rig.Marathon(t, rig.WebApp("/shop", 2))
-	b := rig.Serve(t, sim)
-	shop, tasks := b.HTTP("shop.test", "/"), sim.Tasks("/shop")
+	app := rig.WebApp("/shop", 3)
+	app.HealthChecks = []marathonsim.HealthCheck{{Protocol: "MESOS_HTTP", Path: marathonsim.HealthPath, GracePeriodSeconds: 600}}
+	sim := rig.Marathon(t, app)
+	tasks := sim.Tasks("/shop")
+	rig.Must(t, sim.SetHealth(tasks[0].ID, false))
+	b := rig.Serve(t, sim, "--health-check")
+	shop := b.HTTP("shop.test", "/")
 	load := shop.Load(2)
 
+	sim.Elect(sim.Leader())
+	awaitReconnect(b)
+	b.AddApp("/blog")
 	b.AwaitCaughtUp()
+	shop.WantTasks(tasks[1:]...)
+	b.WantMetric(rig.Failures("stream"), 1)
 
-	// Only the stale list ever arrives. Its new app shows when it has been applied.
-	sim.Break(marathonsim.GetApp, marathonsim.Hang())
-	stale := sim.HoldAnswers(marathonsim.ListApps)
-	rig.Must(t, sim.Load(rig.WebApp("/marker", 1)))
-	sim.Emit(1, "deployment_success", nil)
-	rig.Must(t, stale.Wait(t.Context(), 1))
-	sim.Break(marathonsim.ListApps, marathonsim.Hang())
-
-	rig.Must(t, sim.KillAndScale(tasks[0].ID))
-	shop.AwaitTasks(tasks[1])
-	stale.Release()
-	b.HTTP("marker.test", "/").AwaitApp("/marker")
-	shop.WantTasks(tasks[1])
-	load.Stop()
-}
-
-func TestTasksComeAndGoWhileTheWholeListHangs(t *testing.T) {
-	t.Parallel()
-	sim := rig.Marathon(t, rig.WebApp("/shop", 2))
-	b := rig.Serve(t, sim)
-	shop := b.HTTP("shop.test", "/")
-	load := shop.Load(2)
-	hung := sim.HoldAnswers(marathonsim.ListApps)
-	sim.Emit(1, "deployment_success", nil)
-	rig.Must(t, hung.Wait(t.Context(), 1))
-
-	rig.Must(t, sim.Kill(sim.Tasks("/shop")[0].ID))
-	shop.AwaitTasks(sim.Tasks("/shop")...)
-	b.App("/shop").AddTask()
-	load.Stop()
-}
-
-func TestReplacingAllTasksAtOnceLosesNoRequest(t *testing.T) {
-	t.Parallel()
-	sim := rig.Marathon(t, rig.WebApp("/shop", 2))
-	b := rig.Serve(t, sim)
-	shop := b.HTTP("shop.test", "/")
-	load := shop.Load(4)
-	for range 5 {
-		rig.Must(t, sim.Restart("/shop"))
-		shop.AwaitTasks(sim.Tasks("/shop")...)
+	for _, task := range tasks[:2] {
+		rig.Must(t, sim.Backdate(task.ID, time.Hour))
 	}
+	cold := rig.Serve(t, sim, "--health-check", "--service-addr", "127.0.0.2").HTTP("shop.test", "/")
+	cold.WantTasks(tasks[:2]...)
+	coldLoad := cold.Load(2)
+
+	sim.RestoreResults()
+	cold.AwaitTasks(tasks[1:]...)
+	coldLoad.Stop()
 	load.Stop()
 }

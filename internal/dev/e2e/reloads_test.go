@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -99,4 +101,36 @@ func TestHardStopAfterEndsAnOldWorker(t *testing.T) {
 		t.Error("the request outlived its worker")
 	}
 	b.App("/shop").HTTP("/").WantApp("/shop")
+}
+
+func TestReloadLogsAShortDiffAndKeepsArchives(t *testing.T) {
+	t.Parallel()
+	sim := rig.Marathon(t, rig.WebApp("/shop", 1))
+	b := rig.Serve(t, sim, "--archive-versions", "2")
+	var configs []string
+	for _, id := range []string{"/a", "/b", "/c"} {
+		configs = append(configs, b.Config())
+		b.AddApp(id)
+	}
+	b.AwaitLogLines(1, "+ backend "+b.App("/a").Backend(), "server ")
+	b.WantNotLogged("backend "+b.App("/shop").Backend(), "server ")
+	archives, _ := filepath.Glob(filepath.Join(b.Dir, "archive", "*", "haproxy.cfg"))
+	if len(archives) != 2 {
+		t.Fatalf("archives %q, want 2", archives)
+	}
+	for i, path := range archives {
+		if text, _ := os.ReadFile(path); string(text) != configs[1+i] {
+			t.Errorf("%s is not the config that was replaced", path)
+		}
+	}
+
+	b.Deploy(rig.WebApp("/wide", 60))
+	b.App("/wide").HTTP("/").AwaitApp("/wide")
+	b.AwaitLog("… and more")
+
+	b.Deploy(rig.WebApp("/bad", 1, "0_BALANCE", "fastest"))
+	b.AwaitError("/bad", "HAPROXY_0_BALANCE")
+	if text, err := os.ReadFile(filepath.Join(b.Dir, "refused", "haproxy.cfg")); !strings.Contains(string(text), "balance fastest") {
+		t.Errorf("the refused config was not kept: %v", err)
+	}
 }

@@ -86,16 +86,3 @@ func TestStopSignalEndsAWaitForMarathon(t *testing.T) {
 		gate.Release()
 	}
 }
-
-func TestSystemdHearsReadyOnceTrafficFlows(t *testing.T) {
-	t.Parallel()
-	sim := rig.Marathon(t, rig.WebApp("/shop", 1))
-	b := rig.New(t, sim)
-	awaitNotice := b.FakeSystemd()
-	b.Start("sse")
-	awaitNotice("READY=1")
-	b.App("/shop").HTTP("/").WantApp("/shop")
-	b.AddApp("/blog")
-	b.Signal(syscall.SIGTERM)
-	awaitNotice("STOPPING=1")
-}

@@ -23,15 +23,6 @@ import (
 	"github.com/marathonlb/marathon-lb/zdd/deploy"
 )
 
-// zddScenarios runs scenarios one after the other on one cluster, each with a group of its own.
-func zddScenarios(t *testing.T, s *zddCluster, instances int, scenarios map[string]func(*testing.T, *zddGroup)) {
-	count := 0
-	for name, scenario := range scenarios {
-		count++
-		t.Run(name, func(t *testing.T) { scenario(t, s.group(t, fmt.Sprint("app", count), instances)) })
-	}
-}
-
 func TestZddSwapsColoursWithoutAFailedRequest(t *testing.T) {
 	t.Parallel()
 	swap := func(change func(*marathonsim.App)) func(*testing.T, *zddGroup) {
@@ -121,27 +112,6 @@ func TestZddWithMarathon14AndBalancersThatReload(t *testing.T) {
 			g.endsWith(-1, 2)
 		},
 	})
-}
-
-// holdRequests keeps a request open on each blue task, through the second balancer.
-// The channel tells of the first that fails, or that none has.
-func (g *zddGroup) holdRequests() (answers <-chan error, release func()) {
-	gate, results := g.sim.HoldRequests(), make(chan error, 1)
-	g.t.Cleanup(gate.Release)
-	const requests = 24 // round robin, which the load shares, misses no task in so many
-	each := make(chan error, requests)
-	for range requests {
-		go func() { each <- g.balancers[1].HTTP(g.name+".test", "/?"+gate.Query()).HasStatus(200) }()
-	}
-	rig.Must(g.t, gate.Wait(g.t.Context(), requests))
-	go func() {
-		var err error
-		for i := 0; i < requests && err == nil; i++ {
-			err = <-each
-		}
-		results <- err
-	}()
-	return results, gate.Release
 }
 
 func TestZddCanary(t *testing.T) {

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/creack/pty"
-
 	"github.com/marathonlb/marathon-lb/internal/dev/marathonsim"
 	"github.com/marathonlb/marathon-lb/internal/dev/rig"
 	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
@@ -20,20 +18,6 @@ func answerWith(status int, body string) marathonsim.Fault {
 		w.WriteHeader(status)
 		fmt.Fprint(w, body)
 	}
-}
-
-// typing gives the run a terminal, on which the text has been typed.
-func (r *zddRun) typing(text string) *zddRun {
-	keyboard, terminal, err := pty.Open()
-	rig.Must(r.t, err)
-	r.t.Cleanup(func() {
-		keyboard.Close()
-		terminal.Close()
-	})
-	_, err = keyboard.WriteString(text)
-	rig.Must(r.t, err)
-	r.cmd.Stdin = terminal
-	return r
 }
 
 func TestZddExitStatus(t *testing.T) {

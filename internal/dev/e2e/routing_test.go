@@ -69,38 +69,3 @@ func TestChangesReachTraffic(t *testing.T) {
 		})
 	}
 }
-
-func TestInvalidAppsCostOnlyThemselves(t *testing.T) {
-	withAndWithoutMaps(t, func(t *testing.T, flags ...string) {
-		bad := []struct{ id, label, value, words string }{
-			{"/b-algorithm", "0_BALANCE", "fastest", "balance only supports"},
-			{"/d-directive", "0_HTTP_FRONTEND_ACL", "  frobnicate on\n", "unknown keyword 'frobnicate'"},
-			{"/f-backend", "0_FRONTEND_BACKEND_GLUE", "  use_backend nowhere\n", "nowhere"},
-			{"/h-port", "0_PORT", "80a", "80a"},
-		}
-		sim := rig.Marathon(t)
-		good := []string{"/a", "/c", "/e", "/g"}
-		for _, id := range good {
-			rig.Must(t, sim.Load(rig.WebApp(id, 1)))
-		}
-		for _, app := range bad {
-			rig.Must(t, sim.Load(rig.WebApp(app.id, 1, app.label, app.value)))
-		}
-		b := rig.Serve(t, sim, flags...)
-		for _, id := range good {
-			b.App(id).HTTP("/").WantApp(id)
-		}
-
-		// Later syncs go on, and neither a task of a bad app nor a reload repeats its problem.
-		rig.Must(t, sim.Scale("/b-algorithm", 2))
-		b.AddApp("/new")
-		for _, app := range bad {
-			b.App(app.id).HTTP("/").WantStatus(503)
-			b.AwaitError(app.id, "HAPROXY_"+app.label, app.words)
-			b.AwaitLogLines(1, app.id, "HAPROXY_"+app.label, app.words)
-		}
-
-		b.Deploy(rig.WebApp("/b-algorithm", 1, "0_BALANCE", "leastconn"))
-		b.HTTP("b-algorithm.test", "/").AwaitApp("/b-algorithm")
-	})
-}

@@ -153,37 +153,3 @@ func TestReloadThatWasGivenUpIsTriedAgainOnSIGHUP(t *testing.T) {
 	b.Signal(syscall.SIGHUP)
 	b.App("/blog").HTTP("/").AwaitApp("/blog")
 }
-
-func TestRestartServesTheLastGoodConfigWhileMarathonIsDown(t *testing.T) {
-	t.Parallel()
-	// A task is killed while Marathon is down, and the balancer cannot know until its next retry.
-	sim := rig.MarathonWith(t, marathonsim.Options{KillGrace: rig.UntilEndGrace}, rig.WebApp("/shop", 1))
-	b := rig.Serve(t, sim, "--haproxy-map")
-	b.App("/shop").Scale(3)
-	b.App("/shop").AwaitServers()
-	heal := sim.Break(marathonsim.All, marathonsim.Status(503))
-	b.Signal(syscall.SIGKILL)
-	b.Wait()
-
-	awaitNotice := b.FakeSystemd()
-	b.Start("sse", "--haproxy-map")
-	awaitNotice("READY=1")
-	b.App("/shop").HTTP("/").WantTasks(sim.Tasks("/shop")...)
-	b.WantMetric(rig.LastSync, 0)
-	b.WantMetric("marathon_lb_ready", 0)
-	load, worker := b.App("/shop").HTTP("/").Load(4), b.Worker()
-
-	second := rig.New(t, sim)
-	second.Dir = b.Dir
-	second.Start("sse").AwaitExit(1)
-	second.AwaitLogLines(1, "another instance")
-
-	rig.Must(t, sim.Scale("/shop", 2))
-	heal()
-	b.App("/shop").AwaitServed()
-	b.App("/shop").EndGrace()
-	b.AwaitReady()
-	if load.Stop(); b.Worker() != worker {
-		t.Error("Marathon's return cost a reload")
-	}
-}

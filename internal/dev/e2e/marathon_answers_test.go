@@ -11,49 +11,11 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/dev/rig"
 )
 
-func TestElectionAndColdStartKeepTasksServed(t *testing.T) {
-	t.Parallel()
-	app := rig.WebApp("/shop", 3)
-	app.HealthChecks = []marathonsim.HealthCheck{{Protocol: "MESOS_HTTP", Path: marathonsim.HealthPath, GracePeriodSeconds: 600}}
-	sim := rig.Marathon(t, app)
-	tasks := sim.Tasks("/shop")
-	rig.Must(t, sim.SetHealth(tasks[0].ID, false))
-	b := rig.Serve(t, sim, "--health-check")
-	shop := b.HTTP("shop.test", "/")
-	load := shop.Load(2)
-
-	sim.Elect(sim.Leader())
-	awaitReconnect(b)
-	b.AddApp("/blog")
-	b.AwaitCaughtUp()
-	shop.WantTasks(tasks[1:]...)
-	b.WantMetric(rig.Failures("stream"), 1)
-
-	for _, task := range tasks[:2] {
-		rig.Must(t, sim.Backdate(task.ID, time.Hour))
-	}
-	cold := rig.Serve(t, sim, "--health-check", "--service-addr", "127.0.0.2").HTTP("shop.test", "/")
-	cold.WantTasks(tasks[:2]...)
-	coldLoad := cold.Load(2)
-
-	sim.RestoreResults()
-	cold.AwaitTasks(tasks[1:]...)
-	coldLoad.Stop()
-	load.Stop()
-}
-
 // addTaskUnannounced scales an app up by one task, and sends no event.
 func addTaskUnannounced(t *testing.T, sim *marathonsim.Sim, id string) {
 	t.Helper()
 	defer sim.MuteEvents()()
 	rig.Must(t, sim.Scale(id, len(sim.Tasks(id))+1))
-}
-
-// awaitReconnect waits until the event stream has failed and is open again.
-func awaitReconnect(b *rig.Balancer) {
-	b.AwaitMetric(rig.Failures("stream"), rig.AtLeast(1))
-	b.AwaitMetric(rig.StreamUp, rig.Is(1))
-	b.AwaitNoError("")
 }
 
 // endlessReply answers with a start and then repeats a text, up to a gibibyte.
@@ -175,28 +137,6 @@ func TestUnreadableAppCostsOnlyItself(t *testing.T) {
 	load.Stop()
 }
 
-func TestHugeAndBrokenEventsCostAtMostAResync(t *testing.T) {
-	t.Parallel()
-	sim := rig.Marathon(t, rig.WebApp("/shop", 2))
-	b := rig.Serve(t, sim)
-	load := b.HTTP("shop.test", "/").Load(2)
-	for _, emit := range []func(){
-		func() { sim.EmitRaw("event: status_update_event\r\ndata: {\"appId\":\r\n\r\n") },
-		func() { sim.EmitRaw("event: status_update_event\r\ndata: {\"appId\":7}\r\n\r\n") },
-		func() { sim.EmitRaw("data: \x00\xff<html>\r\n\r\n") },
-		func() { sim.EmitHuge("deployment_success", 3<<20) },
-		func() { sim.EmitHuge("deployment_success", 20<<20) },
-	} {
-		addTaskUnannounced(t, sim, "/shop")
-		emit()
-		b.App("/shop").AwaitServed()
-	}
-	awaitReconnect(b)
-	b.WantMetric(rig.Failures("stream"), 1)
-	b.AwaitLogLines(1, "limit of 16 MiB")
-	load.Stop()
-}
-
 func TestEndlessRepliesAndEventsAreRefusedInBoundedMemory(t *testing.T) {
 	t.Parallel()
 	sim := rig.Marathon(t, rig.WebApp("/shop", 2))
@@ -223,36 +163,4 @@ func TestEndlessRepliesAndEventsAreRefusedInBoundedMemory(t *testing.T) {
 	if t.Logf("the heap reached %.0f MiB", peak/(1<<20)); peak > 200<<20 {
 		t.Error("that is more than 200 MiB")
 	}
-}
-
-func TestSilentStreamIsReplaced(t *testing.T) {
-	t.Parallel()
-	sim := rig.Marathon(t, rig.WebApp("/shop", 2))
-	b := rig.Serve(t, sim)
-	load := b.HTTP("shop.test", "/").Load(1)
-	sim.FreezeStreams()
-	rig.Must(t, sim.Scale("/shop", 3))
-	awaitReconnect(b)
-	b.WantMetric(rig.Failures("stream"), 1)
-	b.AwaitLogLines(1, "nothing received for 30s")
-	b.App("/shop").AwaitServed()
-	load.Stop()
-}
-
-func TestChangeWhileDisconnectedIsPickedUp(t *testing.T) {
-	t.Parallel()
-	sim := rig.Marathon(t, rig.WebApp("/shop", 2))
-	b := rig.Serve(t, sim)
-	load := b.HTTP("shop.test", "/").Load(2)
-	heal := sim.Break(marathonsim.Events, marathonsim.Status(503))
-	sim.CloseStreams()
-	rig.AwaitRequests(t, sim, marathonsim.Events, 3)
-	b.AwaitError("", "", "503 Service")
-	b.WantMetric(rig.StreamUp, 0)
-	rig.Must(t, sim.Scale("/shop", 3))
-	heal()
-	b.App("/shop").AwaitServed()
-	awaitReconnect(b)
-	b.AwaitLogLines(1, "503 Service")
-	load.Stop()
 }

@@ -78,38 +78,6 @@ func TestPollFollowsWithoutEventsAndLeavesAnUnchangedConfigAlone(t *testing.T) {
 	}
 }
 
-func TestReloadLogsAShortDiffAndKeepsArchives(t *testing.T) {
-	t.Parallel()
-	sim := rig.Marathon(t, rig.WebApp("/shop", 1))
-	b := rig.Serve(t, sim, "--archive-versions", "2")
-	var configs []string
-	for _, id := range []string{"/a", "/b", "/c"} {
-		configs = append(configs, b.Config())
-		b.AddApp(id)
-	}
-	b.AwaitLogLines(1, "+ backend "+b.App("/a").Backend(), "server ")
-	b.WantNotLogged("backend "+b.App("/shop").Backend(), "server ")
-	archives, _ := filepath.Glob(filepath.Join(b.Dir, "archive", "*", "haproxy.cfg"))
-	if len(archives) != 2 {
-		t.Fatalf("archives %q, want 2", archives)
-	}
-	for i, path := range archives {
-		if text, _ := os.ReadFile(path); string(text) != configs[1+i] {
-			t.Errorf("%s is not the config that was replaced", path)
-		}
-	}
-
-	b.Deploy(rig.WebApp("/wide", 60))
-	b.App("/wide").HTTP("/").AwaitApp("/wide")
-	b.AwaitLog("… and more")
-
-	b.Deploy(rig.WebApp("/bad", 1, "0_BALANCE", "fastest"))
-	b.AwaitError("/bad", "HAPROXY_0_BALANCE")
-	if text, err := os.ReadFile(filepath.Join(b.Dir, "refused", "haproxy.cfg")); !strings.Contains(string(text), "balance fastest") {
-		t.Errorf("the refused config was not kept: %v", err)
-	}
-}
-
 func TestDryPrintsOnlyTheConfigAndNeedsNoHAProxy(t *testing.T) {
 	t.Parallel()
 	sim := rig.Marathon(t, rig.WebApp("/shop", 1), rig.WebApp("/bad", 1, "0_PORT", "80a"))
@@ -173,4 +141,19 @@ func TestHAProxyOutOfReachDrawsNoWarningOnEachReload(t *testing.T) {
 	b.Signal(syscall.SIGTERM)
 	b.AwaitExit(0)
 	b.WantNotLogged("server", " state")
+}
+
+func TestDryPrintsWithoutHAProxyAndTouchesNoFile(t *testing.T) {
+	t.Parallel()
+	sim := rig.Marathon(t, rig.WebApp("/shop", 1), rig.App("/bad", 1, "0_PORT", "none"))
+	for _, args := range [][]string{{"--dry"}, {"--dry", "--haproxy-map", "--sse"}, {"sse", "--dry"}} {
+		b := rig.New(t, sim)
+		b.Env = []string{"HAPROXY_SSL_CERT=" + rig.NewCert(t, "shop.test").PEM()}
+		if status := b.Start(append(args, "--haproxy-bin", "./absent")...).Wait(); status != 0 || !strings.Contains(b.Stdout(), "\nbackend shop_") {
+			t.Errorf("%q: status %d, and printed:\n%s", args, status, b.Stdout())
+		}
+		if files, err := os.ReadDir(b.Dir); err != nil || len(files) > 0 {
+			t.Errorf("%q left %v (%v)", args, files, err)
+		}
+	}
 }

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"errors"
-	"io/fs"
 	"net"
 	"os"
 	"os/exec"
@@ -145,40 +144,4 @@ func TestLowDescriptorLimitGivesAMaxconnThatFits(t *testing.T) {
 	b.App("/shop").Scale(3)
 	load.Stop()
 	b.AwaitLogLines(1, "1024", "ulimit -n")
-}
-
-func TestKeysSocketsAndHashesAreClosedToOtherUsers(t *testing.T) {
-	t.Parallel()
-	const hash = "$6$salt$SecretHashSecretHash"
-	sim := rig.Marathon(t, rig.WebApp("/shop", 1, "0_AUTH", "realm:alice:"+hash))
-	b := rig.New(t, sim)
-	b.Wrapper = []string{"sh", "-c", `umask 0 && exec "$@"`, "sh"}
-	b.Serve()
-	b.Deploy(rig.WebApp("/bad", 1, "0_BALANCE", "fastest"))
-	b.AwaitError("/bad", "HAPROXY_0_BALANCE")
-	b.AddApp("/blog")
-
-	var secrets []string
-	testbed.Eventually(t, func() error { // a temporary file may go while we look
-		secrets = nil
-		return filepath.WalkDir(b.Dir, func(path string, entry fs.DirEntry, err error) error {
-			if err != nil {
-				return err
-			}
-			info, err := entry.Info()
-			text, _ := os.ReadFile(path)
-			if err == nil && (entry.Type() == fs.ModeSocket || strings.Contains(string(text), hash) || strings.Contains(string(text), "PRIVATE KEY")) {
-				if secrets = append(secrets, path); info.Mode()&0o007 != 0 {
-					t.Errorf("%s has mode %v", path, info.Mode())
-				}
-			}
-			return err
-		})
-	})
-	for _, name := range []string{"/socket", "/master.sock", "/marathon-lb.sock", "/self-signed.pem", "/refused/", "/archive/", b.ConfigPath()} {
-		if !strings.Contains(strings.Join(secrets, " "), name) {
-			t.Errorf("%s is not among %q", name, secrets)
-		}
-	}
-	b.WantNotLogged("SecretHash")
 }

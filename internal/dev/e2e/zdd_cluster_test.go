@@ -11,9 +11,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -205,13 +202,6 @@ func (g *zddGroup) endsWith(blue, green int) {
 	}
 }
 
-// A zddRun is a process of zdd.
-type zddRun struct {
-	t              *testing.T
-	cmd            *exec.Cmd
-	stdout, stderr testbed.Output
-}
-
 // zdd prepares a run for the group's app as it is now. Later flags win over the usual ones.
 func (g *zddGroup) zdd(flags ...string) *zddRun {
 	g.t.Helper()
@@ -223,63 +213,32 @@ func (g *zddGroup) zdd(flags ...string) *zddRun {
 	return newZddRun(g.t, rig.Binary(g.t), append(args, flags...)...)
 }
 
-func newZddRun(t *testing.T, program string, args ...string) *zddRun {
-	t.Helper()
-	r := &zddRun{t: t, cmd: exec.CommandContext(t.Context(), program, args...)}
-	r.cmd.Env = []string{"PATH=" + filepath.Dir(rig.Binary(t)) + ":" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0"}
-	r.cmd.Stdout, r.cmd.Stderr = &r.stdout, &r.stderr
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Logf("%s\n%s", r.cmd, r.stderr.String())
+// zddScenarios runs scenarios one after the other on one cluster, each with a group of its own.
+func zddScenarios(t *testing.T, s *zddCluster, instances int, scenarios map[string]func(*testing.T, *zddGroup)) {
+	count := 0
+	for name, scenario := range scenarios {
+		count++
+		t.Run(name, func(t *testing.T) { scenario(t, s.group(t, fmt.Sprint("app", count), instances)) })
+	}
+}
+
+// holdRequests keeps a request open on each blue task, through the second balancer.
+// The channel tells of the first that fails, or that none has.
+func (g *zddGroup) holdRequests() (answers <-chan error, release func()) {
+	gate, results := g.sim.HoldRequests(), make(chan error, 1)
+	g.t.Cleanup(gate.Release)
+	const requests = 24 // round robin, which the load shares, misses no task in so many
+	each := make(chan error, requests)
+	for range requests {
+		go func() { each <- g.balancers[1].HTTP(g.name+".test", "/?"+gate.Query()).HasStatus(200) }()
+	}
+	rig.Must(g.t, gate.Wait(g.t.Context(), requests))
+	go func() {
+		var err error
+		for i := 0; i < requests && err == nil; i++ {
+			err = <-each
 		}
-	})
-	return r
-}
-
-func (r *zddRun) start() *zddRun {
-	r.t.Helper()
-	if r.cmd.Process == nil {
-		rig.Must(r.t, r.cmd.Start())
-	}
-	return r
-}
-
-// wait runs the process to its end, and returns its status: -1 after SIGKILL.
-func (r *zddRun) wait() int {
-	r.t.Helper()
-	_ = r.start().cmd.Wait() // the status says it all
-	return r.cmd.ProcessState.ExitCode()
-}
-
-// exits checks the status, and that standard error holds the texts.
-func (r *zddRun) exits(status int, texts ...string) *zddRun {
-	r.t.Helper()
-	if got := r.wait(); got != status {
-		r.t.Fatalf("zdd exited with status %d, want %d", got, status)
-	}
-	for _, text := range texts {
-		if !strings.Contains(r.stderr.String(), text) {
-			r.t.Errorf("standard error lacks %q", text)
-		}
-	}
-	return r
-}
-
-// says waits for a text on standard error.
-func (r *zddRun) says(text string) *zddRun {
-	r.t.Helper()
-	r.start()
-	rig.Await(r.t, "zdd says "+text, func() bool { return strings.Contains(r.stderr.String(), text) })
-	return r
-}
-
-// advice returns the command that the run printed after "To <purpose>: ".
-func (r *zddRun) advice(purpose string) *zddRun {
-	r.t.Helper()
-	_, rest, found := strings.Cut(r.stderr.String(), "\nTo "+purpose+": ")
-	if !found {
-		r.t.Fatalf("zdd does not say how to %s", purpose)
-	}
-	line, _, _ := strings.Cut(rest, "\n")
-	return newZddRun(r.t, "sh", "-c", line+" --syslog-socket /dev/null --max-wait 50")
+		results <- err
+	}()
+	return results, gate.Release
 }
