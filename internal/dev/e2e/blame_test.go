@@ -7,14 +7,19 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/dev/rig"
 )
 
+// headWithDefaultBackend returns the variable for a global template that names an app's backend.
+func headWithDefaultBackend(b *rig.Balancer, id string) string {
+	return fmt.Sprintf(`HAPROXY_HTTP_FRONTEND_HEAD=frontend marathon_http_in\n  bind %s:%d\n  mode http\n  default_backend %s`,
+		b.Addr, b.HTTPPort, b.App(id).Backend())
+}
+
 func TestAppThatAGlobalTemplateNamesIsNotBlamed(t *testing.T) {
 	withAndWithoutMaps(t, func(t *testing.T, flags ...string) {
 		b := rig.New(t, rig.Marathon(t))
 		b.Load(rig.App("/a-bad", 1, "0_VHOST", "bad.test", "0_FRONTEND_BACKEND_GLUE", "  use_backend nowhere")) // its alert has no line
 		b.Load(rig.WebApp("/good", 1))
 		b.Load(rig.App("/z-fallback", 1, "0_MODE", "http"))
-		b.Env = []string{fmt.Sprintf(`HAPROXY_HTTP_FRONTEND_HEAD=frontend marathon_http_in\n  bind %s:%d\n  mode http\n  default_backend z-fallback_%d`,
-			b.Addr, b.HTTPPort, b.App("/z-fallback").ServicePort(0))}
+		b.Env = []string{headWithDefaultBackend(b, "/z-fallback")}
 		b.Serve(flags...)
 		b.WantRoute("good.test", "/", "/good")
 		b.HTTP("bad.test", "/").WantApp("/z-fallback")
@@ -30,8 +35,7 @@ func TestGlobalTemplateThatNamesAnAppWithABadLabelIsNotBlamed(t *testing.T) {
 	b := rig.New(t, rig.Marathon(t))
 	b.Load(rig.WebApp("/good", 1))
 	b.Load(rig.WebApp("/fallback", 1, "0_BACKEND_WEIGHT", "heavy"))
-	b.Env = []string{fmt.Sprintf(`HAPROXY_HTTP_FRONTEND_HEAD=frontend marathon_http_in\n  bind %s:%d\n  mode http\n  default_backend fallback_%d`,
-		b.Addr, b.HTTPPort, b.App("/fallback").ServicePort(0))}
+	b.Env = []string{headWithDefaultBackend(b, "/fallback")}
 	b.Serve()
 	b.WantRoute("good.test", "/", "/good")
 	b.WantNoRoute("fallback.test", "/")
@@ -80,8 +84,7 @@ func TestUpdatesGoOnOnceTheAppThatAGlobalTemplateNamesIsGone(t *testing.T) {
 	t.Parallel()
 	b := rig.New(t, rig.Marathon(t))
 	b.Load(rig.App("/fallback", 1, "0_MODE", "http"))
-	b.Env = []string{fmt.Sprintf(`HAPROXY_HTTP_FRONTEND_HEAD=frontend marathon_http_in\n  bind %s:%d\n  mode http\n  default_backend fallback_%d`,
-		b.Addr, b.HTTPPort, b.App("/fallback").ServicePort(0))}
+	b.Env = []string{headWithDefaultBackend(b, "/fallback")}
 	b.Serve()
 	rig.Must(t, b.Sim.Delete("/fallback"))
 	b.AwaitWarning("", "HAPROXY_HTTP_FRONTEND_HEAD", "fallback_")

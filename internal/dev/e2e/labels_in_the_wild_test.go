@@ -40,7 +40,8 @@ func wildTemplates() []labelCase {
 			"0_HTTP_BACKEND_PROXYPASS_GLUE", `reqirep "^([^ :]*)\ {proxypath}/?(.*)" "\1\ /\2"`},
 			check: func(t *testing.T, app rig.AppHandle) {
 				for _, host := range []string{"east.test", "west.test", "east.test:7000"} {
-					rig.WantText(t, "/item?n=2|/item", app.Balancer.HTTP(host, "/Cart/item?n=2").WantApp(app.ID).URI, app.Balancer.HTTPS(host, "/CART/item").WantApp(app.ID).URI)
+					rig.WantText(t, "/item?n=2", app.Balancer.HTTP(host, "/Cart/item?n=2").WantApp(app.ID).URI)
+					rig.WantText(t, "/item", app.Balancer.HTTPS(host, "/CART/item").WantApp(app.ID).URI)
 				}
 			}},
 		{name: "heads taken for additions", labels: []string{"0_VHOST", "", "0_MODE", "http",

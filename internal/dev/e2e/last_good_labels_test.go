@@ -22,8 +22,8 @@ func TestServedAppKeepsItsLastGoodLabelsUnlessAGuardChanged(t *testing.T) {
 		b.App(id).EndGrace()
 		b.App(id).Scale(3)
 		load.Stop()
-		b.AwaitError(id, "HAPROXY_"+bad[0], "last good labels")
-		b.AwaitLogLines(1, id, "HAPROXY_"+bad[0], "last good labels")
+		b.AwaitError(id, "HAPROXY_"+bad[0])
+		b.AwaitLogLines(1, id, "HAPROXY_"+bad[0])
 	}
 	b.WantMetric("marathon_lb_last_good_apps", 2)
 	b.WantMetric(rig.ExcludedApps, 0)

@@ -49,7 +49,8 @@ func TestBadAnswersChangeNothing(t *testing.T) {
 			{"500", marathonsim.Status(500), "500 Internal"},
 			{"retry after an hour", marathonsim.RetryAfter(time.Hour), "503 Service"},
 		},
-		"silence": {{"none", marathonsim.Hang(), "nothing received"}},
+		// The timeout doubles with each retry, and each new one is logged.
+		"silence": {{"none", marathonsim.Hang(), "nothing received for 8s"}},
 	} {
 		t.Run(group, func(t *testing.T) {
 			t.Parallel()
@@ -61,10 +62,12 @@ func TestBadAnswersChangeNothing(t *testing.T) {
 			for _, a := range answers {
 				t.Log(a.name)
 				wantUnchanged, heal := b.Watch(), sim.Break(marathonsim.Fetches, a.fault)
-				addTaskUnannounced(t, sim, shop.ID)
 				sim.Emit(1, "deployment_success", nil)
 				b.AwaitError("", "", "fetch apps", a.words)
+				// The next bad answers may hold a new task, which must not be taken from them.
+				addTaskUnannounced(t, sim, shop.ID)
 				rig.AwaitRequests(t, sim, marathonsim.ListApps, 1)
+				b.AwaitIncrease(rig.Failures("fetch_apps"), func() {})
 				wantUnchanged()
 
 				b.AwaitIncrease(rig.RuntimeUpdates, heal)
@@ -86,7 +89,12 @@ func TestSuddenlyEmptyListIsAcceptedOnlyIfItLasts(t *testing.T) {
 	sim := rig.Marathon(t, rig.WebApp("/shop", 2))
 	b := rig.Serve(t, sim)
 	shop := b.HTTP("shop.test", "/")
-	b.AwaitCaughtUp()
+	// Get past the lists that follow a start, so that the empty one answers the event below.
+	b.AwaitIncrease(rig.RuntimeUpdates, func() {
+		addTaskUnannounced(t, sim, "/shop")
+		sim.Emit(1, "deployment_success", nil)
+	})
+	b.App("/shop").AwaitServers()
 	load, wantUnchanged := shop.Load(2), b.Watch()
 
 	b.AwaitIncrease(rig.Failures("fetch_apps"), func() {
@@ -106,9 +114,7 @@ func TestSuddenlyEmptyListIsAcceptedOnlyIfItLasts(t *testing.T) {
 	heal()
 	sim.Emit(1, "deployment_success", nil)
 	shop.AwaitApp("/shop")
-	for _, id := range sim.IDs() { // events explain this empty list, so it is no error
-		rig.Must(t, sim.Delete(id))
-	}
+	rig.Must(t, sim.Delete("/shop")) // an event explains this empty list, so it is no error
 	shop.AwaitStatus(503)
 	b.AwaitLogLines(2, emptyList.Message)
 }
