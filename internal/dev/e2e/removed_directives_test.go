@@ -172,7 +172,7 @@ func TestRemovedSettingsWorkInTraffic(t *testing.T) {
 			edit: func(app *marathonsim.App) {
 				app.HealthChecks = []marathonsim.HealthCheck{{Protocol: "HTTP", Path: "/up", IntervalSeconds: 1, Port: checker.Listener.Addr().(*net.TCPAddr).Port}}
 			},
-			check: func(t *testing.T, _pp rig.AppHandle) {
+			check: func(t *testing.T, _ rig.AppHandle) {
 				rig.Await(t, "a check has come", func() bool { return probed.Load() != nil })
 				rig.WantText(t, "HEAD /up HTTP/1.1 probe.test 5% more", fmt.Sprint(probed.Load()))
 			}},
