@@ -1,7 +1,7 @@
 package logging
 
 import (
-	"encoding/json"
+	"bytes"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,78 +16,96 @@ import (
 
 const loggerName = "marathon_lb"
 
-// A line is a formatted entry, without its line break.
-type line struct {
-	level logrus.Level
-	text  string
-}
-
-type formatter struct {
-	pattern pattern // nil means JSON
-	redact  func(string) string
-	started time.Time
-}
-
-func newFormatter(format string, secrets []string) (*formatter, error) {
-	f := &formatter{redact: Redactor(secrets), started: time.Now()}
+func newFormatter(format string, secrets []string) (logrus.Formatter, error) {
 	if strings.EqualFold(format, "json") {
-		return f, nil
+		return redacting{newJSONFormatter(), Redactor(secrets)}, nil
 	}
-	var err error
-	f.pattern, err = parsePattern(format)
-	return f, err
+	p, err := parsePattern(format)
+	if err != nil {
+		return nil, err
+	}
+	// The default pattern is the original's, which does not show the level. Someone
+	// who wrote a pattern of their own has chosen whether to, and may parse the result.
+	return redacting{patternFormatter{pattern: p, started: time.Now(), levelInMessage: format == DefaultFormat}, Redactor(secrets)}, nil
 }
 
-func (f *formatter) line(entry *logrus.Entry) line {
+// redacting hides the secrets in an entry before it is formatted. Afterwards,
+// escaping would have changed how they look.
+type redacting struct {
+	next   logrus.Formatter
+	redact func(string) string
+}
+
+func (f redacting) Format(entry *logrus.Entry) ([]byte, error) {
+	clean := &logrus.Entry{
+		Time: entry.Time, Level: entry.Level, Data: maps.Clone(entry.Data),
+		Message: f.redact(strings.TrimRight(entry.Message, "\r\n")),
+	}
+	for key, value := range entry.Data {
+		switch value.(type) {
+		case bool, int, int32, int64, uint, uint16, uint32, uint64: // these keep their type in JSON
+		default:
+			clean.Data[key] = f.redact(fmt.Sprint(value))
+		}
+	}
+	return f.next.Format(clean)
+}
+
+// jsonFormatter is logrus's, with the logger's name and Python's names for the levels.
+type jsonFormatter struct{ *logrus.JSONFormatter }
+
+func newJSONFormatter() jsonFormatter {
+	return jsonFormatter{&logrus.JSONFormatter{
+		TimestampFormat: "2006-01-02T15:04:05.000Z07:00",
+		FieldMap:        logrus.FieldMap{logrus.FieldKeyMsg: "message"},
+	}}
+}
+
+func (f jsonFormatter) Format(entry *logrus.Entry) ([]byte, error) {
+	named := &logrus.Entry{Time: entry.Time, Level: entry.Level, Message: entry.Message, Data: logrus.Fields{"name": loggerName}}
+	for key, value := range entry.Data {
+		if key == "name" {
+			key = "fields.name" // as logrus does for its own keys
+		}
+		named.Data[key] = value
+	}
+	text, err := f.JSONFormatter.Format(named)
+	// logrus has no setting for the names of levels. Inside a string the quotes would be escaped.
+	const level = `"level":%q`
+	return bytes.Replace(text, fmt.Appendf(nil, level, entry.Level), fmt.Appendf(nil, level, severityOf(entry.Level).name), 1), err
+}
+
+// patternFormatter writes an entry as one line of text, with its fields after the message.
+type patternFormatter struct {
+	pattern        pattern
+	started        time.Time
+	levelInMessage bool // for warnings and worse
+}
+
+func (f patternFormatter) Format(entry *logrus.Entry) ([]byte, error) {
 	r := record{
 		time:     entry.Time,
 		age:      entry.Time.Sub(f.started),
 		severity: severityOf(entry.Level),
-		message:  f.redact(strings.TrimRight(entry.Message, "\r\n")),
+		message:  escape(entry.Message) + pairs(entry.Data),
 	}
-	if f.pattern == nil {
-		return line{entry.Level, f.json(r, entry.Data)}
+	if f.levelInMessage && entry.Level <= logrus.WarnLevel {
+		r.message = r.severity.name + ": " + r.message
 	}
-	r.message = escape(r.message) + f.pairs(entry.Data)
-	return line{entry.Level, f.pattern.render(r)}
+	return []byte(f.pattern.render(r) + "\n"), nil
 }
 
 // pairs returns the fields as " key=value", sorted by key.
-func (f *formatter) pairs(fields logrus.Fields) string {
+func pairs(fields logrus.Fields) string {
 	var b strings.Builder
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
-		value := f.redact(fmt.Sprint(fields[key]))
+		value := fmt.Sprint(fields[key])
 		if value == "" || strings.ContainsAny(value, ` "=`) || escape(value) != value {
 			value = strconv.Quote(value)
 		}
 		fmt.Fprintf(&b, " %s=%s", escape(key), value)
 	}
 	return b.String()
-}
-
-func (f *formatter) json(r record, fields logrus.Fields) string {
-	var b strings.Builder
-	fmt.Fprintf(&b, `{"time":%q,"level":%q,"name":%q,"message":%s`,
-		r.time.Format("2006-01-02T15:04:05.000Z07:00"), r.severity.name, loggerName, jsonString(r.message))
-	for _, key := range slices.Sorted(maps.Keys(fields)) {
-		text := fmt.Sprint(fields[key])
-		value := jsonString(f.redact(text))
-		switch fields[key].(type) {
-		case bool, int, int32, int64, uint, uint16, uint32, uint64:
-			value = text
-		}
-		switch key {
-		case "time", "level", "name", "message":
-			key = "fields." + key
-		}
-		fmt.Fprintf(&b, ",%s:%s", jsonString(key), value)
-	}
-	return b.String() + "}"
-}
-
-func jsonString(text string) string {
-	quoted, _ := json.Marshal(text) // every string has a JSON form
-	return string(quoted)
 }
 
 // escape spells out whatever could end a line, move a terminal's cursor or

@@ -42,7 +42,7 @@ func (o Options) Validate() error {
 	return err
 }
 
-func (o Options) parse() (logrus.Level, *formatter, error) {
+func (o Options) parse() (logrus.Level, logrus.Formatter, error) {
 	level, err := parseLevel(cmp.Or(o.Level, DefaultLevel))
 	if err != nil {
 		return 0, nil, err
@@ -61,41 +61,27 @@ func New(o Options) (log *logrus.Logger, flush func(), err error) {
 	if o.Out == nil {
 		o.Out = os.Stderr
 	}
-	queues := []*queue{{format: format, deliver: func(l line) error {
+	out := &queue{format: format, deliver: func(l line) error {
 		_, err := io.WriteString(o.Out, l.text+"\n")
 		return err
-	}}}
-
-	var syslogErr error
-	if o.SyslogSocket != "" && o.SyslogSocket != os.DevNull {
-		daemon := &syslog{path: o.SyslogSocket}
-		syslogErr = daemon.connect()
-		queues = append(queues, &queue{format: format, deliver: daemon.send})
-	}
+	}}
+	queues := []*queue{out}
 
 	log = logrus.New()
 	log.SetLevel(level)
-	log.SetOutput(io.Discard)
-	log.SetFormatter(fanOut{format, queues})
-	if syslogErr != nil && o.SyslogSocket != DefaultSyslogSocket {
-		log.Warnf("syslog gets no lines until its socket appears: %v", syslogErr)
+	log.SetFormatter(format)
+	log.SetOutput(out)
+	if o.SyslogSocket != "" && o.SyslogSocket != os.DevNull {
+		daemon := &syslog{path: o.SyslogSocket}
+		connectErr := daemon.connect()
+		hook := &queue{format: format, deliver: daemon.send}
+		log.AddHook(hook)
+		queues = append(queues, hook)
+		if connectErr != nil && o.SyslogSocket != DefaultSyslogSocket {
+			log.Warnf("syslog gets no lines until its socket appears: %v", connectErr)
+		}
 	}
 	return log, func() { flushAll(queues) }, nil
-}
-
-// fanOut stands in the place of logrus's formatter, so that an entry is
-// formatted once and reaches every queue together with its level.
-type fanOut struct {
-	format *formatter
-	queues []*queue
-}
-
-func (f fanOut) Format(entry *logrus.Entry) ([]byte, error) {
-	l := f.format.line(entry)
-	for _, q := range f.queues {
-		q.add(l)
-	}
-	return nil, nil
 }
 
 func flushAll(queues []*queue) {

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -65,7 +66,7 @@ func TestLevelsHavePythonsNames(t *testing.T) {
 func TestPatternsFormatAsInPython(t *testing.T) {
 	at := time.Date(2024, 3, 9, 7, 5, 1, 42e6, time.UTC)
 	for format, want := range map[string]string{
-		"":                                      "2024-03-09 07:05:01,042 marathon_lb: hi",
+		"":                                      "2024-03-09 07:05:01,042 marathon_lb: WARNING: hi",
 		"[%(levelname)-9s|%(levelname)09s]":     "[WARNING  |  WARNING]",
 		"%(levelname).4s %(levelno)s 100%%":     "WARN 30 100%",
 		"%(created).2f %(created)i %(msecs)03d": "1709967901.04 1709967901 042",
@@ -74,6 +75,24 @@ func TestPatternsFormatAsInPython(t *testing.T) {
 	} {
 		equal(t, logged(t, Options{Format: format}, func(log *logrus.Logger) { log.WithTime(at).Warn("hi") }), want+"\n")
 	}
+}
+
+func TestDefaultPatternNamesTheLevelOfWarningsAndWorse(t *testing.T) {
+	got := logged(t, Options{Level: "debug"}, func(log *logrus.Logger) {
+		for level := logrus.DebugLevel; level >= logrus.FatalLevel; level-- {
+			log.Log(level, "x")
+		}
+	})
+	equal(t, regexp.MustCompile(`.* marathon_lb: `).ReplaceAllString(got, ""), "x\nx\nWARNING: x\nERROR: x\nCRITICAL: x\n")
+}
+
+func TestJSONHasTheReleasedKeysAndValues(t *testing.T) {
+	fields := logrus.Fields{"level": "warning", "name": "n", "message": `"level":"warning"`, "msg": true, "took": time.Second, "share": 0.5}
+	got := logged(t, Options{Format: "JSON"}, func(log *logrus.Logger) {
+		log.WithTime(time.Date(2024, 3, 9, 7, 5, 1, 42e6, time.UTC)).WithFields(fields).Warn("hi\n")
+	})
+	equal(t, got, `{"fields.level":"warning","fields.message":"\"level\":\"warning\"","fields.name":"n","level":"WARNING",`+
+		`"message":"hi","msg":true,"name":"marathon_lb","share":"0.5","time":"2024-03-09T07:05:01.042Z","took":"1s"}`+"\n")
 }
 
 func TestBadOptionsNameTheMistake(t *testing.T) {
@@ -124,7 +143,7 @@ func TestSecretsAreMaskedInMessagesAndFields(t *testing.T) {
 		"user me password abJnggxhB/yWI groups":  "user me password *** groups",
 		`user me insecure-password "a b"`:        "user me insecure-password ***",
 		"stats auth me:pw":                       "stats auth ***",
-		`HAPROXY_0_AUTH="my realm:me:a b": mend`: `HAPROXY_0_AUTH="my realm:me:***": mend`,
+		`HAPROXY_0_AUTH="my realm:me:a b": hint`: `HAPROXY_0_AUTH="my realm:me:***": hint`,
 		"the password is plain text":             "the password is plain text",
 	} {
 		got := logged(t, o, func(log *logrus.Logger) { log.WithField("f", text).Info(text) })

@@ -88,7 +88,7 @@ func parsePattern(format string) (pattern, error) {
 	}
 }
 
-// convert leans on Go's flags, widths and verbs being nearly the same as Python's.
+// convert uses fmt, whose flags, widths and verbs are nearly the same as Python's.
 func convert(name, width, verb string) (func(record) string, error) {
 	a, known := attributes[name]
 	if !known {

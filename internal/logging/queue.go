@@ -3,6 +3,7 @@ package logging
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -12,10 +13,17 @@ import (
 // queueBytes holds a line about every app of a large cluster at once.
 const queueBytes = 4 << 20
 
-// A queue stands between callers and one destination. When it is full it drops
+// A line is a formatted entry, without its line break.
+type line struct {
+	level logrus.Level
+	text  string
+}
+
+// A queue keeps callers from waiting for one destination. When it is full it drops
 // lines, and tells the destination how many at the place where they are missing.
+// It serves logrus as the output, or as a hook if the destination needs the level.
 type queue struct {
-	format  *formatter
+	format  logrus.Formatter
 	deliver func(line) error
 
 	mu      sync.Mutex
@@ -24,12 +32,30 @@ type queue struct {
 	dropped int           // since the last line that was queued
 	idle    chan struct{} // closed when drain ends; nil while it is not running
 
-	untold int // lost lines that the destination has not heard of; drain owns it
+	unreported int // lost lines that the destination has not been told of; drain owns it
 }
 
 type queued struct {
 	line
 	droppedBefore int
+}
+
+func (q *queue) Write(text []byte) (int, error) {
+	q.add(line{text: strings.TrimSuffix(string(text), "\n")})
+	return len(text), nil
+}
+
+func (q *queue) Levels() []logrus.Level { return logrus.AllLevels }
+
+func (q *queue) Fire(entry *logrus.Entry) error {
+	l, err := q.lineOf(entry)
+	q.add(l)
+	return err
+}
+
+func (q *queue) lineOf(entry *logrus.Entry) (line, error) {
+	text, err := q.format.Format(entry)
+	return line{entry.Level, strings.TrimSuffix(string(text), "\n")}, err
 }
 
 func (q *queue) add(l line) {
@@ -55,12 +81,12 @@ func (q *queue) drain() {
 		if !ok {
 			return
 		}
-		q.untold += next.droppedBefore
-		if q.untold > 0 && q.deliver(q.notice()) == nil {
-			q.untold = 0
+		q.unreported += next.droppedBefore
+		if q.unreported > 0 && q.reportDrops() == nil {
+			q.unreported = 0
 		}
 		if next.text != "" && q.deliver(next.line) != nil {
-			q.untold++
+			q.unreported++
 		}
 	}
 }
@@ -83,12 +109,16 @@ func (q *queue) take() (next queued, ok bool) {
 	return next, true
 }
 
-func (q *queue) notice() line {
-	return q.format.line(&logrus.Entry{
+func (q *queue) reportDrops() error {
+	l, err := q.lineOf(&logrus.Entry{
 		Time:    time.Now(),
 		Level:   logrus.WarnLevel,
-		Message: fmt.Sprintf("%d log lines were dropped because this log did not take them", q.untold),
+		Message: fmt.Sprintf("%d log lines were dropped because this log did not take them", q.unreported),
 	})
+	if err != nil {
+		return err
+	}
+	return q.deliver(l)
 }
 
 // wait returns when the queue is empty or the context ends.
