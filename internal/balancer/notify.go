@@ -2,29 +2,19 @@ package balancer
 
 import (
 	"fmt"
-	"net"
-	"time"
+
+	"github.com/coreos/go-systemd/v22/daemon"
 )
 
 // The states that a service of Type=notify reports.
 const (
-	systemdReady    = "READY=1"
-	systemdStopping = "STOPPING=1"
+	systemdReady    = daemon.SdNotifyReady
+	systemdStopping = daemon.SdNotifyStopping
 )
 
-// notifySystemd reports a state to the service manager, if there is one.
-func notifySystemd(sys System, state string) error {
-	socket := sys.Getenv("NOTIFY_SOCKET")
-	if socket == "" {
-		return nil
-	}
-	conn, err := net.Dial("unixgram", socket)
-	if err == nil {
-		defer conn.Close()
-		_ = conn.SetWriteDeadline(time.Now().Add(5 * time.Second)) // fails only where Write does
-		_, err = conn.Write([]byte(state))
-	}
-	if err != nil {
+// notifySystemd reports a state to the service manager, if NOTIFY_SOCKET names one.
+func notifySystemd(_ System, state string) error {
+	if _, err := daemon.SdNotify(false, state); err != nil {
 		return fmt.Errorf("tell systemd %s: %w", state, err)
 	}
 	return nil

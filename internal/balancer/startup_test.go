@@ -44,10 +44,12 @@ func TestKernelIsTunedOnlyWhereHAProxyRuns(t *testing.T) {
 
 func TestSystemdHearsEachState(t *testing.T) {
 	path := filepath.Join(testbed.Dir(t), "notify")
-	if err := notifySystemd(testSystem(t, nil), systemdReady); err != nil {
+	sys := testSystem(t, nil)
+	t.Setenv("NOTIFY_SOCKET", "")
+	if err := notifySystemd(sys, systemdReady); err != nil {
 		t.Errorf("without systemd: %v", err)
 	}
-	sys := testSystem(t, variables{"NOTIFY_SOCKET": path})
+	t.Setenv("NOTIFY_SOCKET", path)
 	expectError(t, "missing socket", notifySystemd(sys, systemdReady), "tell systemd")
 
 	conn, err := net.ListenPacket("unixgram", path)

@@ -3,43 +3,26 @@
 package textfile
 
 import (
-	"bytes"
-	"encoding/binary"
 	"fmt"
 	"io"
 	"os"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Clean returns data as UTF-8 with LF line endings and no byte order mark.
 // UTF-16 is recognised by its mark.
 func Clean(data []byte) string {
-	text := strings.ReplaceAll(decode(data), "\r\n", "\n")
-	return strings.ReplaceAll(text, "\r", "\n")
+	// Without a mark the bytes stay as they are, since a password or a template may be Latin-1.
+	// The decoders replace what is invalid, so there is no error.
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return lineEndings.Replace(string(text))
 }
 
-func decode(data []byte) string {
-	if rest, ok := bytes.CutPrefix(data, []byte{0xff, 0xfe}); ok {
-		return decodeUTF16(rest, binary.LittleEndian)
-	}
-	if rest, ok := bytes.CutPrefix(data, []byte{0xfe, 0xff}); ok {
-		return decodeUTF16(rest, binary.BigEndian)
-	}
-	return strings.TrimPrefix(string(data), "\ufeff")
-}
-
-func decodeUTF16(data []byte, order binary.ByteOrder) string {
-	units := make([]uint16, 0, len(data)/2+1)
-	for ; len(data) >= 2; data = data[2:] {
-		units = append(units, order.Uint16(data))
-	}
-	if len(data) > 0 {
-		units = append(units, utf8.RuneError) // the file ends in half a character
-	}
-	return string(utf16.Decode(units))
-}
+var lineEndings = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 // Read returns the cleaned text of the file at path, and refuses a file of more
 // than limit bytes.

@@ -16,6 +16,9 @@ func TestCleanGivesUTF8WithLineFeeds(t *testing.T) {
 		"CRLF and lone CR":     {"a\r\nb\rc\r\r\n", "a\nb\nc\n\n"},
 		"UTF-16 little-endian": {"\xff\xfe\xe9\x00\r\x00\n\x00", "é\n"},
 		"UTF-16 big-endian":    {"\xfe\xff\x00a\xd8\x3d\xde\x00", "a😀"},
+		"Latin-1 is kept":      {"caf\xe9", "caf\xe9"},
+		"Latin-1 after a mark": {"\xef\xbb\xbfcaf\xe9", "caf\xe9"},
+		"only a mark":          {"\xff\xfe", ""},
 		"UTF-16 cut short":     {"\xff\xfea\x00b", "a\ufffd"},
 	} {
 		if got := Clean([]byte(c.in)); got != c.want {
