@@ -39,7 +39,7 @@ func (s *Store) archive() error {
 	}
 	err := replaceDir(s.archivePath(last+1), func(temp string) error {
 		for _, name := range names {
-			if err := keep(filepath.Join(dir, name), filepath.Join(temp, name)); err != nil {
+			if err := copyFile(filepath.Join(dir, name), filepath.Join(temp, name)); err != nil {
 				return err
 			}
 		}
@@ -70,7 +70,7 @@ func (s *Store) archiveNumbers() []int {
 	return numbers
 }
 
-// KeepRefused saves files that HAProxy refused, in place of the last such, and
+// KeepRefused saves files that HAProxy refused, replacing those saved before, and
 // returns the path of the config.
 func (s *Store) KeepRefused(f Set) (path string, err error) {
 	s.mu.Lock()
@@ -89,7 +89,7 @@ func (s *Store) KeepRefused(f Set) (path string, err error) {
 	return filepath.Join(s.statePath(refusedDir), name), nil
 }
 
-// replaceDir has fill write a private folder, which takes the given path once it is whole.
+// replaceDir lets fill write a private folder, and renames that to path once it is complete.
 func replaceDir(path string, fill func(temp string) error) error {
 	temp := tempPath(path)
 	defer os.RemoveAll(temp)
@@ -105,8 +105,8 @@ func replaceDir(path string, fill func(temp string) error) error {
 	return os.Rename(temp, path)
 }
 
-// keep copies a file. It is no hard link, which an edit by hand would change too.
-func keep(from, to string) error {
+// copyFile does not make a hard link, which an edit by hand would change too.
+func copyFile(from, to string) error {
 	source, err := os.Open(from)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

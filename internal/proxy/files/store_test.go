@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -45,7 +46,7 @@ func wantInPlace(t *testing.T, s *Store, want Set) {
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Fatal(diff)
 	}
-	if temps := namesEnding(filepath.Dir(s.configPath), tempSuffix); temps != nil {
+	if temps, _ := filepath.Glob(filepath.Join(s.Dir(), ".*")); temps != nil {
 		t.Fatalf("left behind: %v", temps)
 	}
 }
@@ -93,7 +94,7 @@ func TestEqualBytesAreNotWritten(t *testing.T) {
 func TestFailedWriteChangesNothing(t *testing.T) {
 	s := open(t, t.TempDir())
 	install(t, s, version(1), true)
-	obstacle := tempPath(s.mapPath("a.map"))
+	obstacle := stagingDir(s.mapPath("a.map"))
 	must(t, os.MkdirAll(filepath.Join(obstacle, "x"), 0o700))
 	if changed, err := s.Install(version(2)); changed || err == nil {
 		t.Fatalf("got changed=%t, %v", changed, err)
@@ -105,21 +106,41 @@ func TestFailedWriteChangesNothing(t *testing.T) {
 }
 
 func TestInterruptedInstallLeavesOneVersion(t *testing.T) {
-	for name, want := range map[string]int{"before the journal": 1, "between the renames": 2} {
-		t.Run(name, func(t *testing.T) {
-			dir := t.TempDir()
-			s := open(t, dir)
-			install(t, s, version(1), true)
-			for _, w := range s.writes(version(2)) {
-				must(t, w.toTemp())
-			}
-			if want == 2 {
-				put(t, s.statePath(journalFile), s.configPath+"\x00"+s.mapPath("a.map"))
-				must(t, os.Rename(tempPath(s.configPath), s.configPath))
-			}
-			must(t, s.Close())
-			wantInPlace(t, open(t, dir), version(want))
-		})
+	// Each of these leaves a new file on disk, and returns its path.
+	stagers := map[string]func(*testing.T, write) string{
+		"this release": func(t *testing.T, w write) string {
+			file, err := w.stage()
+			must(t, err)
+			must(t, file.Close())
+			return file.Name()
+		},
+		"the first release": func(t *testing.T, w write) string {
+			var text strings.Builder
+			_, err := w.text.WriteTo(&text)
+			must(t, err)
+			temp := filepath.Join(filepath.Dir(w.path), "."+filepath.Base(w.path)+".mlb-new")
+			put(t, temp, text.String())
+			return temp
+		},
+	}
+	for release, stage := range stagers {
+		for moment, want := range map[string]int{"before the journal": 1, "between the renames": 2} {
+			t.Run(release+" "+moment, func(t *testing.T) {
+				dir := t.TempDir()
+				s := open(t, dir)
+				install(t, s, version(1), true)
+				var temps []string
+				for _, w := range s.writes(version(2)) {
+					temps = append(temps, stage(t, w))
+				}
+				if want == 2 {
+					put(t, s.statePath(journalFile), s.configPath+"\x00"+s.mapPath("a.map"))
+					must(t, os.Rename(temps[0], s.configPath))
+				}
+				must(t, s.Close())
+				wantInPlace(t, open(t, dir), version(want))
+			})
+		}
 	}
 }
 
