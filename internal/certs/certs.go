@@ -25,7 +25,7 @@ type Cert struct {
 	NotAfter time.Time
 }
 
-// A Set is what came of a list of certificate files and folders.
+// A Set is the result of reading a list of certificate files and folders.
 type Set struct {
 	Paths    []string // for HAProxy's `crt`; the list itself when all is well
 	Certs    []Cert
@@ -34,8 +34,8 @@ type Set struct {
 }
 
 // Prepare reads certificate files and folders. It skips the files that HAProxy
-// could not use, and mends those that are only saved wrongly with a copy in dir.
-// A folder that holds either kind is replaced by its files.
+// could not use. For one that is valid but not saved as standard PEM, it writes a
+// standard copy in dir. A folder that holds either kind is replaced by its files.
 func Prepare(paths []string, dir string) Set { return NewWatcher(paths, dir).Prepare() }
 
 // A Watcher prepares the same paths again and again, and reads only the files
@@ -62,7 +62,7 @@ func (w *Watcher) Prepare() Set {
 			set.Problems = append(set.Problems, skipped(path, err))
 		}
 		for _, member := range members {
-			f := w.look(member)
+			f := w.loadIfChanged(member)
 			known[member] = f
 			fmt.Fprintf(stamp, "%q %q %x\n", member, f.use, f.sum)
 			if f.err != nil {
@@ -83,20 +83,20 @@ func (w *Watcher) Prepare() Set {
 	return set
 }
 
-func (w *Watcher) look(path string) file {
+func (w *Watcher) loadIfChanged(path string) file {
 	seen := [2]status{statusOf(path), statusOf(path + keySuffix)}
 	f, ok := w.known[path]
-	if ok && f.settled && f.seen == seen && f.err == nil && (f.use == path || statusOf(f.use) != status{}) {
+	if ok && f.stable && f.seen == seen && f.err == nil && (f.use == path || statusOf(f.use) != status{}) {
 		return f
 	}
-	settled := seen[0].settled() && seen[1].settled()
+	stable := seen[0].stable() && seen[1].stable()
 	f = load(path, w.dir)
-	f.seen, f.settled = seen, settled
+	f.seen, f.stable = seen, stable
 	return f
 }
 
-// dropCopies removes the copies whose originals are gone or mended. That of an
-// original that has gone bad stays, as the running config may still name it.
+// dropCopies removes the copies whose originals are gone or fixed. If an original
+// has become invalid its copy stays, because the running config may still name it.
 func (w *Watcher) dropCopies(now map[string]file) {
 	for path, old := range w.known {
 		if f := now[path]; old.use != "" && old.use != path && f.use != old.use && f.err == nil {

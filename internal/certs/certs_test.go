@@ -73,6 +73,7 @@ func TestFileIsCopiedOnlyWhenHAProxyRefusesItAsSaved(t *testing.T) {
 		"CR":              strings.ReplaceAll(good, "\n", "\r"),
 		"glued":           strings.TrimSpace(cert) + key,
 		"indented":        strings.ReplaceAll(good, "\n", "\n  "),
+		"no-break spaces": strings.ReplaceAll(good, "\n", "\n\u00a0"),
 		"blank lines":     strings.ReplaceAll(good, "\n", "\n\n"),
 		"one line":        strings.ReplaceAll(good, "\n", " "),
 	} {
@@ -191,14 +192,14 @@ func TestStampFollowsContent(t *testing.T) {
 	}
 }
 
-func TestWatcherReadsASettledFileOnlyWhenItChanges(t *testing.T) {
+func TestWatcherReadsAStableFileOnlyWhenItChanges(t *testing.T) {
 	dir := t.TempDir()
 	cert, key := pair(t)
 	path := put(t, dir, "a.pem", cert+key)
 	w := NewWatcher([]string{path}, dir)
 	w.Prepare()
 	f := w.known[path]
-	f.settled, f.cert.Names = true, []string{"remembered"}
+	f.stable, f.cert.Names = true, []string{"remembered"}
 	w.known[path] = f
 	if got := w.Prepare().Certs[0].Names[0]; got != "remembered" {
 		t.Errorf("got %q", got)
@@ -209,10 +210,10 @@ func TestWatcherReadsASettledFileOnlyWhenItChanges(t *testing.T) {
 	}
 }
 
-func TestWriteTakesLiteralLineBreaks(t *testing.T) {
+func TestWriteMakesAPrivateFileAndKeepsAnEqualOne(t *testing.T) {
 	cert, key := pair(t)
 	path := filepath.Join(t.TempDir(), "new", "a.pem")
-	must(t, Write(path, strings.ReplaceAll(cert+key, "\n", `\n`)))
+	must(t, Write(path, cert+key))
 	if got, _ := os.ReadFile(path); string(got) != cert+key {
 		t.Errorf("got %q", got)
 	}
@@ -241,13 +242,13 @@ func TestSelfSignedReplacesOnlyWhatIsInvalid(t *testing.T) {
 	}
 }
 
-func FuzzCleanedCopyIsTidy(f *testing.F) {
+func FuzzCopyIsStandardPEM(f *testing.F) {
 	cert, key := pair(f)
 	f.Add(strings.TrimSpace(cert) + key)
 	f.Fuzz(func(t *testing.T, text string) {
 		c := parse([]byte(text))
 		if _, err := c.verify(); err == nil {
-			if again := parse(c.encode()); again.untidy || len(again.blocks) != len(c.blocks) {
+			if again := parse(c.encode()); again.needsCopy || len(again.blocks) != len(c.blocks) {
 				t.Errorf("got %+v", again)
 			}
 		}

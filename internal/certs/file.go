@@ -19,15 +19,15 @@ const (
 	maxSize = 1 << 20
 )
 
-// A file is the verdict on one certificate file and the key file beside it.
+// A file is the result of reading one certificate file and the key file beside it.
 type file struct {
 	use  string // the path to give to HAProxy, unless err is set
 	cert Cert
 	err  error
 	sum  [sha256.Size]byte
 
-	seen    [2]status
-	settled bool
+	seen   [2]status
+	stable bool
 }
 
 // status is what stat says of a file. It follows symlinks, so a swapped link shows as a new inode.
@@ -45,9 +45,9 @@ func statusOf(path string) status {
 	return status{s.Dev, s.Ino, s.Size, s.Mtim, s.Ctim}
 }
 
-// settled reports whether another write is sure to show. File times are coarse,
+// stable reports whether another write would change the status. File times are coarse,
 // so a file that has just changed can change again and look the same.
-func (s status) settled() bool { return time.Since(time.Unix(s.changed.Unix())) > 2*time.Second }
+func (s status) stable() bool { return time.Since(time.Unix(s.changed.Unix())) > 2*time.Second }
 
 func load(path, dir string) file {
 	data, err := read(path)
@@ -63,7 +63,7 @@ func load(path, dir string) file {
 			return f
 		}
 		beside := parse(keyData)
-		b.key, b.err, b.untidy = beside.key, beside.err, b.untidy || beside.untidy
+		b.key, b.err, b.needsCopy = beside.key, beside.err, b.needsCopy || beside.needsCopy
 		if b.key != nil {
 			b.blocks = append(b.blocks, b.key)
 		}
@@ -73,7 +73,7 @@ func load(path, dir string) file {
 		return f
 	}
 	f.cert.Path, f.use = path, path
-	if b.untidy {
+	if b.needsCopy {
 		id := sha256.Sum256([]byte(path))
 		f.use = filepath.Join(dir, fmt.Sprintf("cleaned-%x.pem", id[:8]))
 		if err := writePrivate(f.use, b.encode()); err != nil {

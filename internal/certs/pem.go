@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/marathonlb/marathon-lb/internal/textfile"
 )
@@ -19,35 +20,33 @@ var (
 	errWrongKey  = errors.New("its private key does not belong to its first certificate; use the right key, and put the server's certificate before the chain")
 	errEncrypted = errors.New("its private key is encrypted; remove the passphrase with `openssl pkey`")
 	errDamaged   = errors.New("a PEM block in it is damaged or cut short; save it again")
-
-	armor = regexp.MustCompile(`(?s)(-----BEGIN [A-Z0-9 ]+-----)(.*?)(-----END [A-Z0-9 ]+-----)`)
 )
 
 // contents is what a PEM file holds.
 type contents struct {
 	blocks    []*pem.Block
 	leaf, key *pem.Block // the first of each
-	untidy    bool       // OpenSSL would not read it as it is saved
+	needsCopy bool       // it is not saved as standard PEM, which is all that HAProxy reads
 	err       error
 }
 
+var (
+	boundary = regexp.MustCompile(`\s*(-----(?:BEGIN|END) [A-Z0-9 ]+-----)\s*`)
+	// standardBlock follows the standard form of RFC 7468: boundaries on lines of
+	// their own, and no indentation or blank line between them.
+	standardBlock = regexp.MustCompile(`(?m)^\x{feff}?-----BEGIN [A-Z0-9 ]+-----[ \t\r]*\n(?:[A-Za-z0-9+/=]+[ \t\r]*\n)*-----END [A-Z0-9 ]+-----[ \t\r]*$`)
+)
+
 func parse(data []byte) contents {
 	var c contents
-	text := textfile.Clean(data)
-	matches := armor.FindAllStringSubmatch(text, -1)
-	if len(matches) != strings.Count(text, "-----BEGIN ") {
-		return contents{err: errDamaged}
-	}
-	for _, m := range matches {
-		if strings.HasPrefix(m[1], "-----BEGIN ENCRYPTED") || strings.Contains(m[2], "4,ENCRYPTED") {
+	// encoding/pem skips ASCII spaces within a block, but needs each boundary on its own line.
+	text := boundary.ReplaceAllString(strings.Map(asciiSpace, textfile.Clean(data)), "\n$1\n")
+	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
+		if strings.HasPrefix(block.Type, "ENCRYPTED") || block.Headers["Proc-Type"] == "4,ENCRYPTED" {
 			return contents{err: errEncrypted}
 		}
-		block, _ := pem.Decode([]byte(m[1] + "\n" + strings.Join(strings.Fields(m[2]), "") + "\n" + m[3] + "\n"))
-		if block == nil {
-			return contents{err: errDamaged}
-		}
 		isCert, isKey := strings.HasSuffix(block.Type, "CERTIFICATE"), strings.HasSuffix(block.Type, "PRIVATE KEY")
-		if (isCert || isKey) && !isSequence(block.Bytes) {
+		if len(block.Headers) > 0 || (isCert || isKey) && !isSequence(block.Bytes) {
 			return contents{err: errDamaged}
 		}
 		c.blocks = append(c.blocks, block)
@@ -57,19 +56,23 @@ func parse(data []byte) contents {
 			c.key = block
 		}
 	}
-	c.untidy = tidyBlocks(string(data)) != len(matches)
+	if len(c.blocks) != strings.Count(text, "-----BEGIN ") { // pem.Decode skips a damaged block
+		return contents{err: errDamaged}
+	}
+	c.needsCopy = len(standardBlock.FindAllIndex(data, -1)) != len(c.blocks)
 	return c
 }
 
-// tidyBlock is a block as OpenSSL reads it. That forgives a byte order mark, CRLF,
-// spaces at line ends and a missing last line break. It does not forgive UTF-16,
-// bare CR, indentation, blank lines, or two blocks that share a line.
-var tidyBlock = regexp.MustCompile(`(?m)^\x{feff}?-----BEGIN [A-Z0-9 ]+-----[ \t\r]*\n(?:[A-Za-z0-9+/=]+[ \t\r]*\n)*-----END [A-Z0-9 ]+-----[ \t\r]*$`)
+// asciiSpace maps the no-break spaces of text copied from a web page, and their like, to a space.
+func asciiSpace(r rune) rune {
+	if r != '\n' && unicode.IsSpace(r) {
+		return ' '
+	}
+	return r
+}
 
-func tidyBlocks(raw string) int { return len(tidyBlock.FindAllStringIndex(raw, -1)) }
-
-// isSequence reports whether der has the outline of a certificate or key. Go
-// refuses some that OpenSSL takes, so no more than this is asked of them.
+// isSequence reports whether der is an ASN.1 sequence, as every certificate and key
+// is. Nothing more is checked, because Go rejects some that OpenSSL accepts.
 func isSequence(der []byte) bool {
 	const sequence, indefinite = 0x30, 0x80
 	if len(der) < 2 || der[0] != sequence {
@@ -79,7 +82,7 @@ func isSequence(der []byte) bool {
 	return err == nil || der[1] == indefinite
 }
 
-// verify refuses only what it can show to be wrong.
+// verify rejects only what is certainly wrong. What Go cannot parse is left to HAProxy.
 func (c contents) verify() (Cert, error) {
 	switch {
 	case c.err != nil:

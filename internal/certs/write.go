@@ -11,17 +11,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/google/renameio/v2"
 )
 
-// Write saves PEM text from an environment variable, where a literal \n is a line break.
-func Write(path, pem string) error {
-	text := strings.NewReplacer(`\r\n`, "\n", `\n`, "\n").Replace(pem)
-	return writePrivate(path, []byte(strings.TrimSpace(text)+"\n"))
-}
+// Write saves PEM text in a file that only we can read.
+func Write(path, pem string) error { return writePrivate(path, []byte(pem)) }
 
 // SelfSigned makes a certificate and its key at path, unless a valid pair is there.
 func SelfSigned(path string) error {
@@ -79,7 +75,7 @@ func writePrivate(path string, text []byte) error {
 	return nil
 }
 
-// replace is renameio.WriteFile, except that an old file's wider mode is not kept.
+// replace does not use renameio.WriteFile, which would keep the wider mode of an old file.
 func replace(path string, text []byte) error {
 	dir := filepath.Dir(path)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
