@@ -3,7 +3,6 @@ package marathonapi
 import (
 	"context"
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"net/url"
 	"strings"
@@ -36,8 +35,8 @@ type Credentials struct {
 	Warnings []string // for the logger to show
 }
 
-// Resolve takes the first that is there of the file, the flag, MARATHON_USER,
-// Vault and the DC/OS account.
+// Resolve takes the credentials from the first source that is set: the file, the
+// flag, MARATHON_USER, Vault, the DC/OS account.
 func (a *Auth) Resolve(ctx context.Context, getenv func(string) string) (c Credentials, err error) {
 	user, password := getenv("MARATHON_USER"), getenv("MARATHON_PASSWORD")
 	if (user == "") != (password == "") {
@@ -53,8 +52,8 @@ func (a *Auth) Resolve(ctx context.Context, getenv func(string) string) (c Crede
 	case usesVault(getenv):
 		c.User, c.Password, err = a.askVault(ctx, getenv("VAULT_URL"), getenv("VAULT_TOKEN"))
 	case a.DCOS != "":
-		c.DCOSCredential = textfile.Clean([]byte(a.DCOS))
-		c.Secrets, err = dcosSecrets(c.DCOSCredential)
+		c.DCOSCredential = a.DCOS
+		c.Secrets, err = dcosSecrets(a.DCOS)
 	}
 	if err != nil {
 		return Credentials{}, err
@@ -83,16 +82,11 @@ func readCredentialFile(path string) (user, password string, err error) {
 }
 
 func dcosSecrets(credential string) ([]string, error) {
-	var account struct {
-		UID           string `json:"uid"`
-		PrivateKey    string `json:"private_key"`
-		LoginEndpoint string `json:"login_endpoint"`
+	fields, err := parseAccount(credential)
+	if err != nil || fields.Key == "" || fields.Endpoint == "" {
+		return nil, SettingError("--dcos-auth-credentials or DCOS_SERVICE_ACCOUNT_CREDENTIAL: " + errBadAccount.Error())
 	}
-	// The decoder's own error could quote a piece of the key.
-	if json.Unmarshal([]byte(credential), &account) != nil || account.UID == "" || account.PrivateKey == "" || account.LoginEndpoint == "" {
-		return nil, SettingError("--dcos-auth-credentials or DCOS_SERVICE_ACCOUNT_CREDENTIAL: want a JSON object with uid, private_key and login_endpoint")
-	}
-	return []string{credential, account.PrivateKey}, nil
+	return []string{strings.TrimSpace(credential), fields.Key}, nil
 }
 
 // URLPasswords returns the passwords that the URLs hold.

@@ -18,14 +18,16 @@ import (
 )
 
 const (
-	proofLifetime = time.Minute
-	tokenLifetime = time.Hour
-	tokenCookie   = "dcos-acs-auth-cookie"
-	maxLoginReply = 1 << 20
+	loginJWTLifetime = time.Minute
+	tokenLifetime    = time.Hour
+	tokenCookie      = "dcos-acs-auth-cookie"
+	maxLoginReply    = 1 << 20
 )
 
 // errLogin marks a failed login, which is no Marathon host's fault.
 var errLogin = errors.New("log in to DC/OS")
+
+var errBadAccount = errors.New("want a JSON object with the strings uid, private_key and login_endpoint")
 
 // An account is a DC/OS service account and its current token.
 type account struct {
@@ -38,25 +40,39 @@ type account struct {
 	header string
 }
 
+// accountFields are a service account as the operator gives it.
+type accountFields struct {
+	UID      string `json:"uid"`
+	Key      string `json:"private_key"`
+	Endpoint string `json:"login_endpoint"`
+}
+
+// parseAccount hides the decoder's error, which could quote a piece of the key.
+func parseAccount(credential string) (accountFields, error) {
+	var f accountFields
+	// The text may be the content of a file, put into a variable or into zdd's options.
+	err := json.Unmarshal([]byte(textfile.Clean([]byte(credential))), &f)
+	if err != nil || f.UID == "" {
+		return accountFields{}, errBadAccount
+	}
+	return f, nil
+}
+
 // newAccount passes on no parser's error, since those quote their input.
 func newAccount(credential string, client *http.Client) (*account, error) {
-	var wire struct {
-		UID      string `json:"uid"`
-		Key      string `json:"private_key"`
-		Endpoint string `json:"login_endpoint"`
+	fields, err := parseAccount(credential)
+	if err != nil {
+		return nil, err
 	}
-	if err := json.Unmarshal([]byte(textfile.Clean([]byte(credential))), &wire); err != nil || wire.UID == "" {
-		return nil, errors.New("want a JSON object with the strings uid, private_key and login_endpoint")
-	}
-	key, err := jwt.ParseRSAPrivateKeyFromPEM([]byte(wire.Key))
+	key, err := jwt.ParseRSAPrivateKeyFromPEM([]byte(fields.Key))
 	if err != nil {
 		return nil, errors.New("private_key: want an RSA key in PEM form")
 	}
-	endpoint, err := parseURL(wire.Endpoint)
+	endpoint, err := parseURL(fields.Endpoint)
 	if err != nil {
 		return nil, fmt.Errorf("login_endpoint: %w", err)
 	}
-	return &account{uid: wire.UID, key: key, endpoint: endpoint, client: client, lock: make(chan struct{}, 1)}, nil
+	return &account{uid: fields.UID, key: key, endpoint: endpoint, client: client, lock: make(chan struct{}, 1)}, nil
 }
 
 // authorization returns an Authorization header. It logs in if it has none or
@@ -99,8 +115,8 @@ func (a *account) login(ctx context.Context) (string, error) {
 }
 
 func (a *account) loginBody(now time.Time) ([]byte, error) {
-	claims := jwt.MapClaims{"uid": a.uid, "exp": now.Add(proofLifetime).Unix()}
-	proof, err := jwt.NewWithClaims(jwt.SigningMethodRS256, claims).SignedString(a.key)
+	claims := jwt.MapClaims{"uid": a.uid, "exp": now.Add(loginJWTLifetime).Unix()}
+	signed, err := jwt.NewWithClaims(jwt.SigningMethodRS256, claims).SignedString(a.key)
 	if err != nil {
 		return nil, fmt.Errorf("sign with private_key: %w", err)
 	}
@@ -108,7 +124,7 @@ func (a *account) loginBody(now time.Time) ([]byte, error) {
 		UID   string `json:"uid"`
 		Token string `json:"token"`
 		Exp   int64  `json:"exp"`
-	}{a.uid, proof, now.Add(tokenLifetime).Unix()})
+	}{a.uid, signed, now.Add(tokenLifetime).Unix()})
 }
 
 func readToken(resp *http.Response) (string, error) {

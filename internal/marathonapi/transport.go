@@ -15,7 +15,7 @@ import (
 
 const (
 	maxRedirects = 5
-	maxCAFile    = 8 << 20
+	maxCAFile    = 16 << 20
 	minRetryWait = 100 * time.Millisecond
 	maxRetryWait = time.Second
 )
@@ -27,29 +27,28 @@ func newHTTPClient(opts Options) (*http.Client, error) {
 	transport.Protocols.SetHTTP1(true)
 	transport.TLSClientConfig = &tls.Config{InsecureSkipVerify: opts.Insecure}
 	if opts.CACert != "" {
-		pool, err := readAuthorities(opts.CACert)
-		if err != nil {
-			return nil, fmt.Errorf("--marathon-ca-cert: %w", err)
+		transport.TLSClientConfig.RootCAs = x509.NewCertPool()
+		if err := addCACerts(transport.TLSClientConfig.RootCAs, opts.CACert); err != nil {
+			return nil, err
 		}
-		transport.TLSClientConfig.RootCAs = pool
 	}
 	return &http.Client{Transport: transport, CheckRedirect: followLeader}, nil
 }
 
-func readAuthorities(path string) (*x509.CertPool, error) {
+// addCACerts adds the certificates of --marathon-ca-cert to a pool.
+func addCACerts(pool *x509.CertPool, path string) error {
 	pem, err := textfile.Read(path, maxCAFile)
 	if err != nil {
-		return nil, err
+		return fmt.Errorf("read --marathon-ca-cert: %w", err)
 	}
-	pool := x509.NewCertPool()
 	if !pool.AppendCertsFromPEM([]byte(pem)) {
-		return nil, fmt.Errorf("%s holds no PEM certificate", path)
+		return fmt.Errorf("read --marathon-ca-cert: %s holds no PEM certificate", path)
 	}
-	return pool, nil
+	return nil
 }
 
-// followLeader gives the credentials to the host that a configured one names,
-// where net/http would drop them, and to nobody further away.
+// followLeader sends the credentials on to the leader that a configured host
+// redirects to, where net/http would drop them. Later redirects do not get them.
 func followLeader(req *http.Request, via []*http.Request) error {
 	first := via[0]
 	switch {
@@ -85,7 +84,7 @@ func clampedBackoff(lo, hi time.Duration, attempt int, resp *http.Response) time
 	return min(max(retryablehttp.DefaultBackoff(lo, hi, attempt, resp), lo), hi)
 }
 
-// lastReply hands on the final reply, whose status the library would discard.
+// lastReply returns the final reply, whose status the library would discard.
 func lastReply(resp *http.Response, err error, _ int) (*http.Response, error) {
 	if err != nil && resp != nil {
 		resp.Body.Close()

@@ -14,14 +14,11 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-cleanhttp"
-
-	"github.com/marathonlb/marathon-lb/internal/textfile"
 )
 
 const (
 	vaultTimeout      = 30 * time.Second
 	vaultMaxRedirects = 5
-	maxCABytes        = 16 << 20
 )
 
 // usesVault follows the original, which wants all four but reads only the token.
@@ -53,17 +50,13 @@ func (a *Auth) vaultClient() (*http.Client, error) {
 	transport := cleanhttp.DefaultTransport()
 	transport.TLSClientConfig = &tls.Config{InsecureSkipVerify: a.Insecure}
 	if a.CACert != "" {
-		text, err := textfile.Read(a.CACert, maxCABytes)
-		if err != nil {
-			return nil, fmt.Errorf("read --marathon-ca-cert: %w", err)
-		}
-		// Marathon's authority need not be Vault's, so the system's stay trusted.
+		// Vault's CA need not be Marathon's, so the system's CAs stay trusted.
 		roots, err := x509.SystemCertPool()
 		if err != nil {
 			roots = x509.NewCertPool()
 		}
-		if !roots.AppendCertsFromPEM([]byte(text)) {
-			return nil, fmt.Errorf("read --marathon-ca-cert: %s holds no PEM certificate", a.CACert)
+		if err := addCACerts(roots, a.CACert); err != nil {
+			return nil, err
 		}
 		transport.TLSClientConfig.RootCAs = roots
 	}
@@ -99,7 +92,7 @@ func readVaultSecret(client *http.Client, request *http.Request) (user, password
 	}
 	var secret struct{ Data struct{ User, Pass string } }
 	if json.Unmarshal(body, &secret) != nil || secret.Data.User == "" || secret.Data.Pass == "" {
-		return "", "", errors.New("want JSON with the texts data.user and data.pass")
+		return "", "", errors.New("want JSON with the strings data.user and data.pass")
 	}
 	return secret.Data.User, secret.Data.Pass, nil
 }
