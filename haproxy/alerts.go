@@ -49,7 +49,7 @@ func (t trial) templateError() *TemplateError {
 	return &TemplateError{template, errors.New(alert.Text)}
 }
 
-// problemOf words the first alert, with the label that it most likely is about.
+// problemOf turns the first alert into a problem, with the label that most likely caused it.
 func (t trial) problemOf(app *App) problem.Problem {
 	alert, label := t.alerts[0], ""
 	for _, line := range t.citedLines(alert) {
@@ -66,12 +66,12 @@ func (t trial) problemOf(app *App) problem.Problem {
 	return problem.Fail(app.id(), cmp.Or(label, app.labelIn(alert.Text), app.onlyTemplate()), "HAProxy refuses it: "+text)
 }
 
-// labelIn returns the plain label that has a word in the text.
+// labelIn returns the label, other than a template, whose value has a word that is in the text.
 func (a *App) labelIn(text string) string {
 	words := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(" \t'\"<>", r) })
 	for i := range a.services {
 		s := &a.services[i]
-		for _, l := range freeWords(s) {
+		for _, l := range uncheckedLabels(s) {
 			if slices.ContainsFunc(l.words, func(w string) bool { return slices.Contains(words, w) }) {
 				return s.Label(l.name)
 			}
@@ -88,8 +88,8 @@ type labelWords struct {
 	words []string
 }
 
-// freeWords lists the labels whose values only HAProxy can judge.
-func freeWords(s *labels.MarathonService) []labelWords {
+// uncheckedLabels lists the labels whose values only HAProxy can validate.
+func uncheckedLabels(s *labels.MarathonService) []labelWords {
 	all := []labelWords{
 		{"BIND_OPTIONS", s.BindOptions}, {"SSL_CERT", s.SSLCerts}, {"PATH", s.Path},
 		{"BACKEND_NETWORK_ALLOWED_ACL", s.AllowedNetworks},

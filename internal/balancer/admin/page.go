@@ -14,7 +14,7 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 
 func (o Options) addStatusPage(mux *http.ServeMux) {
-	mux.Handle("GET /_mlb/status", guarded(&statusRoute{Options: o}))
+	mux.Handle("GET /_mlb/status", withPageHeaders(&statusRoute{Options: o}))
 	index := pageFile("index.html", "text/html; charset=utf-8")
 	mux.Handle("GET /_mlb", index)
 	mux.Handle("GET /_mlb/{$}", index)
@@ -25,13 +25,13 @@ func (o Options) addStatusPage(mux *http.ServeMux) {
 
 // pageFile names the type itself, since Go would take it from the machine's tables.
 func pageFile(name, contentType string) http.Handler {
-	return guarded(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return withPageHeaders(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", contentType)
 		http.ServeFileFS(w, r, page, "page/"+name)
 	}))
 }
 
-func guarded(next http.Handler) http.Handler {
+func withPageHeaders(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", policy)
 		w.Header().Set("X-Content-Type-Options", "nosniff")

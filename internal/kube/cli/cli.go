@@ -62,17 +62,26 @@ func newApp(version string, stdout, stderr io.Writer) *cli.App {
 		HideHelpCommand: true,
 		OnUsageError:    onUsageError,
 		ExitErrHandler:  func(*cli.Context, error) {}, // the default exits
-		Action: func(c *cli.Context) error {
-			if c.Args().Present() {
-				return usagef("unknown command %q: want haproxy, vulcand, rollout or operator", c.Args().First())
-			}
-			return usagef("want a command: haproxy, vulcand, rollout or operator")
-		},
+		Action:          noCommand,
 	}
 	for _, command := range []command{haproxyCommand(), vulcandCommand(), rolloutCommand(), operatorCommand()} {
 		app.Commands = append(app.Commands, command.build())
 	}
 	return app
+}
+
+// noCommand runs when the first word names no command.
+func noCommand(c *cli.Context) error {
+	var names []string
+	for _, command := range c.App.VisibleCommands() {
+		names = append(names, command.Name)
+	}
+	last := len(names) - 1
+	want := strings.Join(names[:last], ", ") + " or " + names[last]
+	if c.Args().Present() {
+		return usagef("unknown command %q: want %s", c.Args().First(), want)
+	}
+	return usagef("want a command: %s", want)
 }
 
 func onUsageError(_ *cli.Context, err error, _ bool) error { return usageError{err} }

@@ -10,11 +10,11 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/logging"
 )
 
-// An Alert is one complaint of HAProxy about a config.
+// An Alert is one error that HAProxy reports in a config.
 type Alert struct {
 	Line int    // the line that it names, or 0
 	Also int    // a second line that it names, or 0
-	Text string // HAProxy's words, without process ids, config paths, line numbers and passwords
+	Text string // HAProxy's message, without process ids, config paths, line numbers and passwords
 }
 
 func (a Alert) String() string {
@@ -24,7 +24,7 @@ func (a Alert) String() string {
 	return fmt.Sprintf("line %d: %s", a.Line, a.Text)
 }
 
-// A Refusal is HAProxy's verdict that a config is invalid. It has at least one alert.
+// A Refusal means that HAProxy found a config invalid. It has at least one alert.
 type Refusal struct{ Alerts []Alert }
 
 func (r *Refusal) Error() string { return "HAProxy refuses the config: " + joinAlerts(r.Alerts) }
@@ -49,9 +49,9 @@ var (
 	excerpt     = regexp.MustCompile(`(?m)\n  \.\.\..*(\n +\^$)?`)
 )
 
-// blamesMachine reports whether HAProxy ran short of something. Quoted text and
-// echoed lines are the user's words, and do not count.
-func (a Alert) blamesMachine() bool {
+// isShortage reports whether HAProxy ran out of memory or file descriptors. Quoted
+// text and echoed lines come from the config, and do not count.
+func (a Alert) isShortage() bool {
 	first, _, _ := strings.Cut(a.Text, "\n")
 	return shortage.MatchString(quoted.ReplaceAllString(first, ""))
 }
@@ -62,7 +62,7 @@ func redact(text string) string {
 	return logging.RedactConfig(excerpt.ReplaceAllString(text, ""))
 }
 
-// A message is what HAProxy says in one go: a tagged line and the lines that continue it.
+// A message is a line of HAProxy's output that starts with a level, and the lines that continue it.
 type message struct{ level, text string }
 
 // cliPrefix starts every message of a 2.6 worker once it has added a server.

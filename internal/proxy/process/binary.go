@@ -37,21 +37,21 @@ var versionLine = regexp.MustCompile(`(?m)^HA-?Proxy version (\d+)\.(\d+)`)
 // Find locates HAProxy and asks it for its version and features. A bare name is
 // also looked for in the sbin folders, which a user's PATH often lacks.
 func Find(ctx context.Context, nameOrPath string) (Binary, error) {
-	const mend = "install HAProxy %s or later, or name it with --haproxy-bin"
+	const hint = "install HAProxy %s or later, or name it with --haproxy-bin"
 	path, err := locate(nameOrPath)
 	if err != nil {
-		return Binary{}, fmt.Errorf("find HAProxy: %w; "+mend, err, conf.Oldest)
+		return Binary{}, fmt.Errorf("find HAProxy: %w; "+hint, err, conf.Oldest)
 	}
 	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()
 	b := Binary{Path: path}
 	out, err := command(ctx, path, "-vv").CombinedOutput()
 	if err != nil {
-		return Binary{}, fmt.Errorf("run %s -vv: %w%s; "+mend, path, err, quoteOutput(out), conf.Oldest)
+		return Binary{}, fmt.Errorf("run %s -vv: %w%s; "+hint, path, err, quoteOutput(out), conf.Oldest)
 	}
 	match := versionLine.FindSubmatch(out)
 	if match == nil {
-		return Binary{}, fmt.Errorf("%s is not HAProxy; "+mend, path, conf.Oldest)
+		return Binary{}, fmt.Errorf("%s is not HAProxy; "+hint, path, conf.Oldest)
 	}
 	b.Version.Major, _ = strconv.Atoi(string(match[1]))
 	b.Version.Minor, _ = strconv.Atoi(string(match[2]))
@@ -74,7 +74,7 @@ func locate(name string) (string, error) {
 	return "", err
 }
 
-// check runs `haproxy -c` with the given open files, and passes its words through rename.
+// check runs `haproxy -c` with the given open files, and passes its output through rename.
 func (b Binary) check(ctx context.Context, path string, staged []*os.File, rename *strings.Replacer) error {
 	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()
@@ -91,7 +91,7 @@ func (b Binary) check(ctx context.Context, path string, staged []*os.File, renam
 	var exit *exec.ExitError
 	if errors.As(err, &exit) {
 		switch code := exit.ExitCode(); {
-		case code == 1 && len(alerts) > 0 && !slices.ContainsFunc(alerts, Alert.blamesMachine):
+		case code == 1 && len(alerts) > 0 && !slices.ContainsFunc(alerts, Alert.isShortage):
 			return &Refusal{Alerts: alerts}
 		case code == 2 && bytes.Contains(out, []byte("no listener")):
 			return &Refusal{Alerts: []Alert{{Text: "Configuration file has no error but will not start (no listener)."}}}
@@ -119,7 +119,7 @@ func command(ctx context.Context, path string, args ...string) *exec.Cmd {
 }
 
 // isPrivate reports whether a variable must be kept from HAProxy. Any config
-// line can read the environment, and systemd is to hear only from us.
+// line can read the environment, and only we may notify systemd.
 func isPrivate(variable string) bool {
 	name, _, _ := strings.Cut(variable, "=")
 	switch strings.TrimRight(strings.TrimPrefix(name, "MARATHON_LB_"), "0123456789") {
@@ -130,7 +130,7 @@ func isPrivate(variable string) bool {
 	return name == "MARATHON_LB_MARATHON" || name == "VAULT_URL" // a URL may hold a password
 }
 
-// quoteOutput returns the end of a child's output, fit to follow an error.
+// quoteOutput returns the end of a child's output, ready to append to an error.
 func quoteOutput(out []byte) string {
 	const most = 2000
 	text := redact(strings.TrimSpace(string(out)))

@@ -28,7 +28,7 @@ var (
 	routine = regexp.MustCompile(`^(Proxy \S+ stopped|(Former|Current) worker .* code 0 |Exiting Master|All workers exited|` +
 		`Loading failure|Failed to load worker|Reexecuting Master|Reloading HAProxy|Stopping |Pausing |Paused |Resum|Enabling )|` +
 		`^Server \S+ .*(maintenance|drain)|^\S*( ?: )?(New server registered|Server deleted)|` +
-		`idle-close-on-response' ignored|rule placed after a '(use_backend|redirect)' rule|` + // our own lines draw these
+		`idle-close-on-response' ignored|rule placed after a '(use_backend|redirect)' rule|` + // our own config lines cause these
 		`^socketpair: Cannot transfer the fd`) // we asked an old worker a question just as it ended
 	health = regexp.MustCompile(`^((Backup )?Server \S+ is (UP|DOWN)|Health check for |\S+ \S+ has no server available)`)
 )
@@ -73,7 +73,7 @@ func (r *relay) open() (*os.File, error) {
 	return in, nil
 }
 
-// close waits for the last words of a child that is gone.
+// close waits for the remaining output of a child that has exited.
 func (r *relay) close() {
 	r.mu.Lock()
 	pipe, drained := r.pipe, r.drained
@@ -146,7 +146,7 @@ func (r *relay) release(failed bool) []Alert {
 	return nil
 }
 
-// catchUp returns when all that HAProxy has written so far has been taken.
+// catchUp returns when all that HAProxy has written so far has been read.
 func (r *relay) catchUp() {
 	r.mu.Lock()
 	pipe, drained := r.pipe, r.drained
@@ -177,14 +177,14 @@ func (r *relay) write(m message) {
 			level = logrus.DebugLevel
 		}
 	}
-	// Each reload brings a line for every proxy, which is not worth redacting for nobody.
+	// Each reload brings a line for every proxy, so skip redacting those that are not logged.
 	if entry := r.log.WithFields(nil); entry.Logger.IsLevelEnabled(level) {
 		entry.Log(level, "haproxy: "+redact(m.text))
 	}
 }
 
-// level says how much a message matters. A warning that comes with each reload
-// matters once, even if its line moves.
+// level returns the log level of a message. A warning that comes with each reload
+// is a warning only the first time, even if its line number changes.
 func (r *relay) level(m message) logrus.Level {
 	switch {
 	case m.level == "NOTICE" || routine.MatchString(m.text):
