@@ -55,12 +55,11 @@ func expectError(t *testing.T, name string, err error, want string) {
 	}
 }
 
-func putFile(t *testing.T, path, text string) string {
+func putFile(t *testing.T, path, text string) {
 	t.Helper()
 	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o600)); err != nil {
 		t.Fatal(err)
 	}
-	return path
 }
 
 func TestFlagsAndEnvironmentBecomeSettings(t *testing.T) {
