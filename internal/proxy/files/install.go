@@ -79,7 +79,7 @@ func (s *Store) commit(targets []string, staged []*renameio.PendingFile) (change
 		}
 	}
 	for i, path := range targets {
-		if err := staged[i].CloseAtomicallyReplace(); errors.Is(err, syscall.EBUSY) {
+		if err := withoutPath(staged[i].CloseAtomicallyReplace()); errors.Is(err, syscall.EBUSY) {
 			return i > 0, fmt.Errorf("replace %s: %w; mount its folder instead of the file", path, err)
 		} else if err != nil {
 			return i > 0, fmt.Errorf("replace %s: %w", path, err)

@@ -105,6 +105,16 @@ func TestFailedWriteChangesNothing(t *testing.T) {
 	wantInPlace(t, s, version(2))
 }
 
+func TestRepeatedFailureGivesTheSameError(t *testing.T) {
+	s := open(t, t.TempDir())
+	must(t, os.MkdirAll(filepath.Join(s.configPath, "in the way"), 0o700))
+	_, first := s.Install(version(1))
+	_, second := s.Install(version(1))
+	if first == nil || second == nil || first.Error() != second.Error() {
+		t.Errorf("got %v, then %v", first, second)
+	}
+}
+
 func TestInterruptedInstallLeavesOneVersion(t *testing.T) {
 	// Each of these leaves a new file on disk, and returns its path.
 	stagers := map[string]func(*testing.T, write) string{

@@ -84,13 +84,14 @@ func (w write) stage() (*renameio.PendingFile, error) {
 	for _, name := range namesEnding(dir, "") { // left by a crash
 		_ = os.Remove(filepath.Join(dir, name))
 	}
-	if err := errors.Join(removeIfThere(dir), os.Mkdir(dir, 0o700)); err != nil {
+	_ = os.Remove(dir) // if it stays, Mkdir says so
+	if err := os.Mkdir(dir, 0o700); err != nil {
 		return nil, err
 	}
 	old, _ := os.Stat(w.path)
 	file, err := renameio.NewPendingFile(w.path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(w.mode(old)))
 	if err != nil {
-		return nil, err
+		return nil, withoutPath(err)
 	}
 	if old != nil {
 		// Only root may give a file away, but a member of its group may keep that.
@@ -102,9 +103,19 @@ func (w write) stage() (*renameio.PendingFile, error) {
 		err = file.Sync()
 	}
 	if err != nil {
-		return nil, errors.Join(err, file.Cleanup())
+		_ = file.Cleanup()
+		return nil, withoutPath(err)
 	}
 	return file, nil
+}
+
+// withoutPath drops a staged file's random name from an error. With it, a failure
+// that repeats would look like a new one each time, and be logged each time.
+func withoutPath(err error) error {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return errno
+	}
+	return err
 }
 
 // replaceFile writes one file of our own atomically.
@@ -116,7 +127,7 @@ func replaceFile(path string, text []byte) error {
 	}
 	defer func() { _ = file.Cleanup() }()
 	defer syncDir(path)
-	return file.CloseAtomicallyReplace()
+	return withoutPath(file.CloseAtomicallyReplace())
 }
 
 // syncDir makes a rename to path last, on file systems that can.
