@@ -29,7 +29,7 @@ var (
 		`Loading failure|Failed to load worker|Reexecuting Master|Reloading HAProxy|Stopping |Pausing |Paused |Resum|Enabling )|` +
 		`^Server \S+ .*(maintenance|drain)|^\S*( ?: )?(New server registered|Server deleted)|` +
 		`idle-close-on-response' ignored|rule placed after a '(use_backend|redirect)' rule|` + // our own config lines cause these
-		`^socketpair: Cannot transfer the fd`) // we asked an old worker a question just as it ended
+		`^socketpair: Cannot transfer the fd|^Failed to transfer socket$`) // we sent a command to an old worker just as it exited
 	health = regexp.MustCompile(`^((Backup )?Server \S+ is (UP|DOWN)|Health check for |\S+ \S+ has no server available)`)
 )
 
