@@ -68,8 +68,7 @@ func (r *Renderer) Render(apps []*App, machine Machine, previous *Config) *Confi
 
 // patch swaps the backends that changed, or returns nil if anything else did.
 func (c *Config) patch(apps []*App, machine Machine) *Config {
-	if c == nil || len(apps) != len(c.apps) ||
-		!slices.Equal(machine.Certs, c.machine.Certs) || !slices.Equal(machine.Busy, c.machine.Busy) {
+	if c == nil || len(apps) != len(c.apps) || !sameMachine(machine, c.machine) {
 		return nil
 	}
 	patched := *c
@@ -91,6 +90,10 @@ func (c *Config) patch(apps []*App, machine Machine) *Config {
 		}
 	}
 	return &patched
+}
+
+func sameMachine(a, b Machine) bool {
+	return slices.Equal(a.Certs, b.Certs) && slices.Equal(a.Busy, b.Busy)
 }
 
 func sameButForTasks(a, b *App) bool {

@@ -106,7 +106,7 @@ func (s *search) refuseSome(t trial, apps []*App) error {
 	if err := s.blameByLine(t, apps); err != nil || len(s.refusals) > known {
 		return err
 	}
-	if _, err := s.addBack(nil, byTrust(apps)); err != nil || len(s.refusals) > known {
+	if _, err := problem.Bisect(nil, byTrust(apps), s.passes, s.blame); err != nil || len(s.refusals) > known {
 		return err
 	}
 	return errors.New("HAProxy refused a config and then accepted it")
@@ -150,22 +150,9 @@ func byTrust(apps []*App) []*App {
 	})
 }
 
-// addBack adds candidates to the good apps, in halves and finally one by one.
-func (s *search) addBack(good, candidates []*App) ([]*App, error) {
-	together := slices.Concat(good, candidates)
-	t, err := s.try(together...)
-	switch {
-	case err != nil || !t.failed() || len(candidates) == 0:
-		return together, err
-	case len(candidates) == 1:
-		return good, s.blame(candidates[0], good, t)
-	}
-	half := len(candidates) / 2
-	good, err = s.addBack(good, candidates[:half])
-	if err != nil {
-		return nil, err
-	}
-	return s.addBack(good, candidates[half:])
+func (s *search) passes(served []*App) (trial, bool, error) {
+	t, err := s.try(served...)
+	return t, !t.failed(), err
 }
 
 // blame refuses an app that fails beside good ones, unless a global template is the cause.

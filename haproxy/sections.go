@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/logging"
 	"github.com/marathonlb/marathon-lb/internal/problem"
 )
 
@@ -98,12 +99,12 @@ func (e *emitter) sections(fragments ...conf.Fragment) []*conf.Section {
 }
 
 func (e *emitter) report(t conf.Translation) {
-	removed := problem.Quote(conf.Redact(t.Old)) + " has been removed from HAProxy"
+	removed := problem.Quote(logging.RedactConfig(t.Old)) + " has been removed from HAProxy"
 	if t.Advice != "" {
 		e.fail(t.Origin, fmt.Errorf("%s and has no exact translation; use %s", removed, t.Advice))
 		return
 	}
-	message := removed + " and is read as `" + conf.Redact(t.New) + "`; write that instead"
+	message := removed + " and is read as `" + logging.RedactConfig(t.New) + "`; write that instead"
 	if t.New == "" {
 		message = removed + " and is left out; delete it"
 	}

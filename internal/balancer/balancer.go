@@ -7,23 +7,24 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"path/filepath"
-	"runtime/debug"
+	"slices"
 	"sync"
-	"syscall"
-	"time"
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/marathonlb/marathon-lb/internal/balancer/admin"
+	"github.com/marathonlb/marathon-lb/haproxy"
+	"github.com/marathonlb/marathon-lb/internal/balancer/loop"
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/balancer/status"
 	"github.com/marathonlb/marathon-lb/internal/certs"
-	"github.com/marathonlb/marathon-lb/internal/logging"
+	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/marathonapi"
 	"github.com/marathonlb/marathon-lb/internal/proxy/apply"
 	"github.com/marathonlb/marathon-lb/internal/proxy/files"
+	"github.com/marathonlb/marathon-lb/internal/proxy/live"
 	"github.com/marathonlb/marathon-lb/internal/proxy/process"
+	"github.com/marathonlb/marathon-lb/internal/schedule"
 	"github.com/marathonlb/marathon-lb/internal/source"
 	"github.com/marathonlb/marathon-lb/marathon"
 )
@@ -36,7 +37,7 @@ type balancer struct {
 	client   *marathon.Client
 	binary   *process.Binary // nil if there is none and none is needed
 	pipeline pipeline.Options
-	board    *status.Board
+	tracker  *status.Tracker
 }
 
 // Run runs the balancer until its work is done or ctx ends, which SIGINT
@@ -45,8 +46,9 @@ func Run(ctx context.Context, s *Settings, sys System, log *logrus.Logger, signa
 	if err := s.tuneKernel(sys, log); err != nil {
 		return err
 	}
+	ctx = marathonapi.WithTimeouts(ctx, sys.Waits.Marathon)
 	b := &balancer{Settings: s, sys: sys, log: log}
-	b.board = status.NewBoard(log, func() { b.notify(systemdReady) })
+	b.tracker = status.NewTracker(log, func() { go b.notify(systemdReady) }) // the notice has no deadline
 	if b.client, err = s.client(); err != nil {
 		return err
 	}
@@ -70,17 +72,17 @@ func Run(ctx context.Context, s *Settings, sys System, log *logrus.Logger, signa
 	if s.Mode == ModeOnce {
 		return b.syncOnce(ctx, store)
 	}
-	return b.follow(ctx, store, signals)
+	return b.serve(ctx, store, signals)
 }
 
 // dryRun prints the config, and changes nothing.
 func (b *balancer) dryRun(ctx context.Context) error {
-	apps, err := b.survey(ctx, b.client, b.pipeline, pipeline.Earlier{}, b.log)
+	apps, err := source.FetchOnce(ctx, b.sourceOptions(pipeline.Inherited{}))
 	if err != nil {
 		return err
 	}
 	result := pipeline.New(b.pipeline).Build(pipeline.Input{Apps: apps, Certs: b.Certs.Paths})
-	b.board.SetBuild(result)
+	b.tracker.SetBuild(result)
 	if _, err := b.sys.Stdout.Write(result.Config.Document.Bytes()); err != nil {
 		return fmt.Errorf("print the config: %w", err)
 	}
@@ -90,102 +92,35 @@ func (b *balancer) dryRun(ctx context.Context) error {
 	return nil
 }
 
+// syncOnce brings an HAProxy that someone else runs up to date.
 func (b *balancer) syncOnce(ctx context.Context, store *files.Store) error {
-	applier, earlier := b.newApplier(store, b.external())
-	apps, err := b.survey(ctx, b.client, b.pipeline, earlier, b.log)
+	applier := b.newApplier(store, b.external())
+	apps, err := source.FetchOnce(ctx, b.sourceOptions(pipeline.ReadInherited(applier.Inherited())))
 	if err != nil {
 		return err
 	}
-	set, builder := b.certReader()(), pipeline.New(b.pipeline)
-	b.board.SetCerts(set)
-	return applier.Once(ctx, func(findings *pipeline.Findings) *pipeline.Result {
-		return builder.Build(pipeline.Input{Apps: apps, Certs: set.Paths, Findings: findings})
-	})
-}
-
-func (b *balancer) follow(ctx context.Context, store *files.Store, signals <-chan os.Signal) error {
-	var (
-		target     apply.HAProxy = b.external()
-		supervisor *process.Supervisor
-	)
-	if b.Mode.RunsHAProxy() {
-		supervisor = process.NewSupervisor(*b.binary, b.ConfigPath, b.paths().socket("master.sock"), b.sys.Stdout, b.log)
-		target = supervisor
-	}
-	applier, earlier := b.newApplier(store, target)
-	loop := source.New(source.Options{
-		Marathon: b.client, Lookup: source.SystemLookup, Cluster: b.cluster(b.pipeline, earlier), Builder: pipeline.New(b.pipeline),
-		Applier: applier, Certs: b.certReader(), SkipCertFiles: b.SkipValidation, PollInterval: b.PollInterval,
-		Serving: earlier.Serving, Board: b.board, Log: b.log,
-	})
-	stopAdmin, err := admin.Serve(b.pipeline.Renderer.Places().ControlSocket, admin.Handler(admin.Options{
-		Board: b.board, Files: store.Load, PIDs: target.PIDs, Sync: loop.Sync, Reload: applier.ReloadFromDisk,
-		Redact: logging.Redactor(b.Log.Secrets), Version: b.sys.Version,
-	}))
-	switch {
-	case err == nil:
-		defer stopAdmin()
-	case supervisor != nil:
-		return err
-	default:
-		b.log.Warnf("the stats port will answer 503 on our own routes: %v", err)
-	}
-
-	b.log.Infof("marathon-lb %s is following %s for the groups %q", b.sys.Version, b.client.Host(), b.Groups)
-	if b.sys.Getenv("GOGC") == "" {
-		// Each list is decoded beside the state that it replaces, and Go would let the heap grow to twice both.
-		debug.SetGCPercent(50)
-	}
-	process.ReapOrphans(ctx)
+	ctx, stop := context.WithCancel(ctx)
 	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
 	running.Go(func() { applier.Run(ctx) })
-	running.Go(func() { loop.Run(ctx) })
-	dispatchSignals(ctx, signals, map[os.Signal]func(){syscall.SIGHUP: loop.Sync, syscall.SIGUSR1: applier.ReloadFromDisk})
-	b.notify(systemdStopping)
-	running.Wait()
-	if supervisor != nil {
-		b.stop(supervisor)
+	l := loop.New(b.loopOptions(applier))
+	if err := l.Once(ctx, apps); err != nil || !b.RuntimeAPI {
+		return err
 	}
-	return nil
-}
-
-func dispatchSignals(ctx context.Context, signals <-chan os.Signal, actions map[os.Signal]func()) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case received := <-signals:
-			actions[received]()
-		}
-	}
-}
-
-// stop lets requests finish, until --hard-stop-after or a second signal.
-func (b *balancer) stop(supervisor *process.Supervisor) {
-	// Without a bound, one idle TCP connection would keep us for an hour.
-	patience := time.Minute
-	if b.HardStopAfter > 0 {
-		patience = b.HardStopAfter + time.Second
-	}
-	ctx, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer release()
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	b.log.Info("stopping once requests have finished")
-	if err := supervisor.Stop(ctx); err != nil {
-		b.log.Warn(err.Error())
-	}
+	applier.Reconcile(ctx)
+	return l.Once(ctx, apps) // reloads if the drift could not be fixed over the socket
 }
 
 func (b *balancer) notify(state string) {
-	if err := notifySystemd(b.sys, state); err != nil {
+	if err := notifySystemd(state); err != nil {
 		b.log.Warn(err.Error())
 	}
 }
 
 func (b *balancer) external() *process.External {
 	command := b.Command
-	if len(command) == 0 && !b.Mode.RunsHAProxy() {
+	if len(command) == 0 {
 		command = process.DetectCommand()
 		if command == nil {
 			b.log.Warn("no init system knows HAProxy and there is no --command, so nothing will reload it")
@@ -194,17 +129,39 @@ func (b *balancer) external() *process.External {
 	return process.NewExternal(command, b.pipeline.Renderer.Places().AdminSocket, b.ReloadInterval, b.log)
 }
 
-func (b *balancer) newApplier(store *files.Store, target apply.HAProxy) (*apply.Applier, pipeline.Earlier) {
+func (b *balancer) newApplier(store *files.Store, target apply.HAProxy) *apply.Applier {
+	version := versionOf(b.binary)
 	o := apply.Options{
-		HAProxy: target, Store: store, AdminSocket: b.pipeline.Renderer.Places().AdminSocket, Version: versionOf(b.binary),
-		RuntimeAPI: b.RuntimeAPI, RefuseWhole: b.SkipConfigCleanup,
-		MaxRetries: b.MaxReloadRetries, RetryInterval: b.ReloadInterval, Board: b.board, Log: b.log,
+		HAProxy: target, Version: version, Servers: live.New(b.pipeline.Renderer.Places().AdminSocket, version, b.log),
+		Store: store, MapNames: []string{haproxy.VHostMap, haproxy.AppMap, haproxy.CertList}, IsOurs: hasControlBackend,
+		RuntimeAPI: b.RuntimeAPI, MaxRetries: b.MaxReloadRetries, ReloadRetry: schedule.Backoff{First: b.ReloadInterval, Max: b.ReloadInterval},
+		Monitor: b.tracker, Log: b.log,
 	}
 	if !b.SkipValidation {
-		o.Binary = b.binary
+		o.Check = apply.CheckWith(*b.binary, store.Dir())
 	}
-	applier, onDisk := apply.New(o)
-	return applier, pipeline.ReadEarlier(onDisk)
+	return apply.New(o)
+}
+
+// hasControlBackend recognises the configs that we write.
+func hasControlBackend(doc *conf.Document) bool {
+	return slices.ContainsFunc(doc.Sections, func(s *conf.Section) bool { return s.Name == haproxy.ControlBackend })
+}
+
+func (b *balancer) loopOptions(applier *apply.Applier) loop.Options {
+	return loop.Options{
+		Pipeline: b.pipeline, Applier: applier, Check: applier.Check, RefuseWhole: b.SkipConfigCleanup,
+		Certs: certs.NewPoller(b.certReader()), WatchLabelCerts: !b.SkipValidation, Monitor: b.tracker, Log: b.log,
+	}
+}
+
+func (b *balancer) sourceOptions(inherited pipeline.Inherited) source.Options {
+	o := source.Options{
+		Marathon: b.client, Lookup: b.sys.Lookup, State: b.stateOptions(b.pipeline),
+		PollInterval: b.PollInterval, Serving: inherited.Serving, DoubtFor: b.sys.Waits.Doubt, Log: b.log,
+	}
+	o.State.LastAddress, o.State.AddressLifetime = inherited.Address, b.sys.Waits.AddressLifetime
+	return o
 }
 
 // certReader returns a function that says which certificates to serve.

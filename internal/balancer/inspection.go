@@ -9,8 +9,8 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/marathonlb/marathon-lb/internal/balancer/inspect"
-	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/proxy/process"
+	"github.com/marathonlb/marathon-lb/internal/source"
 	"github.com/marathonlb/marathon-lb/internal/source/state"
 	"github.com/marathonlb/marathon-lb/labels"
 	"github.com/marathonlb/marathon-lb/marathon"
@@ -57,7 +57,7 @@ func (i *Inspection) findValidator(ctx context.Context) *process.Binary {
 	return binary
 }
 
-// LiveApps returns the live cluster's apps, with the tasks that a balancer would admit.
+// LiveApps returns the live cluster's apps, with the tasks that a balancer would serve.
 func (i Inspection) LiveApps(ctx context.Context) ([]*labels.App, error) {
 	client, err := i.client()
 	if err != nil {
@@ -67,12 +67,12 @@ func (i Inspection) LiveApps(ctx context.Context) ([]*labels.App, error) {
 	if len(options.Labels.Groups) == 0 {
 		options.Labels.Groups = []string{"*"}
 	}
-	return i.Settings.survey(ctx, client, options, pipeline.Earlier{}, i.log)
+	return source.FetchOnce(ctx, source.Options{Marathon: client, State: i.stateOptions(options), Log: i.log})
 }
 
 // AppsOf returns definitions from files as a balancer would hold them.
 func (i Inspection) AppsOf(definitions []marathon.App) []*labels.App {
-	cluster := i.cluster(i.Pipeline, pipeline.Earlier{})
-	cluster.SetList(state.Apps, cluster.Stamp(), definitions, time.Now())
+	cluster := state.New(i.stateOptions(i.Pipeline))
+	cluster.SetList(state.Apps, cluster.NewStamp(), definitions, time.Now())
 	return cluster.Apps()
 }

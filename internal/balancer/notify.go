@@ -13,7 +13,7 @@ const (
 )
 
 // notifySystemd reports a state to the service manager, if NOTIFY_SOCKET names one.
-func notifySystemd(_ System, state string) error {
+func notifySystemd(state string) error {
 	if _, err := daemon.SdNotify(false, state); err != nil {
 		return fmt.Errorf("tell systemd %s: %w", state, err)
 	}

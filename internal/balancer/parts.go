@@ -14,7 +14,6 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/logging"
 	"github.com/marathonlb/marathon-lb/internal/proxy/process"
-	"github.com/marathonlb/marathon-lb/internal/source"
 	"github.com/marathonlb/marathon-lb/internal/source/state"
 	"github.com/marathonlb/marathon-lb/labels"
 	"github.com/marathonlb/marathon-lb/marathon"
@@ -113,18 +112,6 @@ func (s *Settings) haproxyLog(sys System) haproxy.LogTarget {
 	return haproxy.LogToSyslog
 }
 
-func (s *Settings) cluster(options pipeline.Options, earlier pipeline.Earlier) *state.Cluster {
-	return state.New(state.Options{
-		HealthCheck: s.HealthCheck, IgnoreReadiness: s.IgnoreReadiness, CacheCapacity: s.CacheCapacity,
-		Wanted: options.Wanted, LastAddress: earlier.Address,
-	})
-}
-
-// survey returns the apps and pods from one look at Marathon.
-func (s *Settings) survey(ctx context.Context, client *marathon.Client, options pipeline.Options, earlier pipeline.Earlier, log logrus.FieldLogger) ([]*labels.App, error) {
-	cluster := s.cluster(options, earlier)
-	err := source.Survey(ctx, source.Options{
-		Marathon: client, Lookup: source.SystemLookup, Cluster: cluster, Serving: earlier.Serving, Log: log,
-	})
-	return cluster.Apps(), err
+func (s *Settings) stateOptions(options pipeline.Options) state.Options {
+	return state.Options{HealthCheck: s.HealthCheck, IgnoreReadiness: s.IgnoreReadiness, CacheCapacity: s.CacheCapacity, MayServe: options.MayServe}
 }

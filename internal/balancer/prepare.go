@@ -13,7 +13,7 @@ import (
 func (b *balancer) makeFolders() error {
 	if p := b.paths(); p.private {
 		if err := makePrivateFolder(p.sockets); err != nil {
-			return fmt.Errorf("--state-dir is too long to hold sockets, and %s cannot stand in for it: %w", p.sockets, err)
+			return fmt.Errorf("--state-dir is too long to hold sockets, and %s cannot be used instead: %w", p.sockets, err)
 		}
 	}
 	for _, folder := range append(b.pipeline.Renderer.Places().Folders, b.paths().sockets) {

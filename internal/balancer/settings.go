@@ -7,6 +7,7 @@ import (
 
 	"github.com/marathonlb/marathon-lb/internal/logging"
 	"github.com/marathonlb/marathon-lb/internal/marathonapi"
+	"github.com/marathonlb/marathon-lb/internal/source"
 )
 
 // System is what the program takes from the machine that it runs on.
@@ -16,6 +17,18 @@ type System struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	Root           string // the folder that holds etc/ssl and proc/sys
+	// Lookup resolves the agents' names. If it is nil, the system does.
+	Lookup source.Lookup
+	Waits  Waits
+}
+
+// Waits are the long waits that no flag sets. Tests shorten them; zero means the default.
+type Waits struct {
+	Marathon marathonapi.Timeouts
+	// Doubt is source.Options.DoubtFor.
+	Doubt time.Duration
+	// AddressLifetime is that of state.Options.
+	AddressLifetime time.Duration
 }
 
 // A Mode says when the balancer syncs, and who runs HAProxy.

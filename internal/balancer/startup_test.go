@@ -44,13 +44,12 @@ func TestKernelIsTunedOnlyWhereHAProxyRuns(t *testing.T) {
 
 func TestSystemdHearsEachState(t *testing.T) {
 	path := filepath.Join(testbed.Dir(t), "notify")
-	sys := testSystem(t, nil)
 	t.Setenv("NOTIFY_SOCKET", "")
-	if err := notifySystemd(sys, systemdReady); err != nil {
+	if err := notifySystemd(systemdReady); err != nil {
 		t.Errorf("without systemd: %v", err)
 	}
 	t.Setenv("NOTIFY_SOCKET", path)
-	expectError(t, "missing socket", notifySystemd(sys, systemdReady), "tell systemd")
+	expectError(t, "missing socket", notifySystemd(systemdReady), "tell systemd")
 
 	conn, err := net.ListenPacket("unixgram", path)
 	if err != nil {
@@ -59,7 +58,7 @@ func TestSystemdHearsEachState(t *testing.T) {
 	defer conn.Close()
 	_ = conn.SetDeadline(time.Now().Add(time.Minute))
 	for state, want := range map[string]string{systemdReady: "READY=1", systemdStopping: "STOPPING=1"} {
-		if err := notifySystemd(sys, state); err != nil {
+		if err := notifySystemd(state); err != nil {
 			t.Fatal(err)
 		}
 		got := make([]byte, 64)

@@ -28,7 +28,7 @@ func (s *Settings) tuneKernel(sys System, log logrus.FieldLogger) error {
 			continue
 		}
 		if sys.Getenv("HAPROXY_SYSCTL_NONSTRICT") == "" {
-			return fmt.Errorf("HAPROXY_SYSCTL_PARAMS: %w; set HAPROXY_SYSCTL_NONSTRICT to start all the same", err)
+			return fmt.Errorf("HAPROXY_SYSCTL_PARAMS: %w; set HAPROXY_SYSCTL_NONSTRICT to start anyway", err)
 		}
 		log.Warnf("HAPROXY_SYSCTL_PARAMS: %v", err)
 	}

@@ -40,7 +40,7 @@ type Client struct {
 	hosts    []host
 	current  atomic.Int64 // index into hosts
 	account  *account     // nil without DC/OS
-	patience patience
+	slowURLs slowURLs
 	// once never retries a request, and twice retries it once.
 	once, twice *retryablehttp.Client
 }
@@ -55,7 +55,7 @@ func New(opts Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{hosts: hosts, patience: newPatience(), once: retrying(base, 0), twice: retrying(base, 1)}
+	c := &Client{hosts: hosts, slowURLs: newSlowURLs(), once: retrying(base, 0), twice: retrying(base, 1)}
 	if opts.User == "" && opts.DCOSCredential != "" {
 		if c.account, err = newAccount(opts.DCOSCredential, base); err != nil {
 			return nil, fmt.Errorf("read the DC/OS credential: %w", err)
@@ -207,7 +207,7 @@ func header(accept, auth string, body []byte) http.Header {
 }
 
 func (c *Client) send(ctx context.Context, sender *retryablehttp.Client, h host, req Request, header http.Header) (*reply, error) {
-	watch := c.patience.watch(ctx, h.url+req.Path)
+	watch := c.slowURLs.watch(ctx, h.url+req.Path)
 	out, err := retryablehttp.NewRequestWithContext(watch.ctx, req.Method, h.url+req.Path, nil)
 	if err == nil && req.Body != nil {
 		err = out.SetBody(req.Body)

@@ -95,7 +95,7 @@ func (a *account) authorization(ctx context.Context, refused string) (string, er
 }
 
 func (a *account) login(ctx context.Context) (string, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, minPatience, fmt.Errorf("no answer within %v", minPatience))
+	ctx, cancel := context.WithTimeoutCause(ctx, defaultReplyTimeout, fmt.Errorf("no answer within %v", defaultReplyTimeout))
 	defer cancel()
 	body, err := a.loginBody(time.Now())
 	if err != nil {

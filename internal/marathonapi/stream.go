@@ -5,17 +5,12 @@ import (
 	"fmt"
 	"io"
 	"mime"
-	"time"
 )
 
-const (
-	eventStream = "text/event-stream"
-	// maxSilence is three of Marathon's heartbeats.
-	maxSilence = 30 * time.Second
-)
+const eventStream = "text/event-stream"
 
 // Stream opens an event stream on host number n, counted from 0, or on the
-// leader that it names. A read fails with [ErrSilent] after 30 s without a byte.
+// leader that it names. A read fails with [ErrSilent] when it has waited too long for a byte.
 //
 // A failure does not change the host that other calls use. The stream has its
 // own permission and route, so its failure says little about them.
@@ -29,6 +24,6 @@ func (c *Client) Stream(ctx context.Context, n int, path string) (io.ReadCloser,
 		reply.Close()
 		return nil, fmt.Errorf("%s: want an event stream, got content of type %q", h.url, kind)
 	}
-	reply.watch.expectEvery(maxSilence)
+	reply.watch.expectEvery(timeoutsOf(ctx).Stream)
 	return reply, nil
 }

@@ -12,37 +12,36 @@ import (
 )
 
 const (
-	// minPatience lets a caller try again within 10 s of a host hanging.
-	minPatience = 8 * time.Second
-	maxPatience = time.Minute
-	maxSlowURLs = 256
+	maxReplyTimeout = time.Minute
+	maxSlowURLs     = 256
 )
 
 // ErrSilent marks a host that kept the connection open and sent nothing.
 var ErrSilent = errors.New("nothing received")
 
-// patience remembers the URLs that were slow, so that a busy leader gets the
+// slowURLs remembers the URLs that were slow, so that a busy leader gets the
 // time it needs. It goes by URL, or a quick small call would cut short the next
 // big one.
-type patience struct {
-	slow *lru.Cache[string, time.Duration]
+type slowURLs struct {
+	timeouts *lru.Cache[string, time.Duration]
 }
 
-func newPatience() patience {
+func newSlowURLs() slowURLs {
 	slow, _ := lru.New[string, time.Duration](maxSlowURLs) // fails only for a size below 1
-	return patience{slow}
+	return slowURLs{slow}
 }
 
 // watch returns a disarmed watchdog for one request to url.
-func (p patience) watch(ctx context.Context, url string) *watchdog {
-	limit, _ := p.slow.Get(url)
-	w := &watchdog{limit: max(limit, minPatience)}
+func (s slowURLs) watch(ctx context.Context, url string) *watchdog {
+	limit, _ := s.timeouts.Get(url)
+	least := timeoutsOf(ctx).Reply
+	w := &watchdog{limit: max(limit, least)}
 	w.ctx, w.cancel = context.WithCancelCause(ctx)
 	w.report = func(longest time.Duration) {
-		if next := min(2*longest, maxPatience); next > minPatience {
-			p.slow.Add(url, next)
+		if next := min(2*longest, maxReplyTimeout); next > least {
+			s.timeouts.Add(url, next)
 		} else if ctx.Err() == nil {
-			p.slow.Remove(url)
+			s.timeouts.Remove(url)
 		}
 	}
 	return w

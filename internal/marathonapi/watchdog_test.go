@@ -88,7 +88,7 @@ func TestSilentHostIsGivenUpSoonThenGivenLonger(t *testing.T) {
 	}
 }
 
-func TestPatienceLastsWhileTheLeaderIsSlow(t *testing.T) {
+func TestTimeoutLastsWhileTheLeaderIsSlow(t *testing.T) {
 	var delay atomic.Int64
 	handler := func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/v2/x" {
@@ -165,4 +165,13 @@ func TestStreamLivesOnHeartbeatsAndEndsAfterSilence(t *testing.T) {
 			t.Errorf("got %v after %v", err, time.Since(start))
 		}
 	})
+}
+
+func TestTimeoutsHaveDefaultsAndCanBeShortened(t *testing.T) {
+	if got := timeoutsOf(t.Context()); got != (Timeouts{8 * time.Second, 30 * time.Second}) {
+		t.Errorf("the defaults are %v", got)
+	}
+	if got := timeoutsOf(WithTimeouts(t.Context(), Timeouts{Stream: time.Second})); got != (Timeouts{8 * time.Second, time.Second}) {
+		t.Errorf("got %v", got)
+	}
 }

@@ -57,3 +57,16 @@ func TestZeroTimeMeansNever(t *testing.T) {
 		t.Error("the zero time became a real one")
 	}
 }
+
+func TestMailboxMergesNewsUntilItIsTaken(t *testing.T) {
+	m := NewMailbox[int]()
+	for range 3 {
+		m.Put(func(n *int) { *n++ })
+	}
+	if len(m.Ready()) != 1 {
+		t.Error("the reader is not woken")
+	}
+	if first, second := m.Take(), m.Take(); first != 3 || second != 0 || len(m.Ready()) != 0 {
+		t.Errorf("took %d and then %d, with %d wake-ups left", first, second, len(m.Ready()))
+	}
+}

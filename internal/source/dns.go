@@ -9,78 +9,77 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/marathonlb/marathon-lb/internal/balancer/status"
 	"github.com/marathonlb/marathon-lb/internal/problem"
+	"github.com/marathonlb/marathon-lb/internal/source/state"
 )
 
-const (
-	lookupTimeout = 5 * time.Second
-	// Enough that a few slow names hold up no other.
-	mostLookups = 128
-)
+const lookupTimeout = 5 * time.Second
 
-// SystemLookup resolves names as the machine does.
-func SystemLookup(ctx context.Context, host string) ([]netip.Addr, error) {
-	return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
-}
+// A Lookup resolves an agent's name.
+type Lookup func(ctx context.Context, host string) ([]netip.Addr, error)
 
-func (l Lookup) bounded(ctx context.Context, host string) ([]netip.Addr, error) {
+func (o Options) lookUp(ctx context.Context, host string) ([]netip.Addr, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	return l(ctx, host)
+	if o.Lookup == nil {
+		return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	}
+	return o.Lookup(ctx, host)
 }
 
-type dns struct {
+// A resolver paces the lookups of the agents' names.
+type resolver struct {
 	queue []string
 	// pending counts the names that are queued or being resolved.
 	pending int
-	// failing holds when each name last failed.
-	failing map[string]time.Time
+	// failedAt holds when each failing name last failed.
+	failedAt map[string]time.Time
 }
 
-func (d *dns) inFlight() int { return d.pending - len(d.queue) }
+func (r *resolver) inFlight() int { return r.pending - len(r.queue) }
 
 // startLookups resolves the agents' names that are due, and returns when to call again.
-func (p *Processor) startLookups(ctx context.Context, now time.Time) time.Time {
-	d := &p.dns
-	hosts, next := p.Cluster.Lookups(now)
-	d.queue = append(d.queue, hosts...)
-	d.pending += len(hosts)
-	for len(d.queue) > 0 && d.inFlight() < mostLookups {
-		host := d.queue[0]
-		d.queue = d.queue[1:]
-		p.workers.Go(func() {
-			addrs, err := p.Lookup.bounded(ctx, host)
-			p.post(ctx, func(now time.Time) { p.resolved(host, addrs, err, now) })
+func (f *follower) startLookups(ctx context.Context, now time.Time) time.Time {
+	r := &f.resolver
+	hosts, next := f.cluster.Lookups(now)
+	r.queue = append(r.queue, hosts...)
+	r.pending += len(hosts)
+	for len(r.queue) > 0 && r.inFlight() < state.MaxLookups {
+		host := r.queue[0]
+		r.queue = r.queue[1:]
+		f.workers.Go(func() {
+			addrs, err := f.lookUp(ctx, host)
+			f.post(ctx, func(now time.Time) { f.resolved(host, addrs, err, now) })
 		})
 	}
-	// A name that has stopped failing without working is no longer in use.
-	maps.DeleteFunc(d.failing, func(_ string, at time.Time) bool { return now.Sub(at) > 3*lookupTimeout })
-	if len(d.failing) == 0 {
-		p.Board.Recovered(status.DNS, "all agents' names resolve again")
+	// A failing name that is in use is tried again within seconds. So an older failure
+	// belongs to an agent that no task uses any more.
+	maps.DeleteFunc(r.failedAt, func(_ string, at time.Time) bool { return now.Sub(at) > 3*lookupTimeout })
+	if len(r.failedAt) == 0 {
+		f.Monitor.ClearError(TopicDNS, "all agents' names resolve again")
 	}
 	return next
 }
 
-func (p *Processor) resolved(host string, addrs []netip.Addr, err error, now time.Time) {
-	d := &p.dns
-	d.pending--
-	if p.Cluster.Resolved(host, addrs, now) {
-		p.changed(time.Time{})
+func (f *follower) resolved(host string, addrs []netip.Addr, err error, now time.Time) {
+	r := &f.resolver
+	r.pending--
+	if f.cluster.Resolved(host, addrs, now) {
+		f.changed(time.Time{})
 	}
 	if err == nil {
-		delete(d.failing, host)
+		delete(r.failedAt, host)
 		return
 	}
-	if _, known := d.failing[host]; !known {
-		p.Board.Trouble(status.DNS, lookupFailure(host, err))
+	if _, failing := r.failedAt[host]; !failing { // the metric counts names that start to fail, not each retry
+		f.Monitor.SetError(TopicDNS, lookupFailure(host, err))
 	}
-	d.failing[host] = now
+	r.failedAt[host] = now
 }
 
 func lookupFailure(host string, err error) string {
 	if dnsErr, ok := errors.AsType[*net.DNSError](err); ok {
 		err = errors.New(dnsErr.Err)
 	}
-	return fmt.Sprintf("the agent %s does not resolve, so its last address stands, or its tasks wait for a first: %v", problem.Quote(host), err)
+	return fmt.Sprintf("the agent %s does not resolve; its tasks keep their last address, and are not served if they have none: %v", problem.Quote(host), err)
 }

@@ -30,12 +30,12 @@ func TestSlowNameHoldsUpNoOtherApp(t *testing.T) {
 		w.set(w.agent("slow"), 0, nil)
 		w.pass(10 * time.Second)
 		w.serves("/a[1 2] /b[slow] /c[quick]")
-		equal(t, "lines about the failure", w.logged("does not resolve"), 1)
-		equal(t, "lines about its end", w.logged("resolve again"), 1)
+		equal(t, "lines about the failure", w.logged("dns fails"), 1)
+		equal(t, "lines about its end", w.logged("dns works again"), 1)
 	})
 }
 
-func TestLastAddressStandsWhileItsNameFails(t *testing.T) {
+func TestLastAddressIsKeptWhileItsNameFails(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.set(w.agent("agent"), 500*time.Millisecond, nil)
 		w.put(onAgent("/a", "agent"))

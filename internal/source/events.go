@@ -4,80 +4,78 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/marathonlb/marathon-lb/internal/balancer/status"
 	"github.com/marathonlb/marathon-lb/internal/source/state"
 	"github.com/marathonlb/marathon-lb/marathon"
 )
 
-// followUp is how long the whole list may wait after an event that a short path has dealt with.
-const followUp = time.Second
+// resyncDelay is how long the whole lists may wait after an event that we have
+// handled in a quicker way.
+const resyncDelay = time.Second
 
-func (p *Processor) handle(e marathon.Event, now time.Time) {
+func (f *follower) handle(e marathon.Event, now time.Time) {
 	switch e.Kind {
 	case marathon.Connected:
-		p.deaf = false
-		p.Cluster.StirAll()
-		p.Board.SetStreaming(true)
-		p.Board.Recovered(status.Stream, "the event stream is open again")
-		for _, l := range p.lists {
-			l.hurry(now)
+		f.streamDown = false
+		f.cluster.MarkAllStale()
+		f.Monitor.SetStreaming(true)
+		f.Monitor.ClearError(TopicStream, "the event stream is open again")
+		for _, l := range f.lists {
+			l.fetchNow(now)
 		}
 	case marathon.Disconnected:
-		p.deaf = true
-		p.resync(now.Add(deafResync), time.Time{})
-		p.Board.SetStreaming(false)
-		p.Board.Trouble(status.Stream, fmt.Sprintf("no event stream; reconnecting: %v", e.Err))
+		f.streamDown = true
+		f.resync(now.Add(streamDownInterval), time.Time{})
+		f.Monitor.SetStreaming(false)
+		f.Monitor.SetError(TopicStream, fmt.Sprintf("no event stream; reconnecting: %v", e.Err))
 	case marathon.TaskDying:
-		p.dying(e, now)
+		f.handleKill(e, now)
 	case marathon.TaskChanged:
-		p.Cluster.Stir(e.AppID)
-		p.refresh(e, now)
+		f.cluster.MarkStale(e.AppID)
+		f.refresh(e, now)
 	case marathon.AppChanged:
-		p.refresh(e, now)
+		f.refresh(e, now)
 	case marathon.AppDeleted:
-		p.Cluster.Delete(e.AppID)
-		p.changed(now)
-		p.expectDeletions(now)
+		f.cluster.Delete(e.AppID)
+		f.changed(now)
+		f.expectDeletions(now)
 	case marathon.GroupChanged:
-		p.expectDeletions(now)
+		f.expectDeletions(now)
 	default:
-		p.resync(now, now)
+		f.resync(now, now)
 	}
 }
 
 // refresh fetches the app that an event is about, ahead of the whole list.
-func (p *Processor) refresh(e marathon.Event, now time.Time) {
-	switch kind, wanted := p.Cluster.About(e.AppID); {
+func (f *follower) refresh(e marathon.Event, now time.Time) {
+	switch kind, mayServe := f.cluster.About(e.AppID); {
 	case kind == state.Pods:
-		p.lists[state.Pods].want(now, now)
-	case !wanted && e.Kind == marathon.TaskChanged:
-		p.resync(now.Add(followUp), time.Time{})
-	case p.Cluster.Listed(state.Apps) && p.singles.want(e.AppID, now):
-		p.resync(now.Add(followUp), now)
+		f.lists[state.Pods].request(now, now)
+	case !mayServe && e.Kind == marathon.TaskChanged:
+		f.resync(now.Add(resyncDelay), time.Time{})
+	case f.cluster.Listed(state.Apps) && f.apps.request(e.AppID, now):
+		f.resync(now.Add(resyncDelay), now)
 	default:
-		p.resync(now, now)
+		f.resync(now, now)
 	}
 }
 
-// resync asks for both lists, no sooner than a time.
-func (p *Processor) resync(at, heardAt time.Time) {
-	for _, l := range p.lists {
-		l.want(at, heardAt)
+// resync asks for both lists, at a time or as soon after it as the rate limit allows.
+func (f *follower) resync(at, eventTime time.Time) {
+	for _, l := range f.lists {
+		l.request(at, eventTime)
 	}
 }
 
-func (p *Processor) expectDeletions(now time.Time) {
-	for _, l := range p.lists {
-		l.trusted++
-		l.want(now, now)
+func (f *follower) expectDeletions(now time.Time) {
+	for _, l := range f.lists {
+		l.emptyReasons++
+		l.request(now, now)
 	}
 }
 
-func (p *Processor) syncNow(now time.Time) {
-	p.Log.Info("syncing now, as asked")
-	for _, l := range p.lists {
-		l.trusted++
-		l.hurry(now)
+func (f *follower) syncNow(now time.Time) {
+	for _, l := range f.lists {
+		l.emptyReasons++
+		l.fetchNow(now)
 	}
-	p.Applier.Retry()
 }

@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/marathon"
 )
 
@@ -30,8 +29,8 @@ func TestTaskEventFetchesItsAppAheadOfTheList(t *testing.T) {
 		w.put(app("/b", "4"))
 		w.tell(marathon.TaskChanged, "/a", "3")
 		w.serves("/a[3]")
-		equal(t, "heard at", w.wanted().HeardAt, time.Now())
-		w.pass(followUp)
+		equal(t, "changed at", w.latest().ChangedAt, time.Now())
+		w.pass(resyncDelay)
 		w.serves("/a[3] /b[4]")
 	})
 }
@@ -97,7 +96,7 @@ func TestBackToBackChangesToOneAppStayQuick(t *testing.T) {
 					for range events {
 						w.tell(marathon.TaskChanged, "/a", id)
 					}
-					for served(w.wanted()) != "/a["+id+"]" && time.Since(began) < time.Second {
+					for served(w.latest()) != "/a["+id+"]" && time.Since(began) < time.Second {
 						w.pass(time.Millisecond)
 					}
 					between(t, "delay", time.Since(began), 0, 40*time.Millisecond)
@@ -121,7 +120,7 @@ func TestSteadyStreamStarvesNothing(t *testing.T) {
 					w.pass(20 * time.Millisecond)
 				}
 				w.serves("/a[1 2] /unannounced[3]")
-				gapsBetween(t, w.calls(&w.list), firstListGap, longestListGap)
+				gapsBetween(t, w.calls(&w.list), listGap.First, listGap.Max)
 				between(t, "lists in 20 s", len(w.calls(&w.list)), 10, 20)
 			})
 		})
@@ -192,7 +191,7 @@ func TestLastTaskWaitsOnlySoLongForASuccessor(t *testing.T) {
 		w.tell(marathon.TaskDying, "/a", "1")
 		w.tell(marathon.TaskDying, "/b", "2")
 		w.serves("/a[1] /b[]")
-		w.pass(longestReprieve)
+		w.pass(maxKillDelay)
 		w.serves("/a[] /b[]")
 	})
 }
@@ -220,17 +219,5 @@ func TestReadinessIsPolledWhileItMatters(t *testing.T) {
 		polls := len(w.calls(&w.list))
 		w.pass(time.Minute)
 		equal(t, "lists once all are ready", len(w.calls(&w.list)), polls)
-	})
-}
-
-func TestFindingsBringABuildWithoutAFetch(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
-		w.start()
-		findings := &pipeline.Findings{}
-		w.with(func() { w.findings = findings })
-		w.learned <- struct{}{}
-		w.pass(0)
-		equal(t, "findings", w.wanted().Build.Findings(), findings)
-		equal(t, "lists", len(w.calls(&w.list)), 0)
 	})
 }

@@ -5,196 +5,202 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"time"
 
-	"github.com/marathonlb/marathon-lb/internal/balancer/status"
+	"github.com/marathonlb/marathon-lb/internal/problem"
+	"github.com/marathonlb/marathon-lb/internal/schedule"
 	"github.com/marathonlb/marathon-lb/internal/source/state"
 	"github.com/marathonlb/marathon-lb/marathon"
 )
 
 const (
-	// quietResync catches whatever the stream has missed.
-	quietResync = 5 * time.Minute
-	// deafResync stands in for a stream that is down, whose backoff may last minutes.
-	deafResync = 10 * time.Second
-	// The gap between fetches doubles while events keep coming.
-	firstListGap, longestListGap = 100 * time.Millisecond, 2 * time.Second
-	firstRetry, longestRetry     = 250 * time.Millisecond, 5 * time.Second
-	// A fetch that has taken this long, and longer than the last, is joined by another.
-	// It is not cancelled, or a leader that is merely slow would never get to answer.
-	stalled     = 9 * time.Second
-	mostStalled = 8
-	// doubtEmpty is how long a list must stay empty, when no event has told of deletions.
-	doubtEmpty = 10 * time.Second
+	// resyncInterval catches whatever the stream has missed.
+	resyncInterval = 5 * time.Minute
+	// streamDownInterval replaces it while the stream is down, which can last minutes.
+	streamDownInterval = 10 * time.Second
+	// When a fetch has taken stalledAfter, and longer than the last, another starts beside
+	// it. The first is not cancelled, or a leader that is merely slow could never answer.
+	stalledAfter     = 9 * time.Second
+	maxListsInFlight = 8
+	// maxRest bounds the pause that a slow answer earns the leader.
+	maxRest = 5 * time.Second
 )
 
-// A lister paces the fetches of one whole list.
-type lister struct {
+var (
+	// listGap is the time between two fetches, which grows while events keep coming.
+	listGap   = schedule.Backoff{First: 100 * time.Millisecond, Max: 2 * time.Second}
+	listRetry = schedule.Backoff{First: 250 * time.Millisecond, Max: 5 * time.Second}
+)
+
+// A listFetcher paces the fetches of one whole list: the apps or the pods.
+type listFetcher struct {
 	kind  state.Kind
 	noun  string
-	topic status.Topic
+	topic problem.Topic
 	fetch func(context.Context) ([]marathon.App, error)
 
-	// due is when a fetch is wanted, and notBefore when the last one allows it.
+	// due is when a fetch is wanted, and notBefore is when the rate limit allows it.
 	due, notBefore time.Time
-	heardAt        time.Time
-	gap            time.Duration
-	urgent         bool
+	// eventTime is when the oldest event came that no fetch has covered, or zero.
+	eventTime time.Time
+	urgent    bool
+	// burst counts the fetches in a row that the rate limit held back.
+	burst int
 	// inFlight holds the fetches whose answers are still of use, oldest first.
-	inFlight  []*listing
+	inFlight  []*listFetch
 	startedAt time.Time
 	took      time.Duration
 	failures  int
-	// refused is set while Marathon does not offer the list.
-	refused bool
+	// notOffered is set while Marathon has no such list, or does not let us read it.
+	notOffered bool
 
-	// trusted counts the reasons to believe an empty list, and spent those that a fetch has used up.
-	trusted, spent int
-	emptySince     time.Time
+	// emptyReasons counts the deletions, group changes and syncs so far, each of which can
+	// explain an empty list. usedReasons is that count when the last accepted fetch started.
+	emptyReasons, usedReasons int
+	emptySince                time.Time
 }
 
-// A listing is one fetch of a list.
-type listing struct {
-	stamp              state.Stamp
-	startedAt, heardAt time.Time
-	trusted            int
-	cancel             context.CancelFunc
+// A listFetch is one fetch of a list.
+type listFetch struct {
+	stamp                state.Stamp
+	startedAt, eventTime time.Time
+	emptyReasons         int
+	cancel               context.CancelFunc
 }
 
-func (l *lister) want(at, heardAt time.Time) {
-	l.due, l.heardAt = earliest(l.due, at), earliest(l.heardAt, heardAt)
+func (l *listFetcher) request(at, eventTime time.Time) {
+	l.due, l.eventTime = schedule.Earliest(l.due, at), schedule.Earliest(l.eventTime, eventTime)
 }
 
-// hurry asks for a fetch that waits for no gap, nor for one other fetch.
-func (l *lister) hurry(now time.Time) {
+// fetchNow skips the rate limit, and starts even if one fetch is in flight.
+func (l *listFetcher) fetchNow(now time.Time) {
 	l.due, l.notBefore, l.urgent = now, time.Time{}, true
 }
 
 // startsAt returns when the next fetch may start, or zero if none is wanted.
-func (l *lister) startsAt() time.Time {
+func (l *listFetcher) startsAt() time.Time {
 	switch n := len(l.inFlight); {
 	case n == 0 && !l.due.IsZero(), n == 1 && l.urgent:
-		return later(l.due, l.notBefore)
+		return slices.MaxFunc([]time.Time{l.due, l.notBefore}, time.Time.Compare)
 	case n > 0:
-		return l.startedAt.Add(max(stalled, l.took+l.took/8))
+		return l.startedAt.Add(max(stalledAfter, l.took+l.took/8))
 	}
 	return time.Time{}
 }
 
-// startList starts a fetch if one is due, and returns when to call again.
-func (p *Processor) startList(ctx context.Context, l *lister, now time.Time) time.Time {
+// startListFetch starts a fetch if one is due, and returns when to call again.
+func (f *follower) startListFetch(ctx context.Context, l *listFetcher, now time.Time) time.Time {
 	if at := l.startsAt(); at.IsZero() || now.Before(at) {
 		return at
 	}
 	if !l.due.Before(l.notBefore) {
-		l.gap = 0 // nothing had to wait, so the burst is over
+		l.burst = 0
 	}
-	f := &listing{stamp: p.Cluster.Stamp(), startedAt: now, heardAt: l.heardAt, trusted: l.trusted}
-	l.due, l.heardAt, l.urgent, l.startedAt = time.Time{}, time.Time{}, false, now
-	if len(l.inFlight) == mostStalled {
-		l.drop(mostStalled-1, mostStalled)
-	}
-	l.inFlight = append(l.inFlight, f)
 	fetchCtx, cancel := context.WithCancel(ctx)
-	f.cancel = cancel
-	p.workers.Go(func() {
+	fetch := &listFetch{f.cluster.NewStamp(), now, l.eventTime, l.emptyReasons, cancel}
+	l.due, l.eventTime, l.urgent, l.startedAt = time.Time{}, time.Time{}, false, now
+	if len(l.inFlight) == maxListsInFlight {
+		l.cancel(maxListsInFlight-1, maxListsInFlight)
+	}
+	l.inFlight = append(l.inFlight, fetch)
+	f.workers.Go(func() {
 		if apps, err := l.fetch(fetchCtx); ctx.Err() == nil {
-			p.post(ctx, func(now time.Time) { p.answered(l, f, apps, err, now) })
+			f.post(ctx, func(now time.Time) { f.listAnswered(l, fetch, apps, err, now) })
 		}
 	})
 	return l.startsAt()
 }
 
-// drop ends the fetches in a range of inFlight.
-func (l *lister) drop(from, to int) {
-	for _, f := range l.inFlight[from:to] {
-		f.cancel()
+// cancel ends the fetches in a range of inFlight.
+func (l *listFetcher) cancel(from, to int) {
+	for _, fetch := range l.inFlight[from:to] {
+		fetch.cancel()
 	}
 	l.inFlight = slices.Delete(l.inFlight, from, to)
 }
 
-func (p *Processor) answered(l *lister, f *listing, apps []marathon.App, err error, now time.Time) {
-	at := slices.Index(l.inFlight, f)
+func (f *follower) listAnswered(l *listFetcher, fetch *listFetch, apps []marathon.App, err error, now time.Time) {
+	at := slices.Index(l.inFlight, fetch)
 	if at < 0 {
 		return
 	}
-	// Pods that we know of must not vanish over a refusal.
-	refused := errors.Is(err, marathon.ErrNoPods) && !p.Cluster.Has(state.Pods)
-	if err != nil && !refused {
-		p.Board.Trouble(l.topic, fmt.Sprintf("the %s stay as they are; retrying: %v", l.noun, err))
-		l.drop(at, at+1)
-		l.retry(f, now)
+	// While we know of pods, such an answer is a failure. It must not make them vanish.
+	notOffered := errors.Is(err, marathon.ErrNoPods) && !f.cluster.Has(state.Pods)
+	if err != nil && !notOffered {
+		f.Monitor.SetError(l.topic, fmt.Sprintf("the %s stay as they are; retrying: %v", l.noun, err))
+		l.cancel(at, at+1)
+		l.retry(fetch, now)
 		return
 	}
-	if refused && !l.refused {
-		p.Log.Infof("going on without pods: %v", err)
+	if notOffered && !l.notOffered {
+		f.Log.Infof("going on without pods: %v", err)
 	}
-	if pods := p.lists[state.Pods]; l != pods && l.failures > 0 && pods.refused {
-		pods.hurry(now) // what kept us from the apps may have been all that kept us from the pods
+	if pods := f.lists[state.Pods]; l != pods && l.failures > 0 && pods.notOffered {
+		pods.fetchNow(now) // both lists may have failed for the same reason, which is gone now
 	}
-	l.drop(0, at+1) // older fetches have nothing left to tell
-	l.failures, l.refused = 0, refused
-	l.pace(now, now.Sub(f.startedAt))
-	if p.doubts(l, f, apps, now) {
-		p.Board.Trouble(l.topic, fmt.Sprintf("Marathon suddenly lists no %s; that is believed once it has lasted %s", l.noun, doubtEmpty))
-		l.want(now.Add(time.Second), time.Time{})
+	l.cancel(0, at+1) // the answers of older fetches would be out of date
+	l.failures, l.notOffered = 0, notOffered
+	l.pace(now, now.Sub(fetch.startedAt))
+	if f.doubts(l, fetch, apps, now) {
+		f.Monitor.SetError(l.topic, fmt.Sprintf("Marathon suddenly lists no %s; they are removed only if the list stays empty for %s", l.noun, f.DoubtFor))
+		l.request(now.Add(time.Second), time.Time{})
 		return
 	}
-	p.believe(l, f, apps, now)
+	f.accept(l, fetch, apps, now)
 }
 
 // retry asks for another fetch after a failed one. The time that one took counts as waiting.
-func (l *lister) retry(f *listing, now time.Time) {
-	wait := min(firstRetry<<min(l.failures, 8), longestRetry)
+func (l *listFetcher) retry(failed *listFetch, now time.Time) {
 	l.failures++
 	l.emptySince = time.Time{}
-	l.notBefore = earliest(now.Add(wait/2+rand.N(wait/2)), f.startedAt.Add(stalled))
-	l.want(now, f.heardAt)
+	l.notBefore = schedule.Earliest(now.Add(schedule.Jitter(listRetry.After(l.failures))), failed.startedAt.Add(stalledAfter))
+	l.request(now, failed.eventTime)
 }
 
-func (p *Processor) believe(l *lister, f *listing, apps []marathon.App, now time.Time) {
-	l.spent = f.trusted
-	p.Board.Recovered(l.topic, "Marathon's list of "+l.noun+" is in use again")
-	p.Cluster.SetList(l.kind, f.stamp, apps, now)
-	l.want(now.Add(cmp.Or(p.PollInterval, quietResync)), time.Time{})
-	if p.deaf {
-		l.want(now.Add(deafResync), time.Time{})
+func (f *follower) accept(l *listFetcher, fetch *listFetch, apps []marathon.App, now time.Time) {
+	l.usedReasons = fetch.emptyReasons
+	f.Monitor.ClearError(l.topic, "Marathon's list of "+l.noun+" is in use again")
+	f.cluster.SetList(l.kind, fetch.stamp, apps, now)
+	l.request(now.Add(cmp.Or(f.PollInterval, resyncInterval)), time.Time{})
+	if f.streamDown {
+		l.request(now.Add(streamDownInterval), time.Time{})
 	}
-	p.poll(l, now)
-	p.changed(f.heardAt)
+	f.poll(l, now)
+	f.changed(fetch.eventTime)
 	if l.kind == state.Apps {
-		p.resynced, p.listedAt = true, earliest(p.listedAt, now)
-		p.Board.Synced(p.Marathon.Host(), now)
+		f.next.Resynced, f.firstListAt = true, schedule.Earliest(f.firstListAt, now)
+		f.Monitor.Synced(f.Marathon.Host(), now)
 	}
 }
 
-// poll fetches again soon for results that no event announces.
-func (p *Processor) poll(l *lister, now time.Time) {
-	if wait := p.Cluster.Poll(l.kind); wait > 0 {
-		l.want(now.Add(wait), time.Time{})
+// poll fetches again soon if we wait for results that no event announces.
+func (f *follower) poll(l *listFetcher, now time.Time) {
+	if wait := f.cluster.Poll(l.kind); wait > 0 {
+		l.request(now.Add(wait), time.Time{})
 	}
 }
 
-// pace keeps a busy cluster from loading its leader: it gets three times as long a rest as it took to answer.
-func (l *lister) pace(now time.Time, took time.Duration) {
-	l.took, l.gap = took, min(max(2*l.gap, firstListGap), longestListGap)
-	l.notBefore = now.Add(max(l.gap, min(3*took, max(took, longestRetry))))
+// pace sets the rate limit. So that a busy cluster does not overload its leader,
+// the pause is three times as long as the answer took.
+func (l *listFetcher) pace(now time.Time, took time.Duration) {
+	l.took = took
+	l.burst++
+	l.notBefore = now.Add(max(listGap.After(l.burst), min(3*took, max(took, maxRest))))
 	if l.urgent {
 		l.notBefore = time.Time{}
 	}
 }
 
 // doubts reports whether a list is empty for no reason that we know of.
-func (p *Processor) doubts(l *lister, f *listing, apps []marathon.App, now time.Time) bool {
-	// Before the first list, the servers of an earlier run are apps unless pods account for them.
-	inherited := p.Serving && l.kind == state.Apps && !p.Cluster.Listed(state.Apps) && !p.Cluster.Has(state.Pods)
-	had := inherited || p.Cluster.Has(l.kind)
-	if len(apps) > 0 || !had || f.trusted > l.spent {
+func (f *follower) doubts(l *listFetcher, fetch *listFetch, apps []marathon.App, now time.Time) bool {
+	// The servers that an earlier run left belong to apps, unless there are pods to explain them.
+	inherited := f.Serving && l.kind == state.Apps && !f.cluster.Listed(state.Apps) && !f.cluster.Has(state.Pods)
+	hadAny := inherited || f.cluster.Has(l.kind)
+	if len(apps) > 0 || !hadAny || fetch.emptyReasons > l.usedReasons {
 		l.emptySince = time.Time{}
 		return false
 	}
-	l.emptySince = earliest(l.emptySince, now)
-	return now.Sub(l.emptySince) < doubtEmpty
+	l.emptySince = schedule.Earliest(l.emptySince, now)
+	return now.Sub(l.emptySince) < f.DoubtFor
 }

@@ -33,19 +33,19 @@ func TestPollModeFetchesAtItsInterval(t *testing.T) {
 	})
 }
 
-func TestListsStandInForAStreamThatIsDown(t *testing.T) {
+func TestListsReplaceAStreamThatIsDown(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.start()
 		for range 3 {
 			w.send(marathon.Event{Kind: marathon.Disconnected, Err: errors.New("refused")})
 		}
 		w.pass(time.Minute + time.Second)
-		gapsBetween(t, w.calls(&w.list), deafResync, deafResync)
+		gapsBetween(t, w.calls(&w.list), streamDownInterval, streamDownInterval)
 		w.tell(marathon.Connected, "", "")
 		w.pass(time.Minute)
 		equal(t, "lists", len(w.calls(&w.list)), 7)
 		equal(t, "lines about the failure", w.logged("refused"), 1)
-		equal(t, "lines about its end", w.logged("open again"), 1)
+		equal(t, "lines about its end", w.logged("stream works again"), 1)
 	})
 }
 
@@ -89,8 +89,8 @@ func TestFailedListIsRetriedWithinTenSeconds(t *testing.T) {
 				w.tell(marathon.Changed, "", "")
 				w.pass(10 * time.Minute)
 				w.serves("/a[1 2]")
-				gapsBetween(t, w.calls(&w.list), firstRetry/2, 10*time.Second)
-				w.with(func() { between(t, "open fetches", w.list.open, 0, mostStalled) })
+				gapsBetween(t, w.calls(&w.list), listRetry.First/2, 10*time.Second)
+				w.with(func() { between(t, "open fetches", w.list.open, 0, maxListsInFlight) })
 				between(t, "lines about it", w.logged("no luck"), 0, 1)
 
 				w.set(&w.list, 0, nil)
@@ -102,16 +102,16 @@ func TestFailedListIsRetriedWithinTenSeconds(t *testing.T) {
 	}
 }
 
-func TestEmptyListIsBelievedAtOnceOnlyForAReason(t *testing.T) {
+func TestEmptyListIsAcceptedAtOnceOnlyForAReason(t *testing.T) {
 	for name, test := range map[string]struct {
 		then  func(*world)
 		after time.Duration
 	}{
 		"deletion":     {func(w *world) { w.tell(marathon.AppDeleted, "/other", "") }, 0},
 		"group change": {func(w *world) { w.tell(marathon.GroupChanged, "", "") }, 0},
-		"SIGHUP":       {func(w *world) { w.p.Sync() }, 0},
-		"other event":  {func(w *world) { w.tell(marathon.Changed, "", "") }, doubtEmpty},
-		"new stream":   {func(w *world) { w.tell(marathon.Connected, "", "") }, doubtEmpty},
+		"SIGHUP":       {func(w *world) { w.source.Sync() }, 0},
+		"other event":  {func(w *world) { w.tell(marathon.Changed, "", "") }, 10 * time.Second},
+		"new stream":   {func(w *world) { w.tell(marathon.Connected, "", "") }, 10 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(t *testing.T, w *world) {
@@ -124,7 +124,7 @@ func TestEmptyListIsBelievedAtOnceOnlyForAReason(t *testing.T) {
 					w.pass(test.after - 1)
 					w.serves("/a[1 2]")
 					w.pass(1)
-					equal(t, "lines about it", w.logged("suddenly lists no apps"), 1)
+					equal(t, "lines about it", w.logged("fetch_apps fails"), 1)
 				}
 				w.serves("")
 			})
@@ -152,29 +152,28 @@ func TestEmptyFirstListIsDoubtedOnlyWhileServing(t *testing.T) {
 			w.remove("/a")
 			w.launch(Options{Serving: serving})
 			w.serves(first)
-			w.pass(doubtEmpty)
+			w.pass(10 * time.Second)
 			w.serves("")
 		})
 	}
 }
 
 func TestSIGHUPWaitsNeitherForAGapNorForAHungFetch(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
+	inWorld(t, func(_ *testing.T, w *world) {
 		w.start()
 		w.set(&w.list, time.Hour, nil)
 		w.tell(marathon.Changed, "", "")
 		w.set(&w.list, 0, nil)
 		for _, id := range []string{"3", "4"} {
 			w.put(app("/a", id))
-			w.p.Sync()
+			w.source.Sync()
 			w.pass(0)
 			w.serves("/a[" + id + "]")
 		}
-		w.with(func() { equal(t, "retries of refused apps", w.retries, 2) })
 	})
 }
 
-func TestTroubleWithPodsHoldsUpNoApp(t *testing.T) {
+func TestFailingPodsHoldUpNoApp(t *testing.T) {
 	for name, e := range map[string]endpoint{"missing": {err: marathon.ErrNoPods}, "failing": {err: errors.New("503")}, "hanging": {delay: time.Hour}} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(_ *testing.T, w *world) {
@@ -211,6 +210,6 @@ func TestPodsRefusedAlongWithTheAppsAreInTheFirstConfig(t *testing.T) {
 		w.set(&w.podList, 100*time.Millisecond, nil)
 		w.pass(10 * time.Second)
 		w.serves("/a[1 2] /p[3]")
-		w.with(func() { equal(t, "builds", len(w.wants), 1) })
+		w.with(func() { equal(t, "snapshots", len(w.snapshots), 1) })
 	})
 }

@@ -14,16 +14,9 @@ import (
 
 	"github.com/sirupsen/logrus/hooks/test"
 
-	"github.com/marathonlb/marathon-lb/haproxy"
-	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
-	"github.com/marathonlb/marathon-lb/internal/balancer/status"
-	"github.com/marathonlb/marathon-lb/internal/certs"
-	"github.com/marathonlb/marathon-lb/internal/conf"
-	"github.com/marathonlb/marathon-lb/internal/proxy/apply"
-	"github.com/marathonlb/marathon-lb/internal/source/state"
-	"github.com/marathonlb/marathon-lb/labels"
+	"github.com/marathonlb/marathon-lb/internal/logging"
+	"github.com/marathonlb/marathon-lb/internal/problem"
 	"github.com/marathonlb/marathon-lb/marathon"
-	"github.com/marathonlb/marathon-lb/templates"
 )
 
 // An endpoint is how one kind of fetch behaves, and when it was called.
@@ -34,22 +27,20 @@ type endpoint struct {
 	open  int
 }
 
-// A world is all that surrounds a processor: Marathon, DNS, certificates and the applier.
+// A world is all that surrounds a source: Marathon, DNS, the monitor and whoever takes its snapshots.
 type world struct {
 	t      *testing.T
-	p      *Processor
-	log    *test.Hook
+	source *Source
 	events chan marathon.Event
 
 	mu                    sync.Mutex
 	apps                  map[string]marathon.App
 	list, single, podList endpoint
 	names                 map[string]*endpoint
-	certStamp             string
-	wants                 []apply.Want
-	retries               int
-	findings              *pipeline.Findings
-	learned               chan struct{}
+	snapshots             []Snapshot
+	// errors holds the messages that stand, by topic, and log each one as it came or went.
+	errors map[problem.Topic]*logging.Once[string]
+	log    []string
 }
 
 // inWorld runs a test on a fake clock. /a has the tasks 1 and 2.
@@ -57,7 +48,7 @@ func inWorld(t *testing.T, run func(t *testing.T, w *world)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{t: t, events: make(chan marathon.Event), apps: map[string]marathon.App{}, names: map[string]*endpoint{},
-			findings: &pipeline.Findings{}, learned: make(chan struct{})}
+			errors: map[problem.Topic]*logging.Once[string]{}}
 		w.put(app("/a", "1", "2"))
 		run(t, w)
 	})
@@ -77,22 +68,16 @@ func pod(id string, taskIDs ...string) marathon.App {
 	return p
 }
 
-// launch runs the processor until the test ends.
+// launch runs the source until the test ends.
 func (w *world) launch(o Options) {
-	set, err := templates.Load(func(string) string { return "" })
-	equal(w.t, "error", err, nil)
-	renderer, err := haproxy.NewRenderer(haproxy.Options{Templates: set, Version: conf.Oldest})
-	equal(w.t, "error", err, nil)
-	options := pipeline.Options{Renderer: renderer, Labels: labels.Options{Groups: []string{"external"}}}
-	o.Log, w.log = test.NewNullLogger()
-	o.Marathon, o.Applier, o.Lookup, o.Certs, o.Board = w, w, w.lookup, w.certs, status.NewBoard(o.Log, nil)
-	o.Cluster, o.Builder = state.New(state.Options{Wanted: options.Wanted}), pipeline.New(options)
-	w.p = New(o)
-	go w.p.Run(w.t.Context())
+	o.Log, _ = test.NewNullLogger()
+	o.Marathon, o.Lookup, o.Monitor, o.State.MayServe = w, w.lookup, w, func(map[string]string) bool { return true }
+	w.source = New(o)
+	go w.source.Run(w.t.Context(), func(s Snapshot) { w.with(func() { w.snapshots = append(w.snapshots, s) }) })
 	synctest.Wait()
 }
 
-// start launches the processor, lets it come to rest, and forgets the calls so far.
+// start launches the source, lets it come to rest, and forgets the calls so far.
 func (w *world) start() {
 	w.launch(Options{})
 	w.send(marathon.Event{Kind: marathon.Connected})
@@ -194,39 +179,47 @@ func (w *world) lookup(ctx context.Context, host string) ([]netip.Addr, error) {
 	return []netip.Addr{netip.MustParseAddr("127.0.0.2")}, nil
 }
 
-func (w *world) certs() (set certs.Set) {
-	w.with(func() { set = certs.Set{Paths: []string{"/site.pem"}, Stamp: w.certStamp} })
-	return set
-}
+func (w *world) Synced(string, time.Time) {}
+func (w *world) SetStreaming(bool)        {}
 
-func (w *world) Want(want apply.Want)     { w.with(func() { w.wants = append(w.wants, want) }) }
-func (w *world) Resynced()                {}
-func (w *world) Retry()                   { w.with(func() { w.retries++ }) }
-func (w *world) Learned() <-chan struct{} { return w.learned }
-
-func (w *world) Findings() (findings *pipeline.Findings) {
-	w.with(func() { findings = w.findings })
-	return findings
-}
-
-func (w *world) wanted() (want apply.Want) {
+func (w *world) SetError(topic problem.Topic, message string) {
 	w.with(func() {
-		if len(w.wants) > 0 {
-			want = w.wants[len(w.wants)-1]
+		if w.errors[topic] == nil {
+			w.errors[topic] = new(logging.Once[string])
+		}
+		if w.errors[topic].IsNew(message) {
+			w.log = append(w.log, fmt.Sprint(topic, " fails: ", message))
 		}
 	})
-	return want
 }
 
-const nothingYet = "no config yet"
+func (w *world) ClearError(topic problem.Topic, _ string) {
+	w.with(func() {
+		if w.errors[topic] != nil && w.errors[topic].Clear() {
+			w.log = append(w.log, fmt.Sprint(topic, " works again"))
+		}
+	})
+}
 
-// served describes a want as in "/a[1 2] /b[]".
-func served(want apply.Want) string {
-	if want.Build == nil {
+// latest returns the last snapshot, or nil.
+func (w *world) latest() (snapshot *Snapshot) {
+	w.with(func() {
+		if len(w.snapshots) > 0 {
+			snapshot = new(w.snapshots[len(w.snapshots)-1])
+		}
+	})
+	return snapshot
+}
+
+const nothingYet = "no snapshot yet"
+
+// served describes a snapshot as in "/a[1 2] /b[]".
+func served(snapshot *Snapshot) string {
+	if snapshot == nil {
 		return nothingYet
 	}
 	var apps []string
-	for _, a := range want.Build.Apps {
+	for _, a := range snapshot.Apps {
 		var ids []string
 		for _, task := range a.Tasks {
 			if task.Why() == "" {
@@ -240,25 +233,27 @@ func served(want apply.Want) string {
 
 func (w *world) serves(want string) {
 	w.t.Helper()
-	equal(w.t, "served", served(w.wanted()), want)
+	equal(w.t, "served", served(w.latest()), want)
 }
 
-// neverServed fails the test if any build so far had that text in its description.
+// neverServed fails the test if any snapshot so far had that text in its description.
 func (w *world) neverServed(text string) {
 	w.t.Helper()
 	w.with(func() {
-		if slices.ContainsFunc(w.wants, func(want apply.Want) bool { return strings.Contains(served(want), text) }) {
-			w.t.Errorf("a build had %s", text)
+		if slices.ContainsFunc(w.snapshots, func(s Snapshot) bool { return strings.Contains(served(&s), text) }) {
+			w.t.Errorf("a snapshot had %s", text)
 		}
 	})
 }
 
 func (w *world) logged(text string) (count int) {
-	for _, entry := range w.log.AllEntries() {
-		if strings.Contains(entry.Message, text) {
-			count++
+	w.with(func() {
+		for _, line := range w.log {
+			if strings.Contains(line, text) {
+				count++
+			}
 		}
-	}
+	})
 	return count
 }
 

@@ -15,7 +15,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/marathonlb/marathon-lb/internal/marathonapi"
 	"github.com/marathonlb/marathon-lb/internal/source/state"
@@ -25,8 +24,7 @@ import (
 )
 
 const (
-	lookupTimeout   = 10 * time.Second
-	parallelLookups = 16
+	lookupTimeout = 10 * time.Second
 )
 
 // lenient accepts odd JSON, so that an unrelated app cannot make the whole
@@ -80,13 +78,13 @@ func newCluster(o Options, group string) (*cluster, error) {
 	api, err := marathonapi.New(marathonapi.Options{
 		Hosts: m.Hosts, User: m.User, Password: m.Password, DCOSCredential: m.DCOSCredential, CACert: m.CACert, Insecure: m.Insecure,
 	})
-	known := state.New(state.Options{IgnoreReadiness: true, Wanted: func(map[string]string) bool { return true }})
+	known := state.New(state.Options{IgnoreReadiness: true, MayServe: func(map[string]string) bool { return true }})
 	return &cluster{api: api, group: group, lookup: o.LookupHost, known: known}, err
 }
 
 // colours returns the group's apps, oldest deployment first.
 func (c *cluster) colours(ctx context.Context) ([]app, error) {
-	stamp := c.known.Stamp()
+	stamp := c.known.NewStamp()
 	entries, err := c.list(ctx)
 	if err != nil {
 		return nil, failf(statusRead, "fetch apps from %w", err)
@@ -151,20 +149,10 @@ func (c *cluster) list(ctx context.Context) (entries []jsontext.Value, err error
 func (c *cluster) resolveAgents(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	hosts, _ := c.known.Lookups(time.Now())
-	answers := make([][]netip.Addr, len(hosts))
-	var lookups errgroup.Group
-	lookups.SetLimit(parallelLookups)
-	for i, host := range hosts {
-		lookups.Go(func() (err error) {
-			answers[i], err = c.lookup(ctx, host)
-			return err
-		})
-	}
-	_ = lookups.Wait()
-	for i, host := range hosts {
-		c.known.Resolved(host, answers[i], time.Now())
-	}
+	c.known.ResolveAll(func(host string) []netip.Addr {
+		addrs, _ := c.lookup(ctx, host)
+		return addrs
+	})
 }
 
 func (c *cluster) create(ctx context.Context, a app) error {

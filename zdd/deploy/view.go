@@ -174,7 +174,7 @@ func (t *task) add(server stats.Server, balancer string) {
 	t.confirmedUp = t.confirmedUp || server.State == stats.Up || server.State == stats.Sticky
 	t.inMaintenance = t.inMaintenance || server.State == stats.Maint
 	t.busy = t.busy || server.Pending > 0
-	if server.State != stats.Up && server.State != stats.Trial {
+	if server.State != stats.Up && server.State != stats.Unconfirmed {
 		t.notServing = cmp.Or(t.notServing, fmt.Sprintf("%s/%s is not up on the balancer at %s", server.Backend, server.Name, balancer))
 	}
 }

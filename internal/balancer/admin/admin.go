@@ -21,7 +21,7 @@ import (
 
 // Options are what the routes read and do.
 type Options struct {
-	Board *status.Board
+	Tracker *status.Tracker
 	// Files returns the config in place with the named maps.
 	Files func(mapNames ...string) (files.Set, error)
 	PIDs  func(context.Context) ([]int, error)
@@ -42,7 +42,7 @@ func Handler(o Options) http.Handler {
 	mux.Handle("/_mlb_signal/hup", signal("SIGHUP", o.Sync))
 	mux.Handle("/_mlb_signal/usr1", signal("SIGUSR1", o.Reload))
 	mux.HandleFunc("GET /_mlb/ready", o.ready)
-	mux.Handle("GET /_mlb/metrics", promhttp.HandlerFor(o.Board.Metrics(), promhttp.HandlerOpts{}))
+	mux.Handle("GET /_mlb/metrics", promhttp.HandlerFor(o.Tracker.Metrics(), promhttp.HandlerOpts{}))
 	o.addStatusPage(mux)
 	return mux
 }
@@ -96,7 +96,7 @@ func signal(name string, act func()) plain {
 }
 
 func (o Options) ready(w http.ResponseWriter, _ *http.Request) {
-	if !o.Board.Snapshot().Ready {
+	if !o.Tracker.Snapshot().Ready {
 		http.Error(w, "no config from Marathon is live yet", http.StatusServiceUnavailable)
 		return
 	}

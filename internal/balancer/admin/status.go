@@ -105,7 +105,7 @@ func (s *statusRoute) servicesOf(result *pipeline.Result) (*encodedServices, err
 }
 
 func (s *statusRoute) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	snapshot := s.Board.Snapshot()
+	snapshot := s.Tracker.Snapshot()
 	var services *encodedServices
 	head, err := encode(s.overview(snapshot))
 	if err == nil {

@@ -15,15 +15,17 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/balancer/status"
 	"github.com/marathonlb/marathon-lb/internal/logging"
+	"github.com/marathonlb/marathon-lb/internal/proxy/apply"
+	"github.com/marathonlb/marathon-lb/internal/source"
 	"github.com/marathonlb/marathon-lb/labels"
 	"github.com/marathonlb/marathon-lb/marathon"
 )
 
-func newBoard() (*status.Board, http.Handler) {
+func newTracker() (*status.Tracker, http.Handler) {
 	log := logrus.New()
 	log.SetOutput(io.Discard)
-	board := status.NewBoard(log, nil)
-	return board, Handler(Options{Board: board, Redact: logging.Redactor([]string{"hunter2"}), Version: "1.2.3"})
+	tracker := status.NewTracker(log, nil)
+	return tracker, Handler(Options{Tracker: tracker, Redact: logging.Redactor([]string{"hunter2"}), Version: "1.2.3"})
 }
 
 func get(handler http.Handler, path, tag string) *httptest.ResponseRecorder {
@@ -53,7 +55,7 @@ func buildOf(t testing.TB, apps int) *pipeline.Result {
 }
 
 func TestBeforeTheFirstSyncListsAreEmptyAndNothingIsReady(t *testing.T) {
-	_, handler := newBoard()
+	_, handler := newTracker()
 	const want = `{"version":"1.2.3","marathon":"","ready":false,"streaming":false,"lastSync":null,` +
 		`"problems":[],"changes":[],"certificates":[],"services":[]}` + "\n"
 	if got := get(handler, "/_mlb/status", "").Body.String(); got != want {
@@ -65,10 +67,10 @@ func TestBeforeTheFirstSyncListsAreEmptyAndNothingIsReady(t *testing.T) {
 }
 
 func TestStatusIsSentAgainOnlyWhenItHasChanged(t *testing.T) {
-	board, handler := newBoard()
+	tracker, handler := newTracker()
 	for want, change := range map[string]func(){
-		`"app":"/app-1"`:   func() { board.SetBuild(buildOf(t, 2)) },
-		`"streaming":true`: func() { board.SetStreaming(true) },
+		`"app":"/app-1"`:   func() { tracker.SetBuild(buildOf(t, 2)) },
+		`"streaming":true`: func() { tracker.AddSource().SetStreaming(true) },
 	} {
 		tag := get(handler, "/_mlb/status", "").Header().Get("ETag")
 		if same := get(handler, "/_mlb/status", tag); same.Code != http.StatusNotModified || same.Body.Len() > 0 {
@@ -82,9 +84,9 @@ func TestStatusIsSentAgainOnlyWhenItHasChanged(t *testing.T) {
 }
 
 func TestStatusHidesSecretsAndSurvivesBadBytes(t *testing.T) {
-	board, handler := newBoard()
-	board.Trouble(status.FetchApps, "refused hunter2 \xff")
-	board.Applied(status.Change{Kind: status.Reload, Reason: "changed hunter2"})
+	tracker, handler := newTracker()
+	tracker.SetError(source.TopicApps, "refused hunter2 \xff")
+	tracker.Changed(apply.Change{Kind: apply.Reloaded, Reason: "changed hunter2"})
 	if got := get(handler, "/_mlb/status", "").Body.String(); strings.Contains(got, "hunter2") || !strings.Contains(got, "refused") {
 		t.Errorf("got %s", got)
 	}
@@ -94,9 +96,9 @@ func BenchmarkStatusOf5000Services(b *testing.B) {
 	builds := []*pipeline.Result{buildOf(b, 5000), buildOf(b, 5000)}
 	for name, different := range map[string]int{"same build": 1, "new build": 2} {
 		b.Run(name, func(b *testing.B) {
-			board, handler := newBoard()
+			tracker, handler := newTracker()
 			for i := 0; b.Loop(); i++ {
-				board.SetBuild(builds[i%different])
+				tracker.SetBuild(builds[i%different])
 				b.ReportMetric(float64(get(handler, "/_mlb/status", "").Body.Len()), "bytes")
 			}
 		})

@@ -39,7 +39,7 @@ type checker struct {
 func (i Inspector) Check(ctx context.Context, subject Subject) (*Report, error) {
 	c := &checker{Inspector: i, apps: make(map[string]*AppReport, len(subject.Apps))}
 	for _, apps := range splitByColour(c.prepare(subject)) {
-		o, err := i.settle(ctx, apps)
+		o, err := i.build(ctx, apps)
 		if err != nil {
 			return nil, err
 		}

@@ -26,7 +26,7 @@ type Explanation struct {
 
 // Explain says where a balancer that started now would send a target.
 func (i Inspector) Explain(ctx context.Context, apps []*labels.App, target Target) (*Explanation, error) {
-	o, err := i.settle(ctx, apps)
+	o, err := i.build(ctx, apps)
 	if err != nil {
 		return nil, err
 	}

@@ -5,12 +5,11 @@ package inspect
 
 import (
 	"context"
-	"errors"
-	"fmt"
 
-	"github.com/marathonlb/marathon-lb/haproxy"
+	"github.com/marathonlb/marathon-lb/internal/balancer/loop"
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/problem"
+	"github.com/marathonlb/marathon-lb/internal/proxy/apply"
 	"github.com/marathonlb/marathon-lb/labels"
 	"github.com/marathonlb/marathon-lb/templates"
 )
@@ -26,7 +25,7 @@ type Inspector struct {
 	Unvalidated string
 }
 
-// An outcome is a build that HAProxy has nothing more to say about.
+// An outcome is a build without the apps that HAProxy refuses.
 type outcome struct {
 	*pipeline.Result
 	options pipeline.Options
@@ -35,31 +34,24 @@ type outcome struct {
 	routes   routes
 }
 
-// settle does what the balancer does before a reload: it builds, and builds
-// again without the apps that HAProxy refuses.
-func (i Inspector) settle(ctx context.Context, apps []*labels.App) (*outcome, error) {
+// build returns the config that a balancer would end up with.
+func (i Inspector) build(ctx context.Context, apps []*labels.App) (*outcome, error) {
 	options := i.Pipeline
 	if len(options.Labels.Groups) == 0 {
 		options.Labels.Groups = []string{everyGroup}
 	}
-	builder, in := pipeline.New(options), pipeline.Input{Apps: apps, Certs: []string{"cert.pem"}, Findings: &pipeline.Findings{}}
-	if i.Sandbox == nil {
-		return newOutcome(builder.Build(in), options), nil
+	cert, check := "cert.pem", apply.Check(nil)
+	if i.Sandbox != nil {
+		cert, check = i.Sandbox.cert, i.Sandbox.check
 	}
-	in.Certs = []string{i.Sandbox.cert}
-	for {
-		result := builder.Build(in)
-		refusals, err := i.Sandbox.refusals(ctx, result)
-		if fault, global := errors.AsType[*haproxy.TemplateError](err); global {
-			return newOutcome(result, options, problem.Fail("", "", fault.Error())), nil
-		} else if err != nil {
-			return nil, fmt.Errorf("check the config: %w", err)
-		}
-		if len(refusals) == 0 {
-			return newOutcome(result, options), nil
-		}
-		in.Findings = in.Findings.Refusing(refusals)
+	result, fault, err := loop.Check(ctx, options, apps, cert, check)
+	switch {
+	case err != nil:
+		return nil, err
+	case fault != nil:
+		return newOutcome(result, options, problem.Fail("", "", fault.Error())), nil
 	}
+	return newOutcome(result, options), nil
 }
 
 func newOutcome(result *pipeline.Result, options pipeline.Options, more ...problem.Problem) *outcome {
@@ -70,7 +62,7 @@ func newOutcome(result *pipeline.Result, options pipeline.Options, more ...probl
 	return o
 }
 
-// notes say where the answer rests on less than the balancer would have.
+// notes say where we know less than the balancer would.
 func (i Inspector) notes() []string {
 	if i.Sandbox == nil {
 		return []string{"`haproxy -c` was not run, so an app that HAProxy would refuse counts as served: " + i.Unvalidated}

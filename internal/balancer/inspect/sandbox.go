@@ -9,23 +9,19 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/marathonlb/marathon-lb/haproxy"
-	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/certs"
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/problem"
 	"github.com/marathonlb/marathon-lb/internal/proxy/apply"
-	"github.com/marathonlb/marathon-lb/internal/proxy/files"
 	"github.com/marathonlb/marathon-lb/internal/proxy/process"
 )
 
 // A Sandbox runs `haproxy -c` on a machine that is not the balancer's. It is a
-// temporary folder, with a certificate to stand in for those that are not here.
+// temporary folder, with a placeholder certificate for those that are not here.
 type Sandbox struct {
 	binary    process.Binary
 	dir, cert string
-	store     *files.Store
-	// absent holds the files that the certificate has stood in for.
+	// absent holds the files that the placeholder has replaced.
 	absent map[string]bool
 }
 
@@ -35,11 +31,8 @@ func NewSandbox(binary process.Binary) (*Sandbox, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; set TMPDIR to a folder that you can write to, or add --skip-validation", err)
 	}
-	s := &Sandbox{binary: binary, dir: dir, cert: filepath.Join(dir, "stand-in.pem"), absent: map[string]bool{}}
-	if err = certs.SelfSigned(s.cert); err == nil {
-		s.store, err = files.OpenStore(s.ConfigPath(), dir, 0)
-	}
-	if err != nil {
+	s := &Sandbox{binary: binary, dir: dir, cert: filepath.Join(dir, "placeholder.pem"), absent: map[string]bool{}}
+	if err := certs.SelfSigned(s.cert); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(dir))
 	}
 	return s, nil
@@ -49,40 +42,23 @@ func NewSandbox(binary process.Binary) (*Sandbox, error) {
 func (s *Sandbox) ConfigPath() string { return filepath.Join(s.dir, "haproxy.cfg") }
 
 // Close removes the folder.
-func (s *Sandbox) Close() error {
-	s.store.Close()
-	return os.RemoveAll(s.dir)
-}
+func (s *Sandbox) Close() error { return os.RemoveAll(s.dir) }
 
-// refusals returns the definitions that keep HAProxy from accepting a build.
-func (s *Sandbox) refusals(ctx context.Context, result *pipeline.Result) (map[pipeline.Key]problem.Problem, error) {
-	if result.Config.Fault != nil {
-		return nil, nil
-	}
-	alerts, err := s.validate(ctx, result.Config.Document)
-	if err != nil || len(alerts) == 0 {
-		return nil, err
-	}
-	return result.Isolate(ctx, s.validate, alerts)
-}
-
-// validate keeps every line in its place, so that alerts still name its owner.
-func (s *Sandbox) validate(ctx context.Context, doc *conf.Document) ([]haproxy.Alert, error) {
+// check keeps every line in its place, so that alerts still name its owner.
+func (s *Sandbox) check(ctx context.Context, doc *conf.Document) ([]process.Alert, error) {
 	local := &conf.Document{Sections: slices.Clone(doc.Sections), Maps: doc.Maps}
 	for i, section := range local.Sections {
 		if slices.ContainsFunc(certOptions, section.Contains) {
-			local.Sections[i] = section.Edit(s.standInCerts)
+			local.Sections[i] = section.Edit(s.replaceMissingCerts)
 		}
 	}
-	return apply.Validator(func(ctx context.Context, set files.Set) error {
-		return s.binary.Check(ctx, s.store.Dir(), set)
-	})(ctx, local)
+	return apply.CheckWith(s.binary, s.dir)(ctx, local)
 }
 
-// certOptions are followed by a file that any certificate can stand in for.
+// certOptions are followed by a file that any certificate can replace.
 var certOptions = []string{"crt", "ca-file", "ca-verify-file"}
 
-func (s *Sandbox) standInCerts(line string, _ conf.Origin) string {
+func (s *Sandbox) replaceMissingCerts(line string, _ conf.Origin) string {
 	if !slices.Contains([]string{"bind", "server", "default-server"}, conf.Keyword(line)) {
 		return line
 	}
@@ -99,7 +75,7 @@ func (s *Sandbox) standInCerts(line string, _ conf.Origin) string {
 	return conf.Directive(raw...)
 }
 
-// readable holds for a file that we may open, and a folder of such files.
+// readable is true for a file that we may open, and a folder of such files.
 func readable(path string) bool {
 	opens := func(path string) bool {
 		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
@@ -119,7 +95,7 @@ func readable(path string) bool {
 
 func (s *Sandbox) notes() (notes []string) {
 	for _, path := range slices.Sorted(maps.Keys(s.absent)) {
-		notes = append(notes, problem.Quote(path)+" cannot be read here, so a temporary certificate stood in for it; the balancer needs the real one")
+		notes = append(notes, problem.Quote(path)+" cannot be read here, so a temporary certificate was used instead; the balancer needs the real one")
 	}
 	return notes
 }

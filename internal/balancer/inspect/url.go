@@ -13,6 +13,7 @@ import (
 
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/logging"
 	"github.com/marathonlb/marathon-lb/internal/problem"
 	"github.com/marathonlb/marathon-lb/templates"
 )
@@ -166,7 +167,7 @@ func (e *Explanation) quote(r rule) string {
 	if app := e.appOf(r.App); app != nil {
 		for _, s := range app.Services {
 			if s.Auth != nil {
-				text = strings.ReplaceAll(text, s.Auth.Hash, "<redacted>")
+				text = strings.ReplaceAll(text, s.Auth.Hash, logging.Mask)
 			}
 		}
 	}

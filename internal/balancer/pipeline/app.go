@@ -29,14 +29,14 @@ type App struct {
 	mergeProblems []problem.Problem
 	assigned      []int
 	own, fallback *variant
-	findings      *Findings
+	feedback      *Feedback
 	// rendered is nil for an app that has no backend to name.
 	rendered *haproxy.App
 }
 
 // read parses and renders an app with its own labels.
 func (b *Builder) read(app App, assigned []int, previous *App) *App {
-	app.App, app.assigned, app.findings = app.merged, assigned, nil
+	app.App, app.assigned, app.feedback = app.merged, assigned, nil
 	if assigned != nil {
 		def := *app.Definition
 		def.Ports = slices.Clone(def.Ports)
@@ -53,12 +53,12 @@ func (b *Builder) read(app App, assigned []int, previous *App) *App {
 }
 
 // decide serves an app with its own labels, with its last good ones, or not at all.
-func (b *Builder) decide(app App, findings *Findings) *App {
-	chosen, problems := app.own, app.own.verdict(findings)
-	app.findings, app.Excluded, app.LastGood = findings, false, false
+func (b *Builder) decide(app App, feedback *Feedback) *App {
+	chosen, problems := app.own, app.own.problemsGiven(feedback)
+	app.feedback, app.Excluded, app.LastGood = feedback, false, false
 	if problem.Fatal(problems) {
-		app.fallback = b.lastGood(&app, findings)
-		app.LastGood = app.fallback != nil && !problem.Fatal(app.fallback.verdict(findings))
+		app.fallback = b.lastGood(&app, feedback)
+		app.LastGood = app.fallback != nil && !problem.Fatal(app.fallback.problemsGiven(feedback))
 		app.Excluded = !app.LastGood
 	} else {
 		app.fallback = nil
@@ -90,9 +90,9 @@ func explain(problems []problem.Problem, outcome string) []problem.Problem {
 }
 
 // lastGood reads an app with the labels that it was last served with. It returns
-// nil where those would open it to clients or on ports that it no longer names.
-func (b *Builder) lastGood(app *App, findings *Findings) *variant {
-	good, ok := findings.lastGood[app.name]
+// nil if those would open it to clients that it now keeps out, or on other ports.
+func (b *Builder) lastGood(app *App, feedback *Feedback) *variant {
+	good, ok := feedback.lastGood[app.name]
 	if !ok || !labels.SameGuards(good.labels, app.Definition.Labels) {
 		return nil
 	}

@@ -24,9 +24,9 @@ type Options struct {
 	KeepEmptyBackends bool
 }
 
-// Wanted tells by its labels whether an app's tasks can end up in the config.
-// Those of a colour are served with the labels of another.
-func (o Options) Wanted(appLabels map[string]string) bool {
+// MayServe tells by its labels whether an app's tasks can end up in the config.
+// A colour always counts, since its tasks can be served with the other colour's labels.
+func (o Options) MayServe(appLabels map[string]string) bool {
 	return o.Labels.Concerns(appLabels) || zdd.GroupID(appLabels) != ""
 }
 
@@ -35,8 +35,8 @@ type Input struct {
 	// Apps are in Marathon's order. One that has not changed must be the same pointer as before.
 	Apps  []*labels.App
 	Certs []string
-	// Findings may be nil.
-	Findings *Findings
+	// Feedback may be nil.
+	Feedback *Feedback
 }
 
 // A Builder builds configs. It is not safe for concurrent use; its results are.
@@ -59,13 +59,13 @@ func New(options Options) *Builder {
 
 // Build returns the config for the input. The result depends on nothing else.
 func (b *Builder) Build(in Input) *Result {
-	findings := cmp.Or(in.Findings, noFindings)
-	result := &Result{Apps: make([]*App, 0, len(in.Apps)), options: b.options, findings: findings,
-		machine: haproxy.Machine{Certs: in.Certs, Busy: findings.Busy}}
+	feedback := cmp.Or(in.Feedback, noFeedback)
+	result := &Result{Apps: make([]*App, 0, len(in.Apps)), options: b.options, feedback: feedback,
+		machine: haproxy.Machine{Certs: in.Certs, Busy: feedback.Busy}}
 	ports := newPortRange(b.options.MinPort, b.options.MaxPort)
 	add := func(n name, sources []*labels.App) {
 		if n.id != "/"+b.options.FrameworkName {
-			result.Apps = append(result.Apps, b.app(n, sources, ports, findings))
+			result.Apps = append(result.Apps, b.app(n, sources, ports, feedback))
 		}
 	}
 	var groups []string
@@ -92,7 +92,7 @@ func (b *Builder) Build(in Input) *Result {
 }
 
 // app returns the same pointer as before if nothing about the app has changed.
-func (b *Builder) app(n name, sources []*labels.App, ports *portRange, findings *Findings) *App {
+func (b *Builder) app(n name, sources []*labels.App, ports *portRange, feedback *Feedback) *App {
 	previous := b.apps[n]
 	app := previous
 	if previous == nil || !slices.Equal(previous.Sources, sources) {
@@ -101,8 +101,8 @@ func (b *Builder) app(n name, sources []*labels.App, ports *portRange, findings 
 	if assigned := ports.assign(app.merged, b.options.KeepEmptyBackends); app != previous || !slices.Equal(assigned, app.assigned) {
 		app = b.read(*app, assigned, previous)
 	}
-	if app.findings != findings {
-		app = b.decide(*app, findings)
+	if app.feedback != feedback {
+		app = b.decide(*app, feedback)
 	}
 	if app != previous {
 		b.apps[n] = app

@@ -28,7 +28,7 @@ func TestIncrementalBuildEqualsAFreshOne(t *testing.T) {
 					slots[i] = nil
 				case roll == 5:
 					busy := []haproxy.BusyPort{{Addr: netip.MustParseAddrPort("127.0.0.1:10001"), Why: "is taken"}}
-					r.findings = r.findings.WithBusy(busy[:random.IntN(2)])
+					r.feedback = r.feedback.WithBusy(busy[:random.IntN(2)])
 				default:
 					slots[i] = withTasks(slots[i], random.IntN(4))
 				}
@@ -104,11 +104,11 @@ func TestTemplateMayNameTheBackendOfAnAppThatDoesNotParse(t *testing.T) {
 
 func TestEarlierConfigTellsAgentsAddresses(t *testing.T) {
 	r, app := newRun(t, options(t, haproxy.Options{})), newApp("/a", 10001, 1)
-	if ReadEarlier(nil).Serving || ReadEarlier(r.apply().Config.Document).Serving {
+	if ReadInherited(nil).Serving || ReadInherited(r.apply().Config.Document).Serving {
 		t.Error("a config without tasks counts as serving")
 	}
 	app.Tasks[0].Host = "agent-1.test"
-	earlier := ReadEarlier(r.apply(app).Config.Document)
+	earlier := ReadInherited(r.apply(app).Config.Document)
 	if !earlier.Serving || earlier.Address("agent-1.test") != app.Tasks[0].Addr || earlier.Address("agent-2.test").IsValid() {
 		t.Errorf("read %+v", earlier)
 	}

@@ -53,13 +53,13 @@ func withTasks(app *labels.App, n int) *labels.App {
 	return scaled
 }
 
-// A judge refuses each line that holds one of its words, and counts its checks.
-type judge struct {
+// A validator refuses each line that holds one of its words, and counts its checks.
+type validator struct {
 	words  []string
 	checks int
 }
 
-func (j *judge) validate(_ context.Context, doc *conf.Document) (alerts []haproxy.Alert, err error) {
+func (j *validator) validate(_ context.Context, doc *conf.Document) (alerts []haproxy.Alert, err error) {
 	j.checks++
 	for i, line := range bytes.Split(doc.Bytes(), []byte("\n")) {
 		for _, word := range j.words {
@@ -73,18 +73,18 @@ func (j *judge) validate(_ context.Context, doc *conf.Document) (alerts []haprox
 
 // A run builds and learns as the balancer does.
 type run struct {
-	judge
+	validator
 	t        *testing.T
 	builder  *Builder
-	findings *Findings
+	feedback *Feedback
 }
 
 func newRun(t *testing.T, o Options, refused ...string) *run {
-	return &run{judge{words: refused}, t, New(o), &Findings{}}
+	return &run{validator{words: refused}, t, New(o), &Feedback{}}
 }
 
 func (r *run) input(apps ...*labels.App) Input {
-	return Input{Apps: apps, Certs: []string{"/etc/ssl/cert.pem"}, Findings: r.findings}
+	return Input{Apps: apps, Certs: []string{"/etc/ssl/cert.pem"}, Feedback: r.feedback}
 }
 
 func (r *run) apply(apps ...*labels.App) *Result {
@@ -93,26 +93,26 @@ func (r *run) apply(apps ...*labels.App) *Result {
 		result := r.builder.Build(r.input(apps...))
 		alerts, _ := r.validate(r.t.Context(), result.Config.Document)
 		if len(alerts) == 0 {
-			r.findings = result.Applied(r.findings)
+			r.feedback = result.Applied(r.feedback)
 			return result
 		}
 		refusals, err := result.Isolate(r.t.Context(), r.validate, alerts)
 		if err != nil {
 			r.t.Fatal(err)
 		}
-		r.findings = r.findings.Refusing(refusals)
+		r.feedback = r.feedback.Refusing(refusals)
 	}
 	r.t.Fatal("refusals do not lead to a valid config")
 	return nil
 }
 
-func (r *run) retry(result *Result) {
+func (r *run) recheck(result *Result) {
 	r.t.Helper()
-	accepted, err := result.Retry(r.t.Context(), r.validate)
+	accepted, err := result.Recheck(r.t.Context(), r.validate)
 	if err != nil {
 		r.t.Fatal(err)
 	}
-	r.findings = r.findings.Accepting(accepted)
+	r.feedback = r.feedback.Accepting(accepted)
 }
 
 func text(result *Result) string { return string(result.Config.Document.Bytes()) }

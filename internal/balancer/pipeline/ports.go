@@ -26,7 +26,7 @@ func newPortRange(first, last int) *portRange {
 }
 
 // assign returns a service port for each of the app's ports, 0 where the range
-// is spent, or nil if the app needs none.
+// is used up, or nil if the app needs none.
 func (r *portRange) assign(app labels.App, evenIfEmpty bool) []int {
 	def := app.Definition
 	if !def.IPPerTask || def.Pod || len(app.Tasks) == 0 && !evenIfEmpty ||

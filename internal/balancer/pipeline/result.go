@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"net/netip"
 	"slices"
 
 	"github.com/marathonlb/marathon-lb/haproxy"
@@ -18,7 +19,7 @@ type Result struct {
 
 	options  Options
 	machine  haproxy.Machine
-	findings *Findings
+	feedback *Feedback
 }
 
 // render lays out what pick returns for each app.
@@ -32,8 +33,8 @@ func (r *Result) render(previous *haproxy.Config, pick func(*App) *haproxy.App) 
 	return r.options.Renderer.Render(apps, r.machine, previous)
 }
 
-// Findings returns those that the result was built with.
-func (r *Result) Findings() *Findings { return r.findings }
+// Feedback returns what the result was built with.
+func (r *Result) Feedback() *Feedback { return r.feedback }
 
 // Problems returns the problems of all apps and between them, errors first.
 func (r *Result) Problems() []problem.Problem {
@@ -47,7 +48,25 @@ func (r *Result) Problems() []problem.Problem {
 	return problem.Sorted(problems)
 }
 
-// Isolate finds the definitions to blame for the alerts that the result's config drew.
+// ServicePorts returns the addresses of the services' own frontends.
+func (r *Result) ServicePorts() (addrs []netip.AddrPort) {
+	for _, route := range r.Config.Routes {
+		addrs = append(addrs, route.Binds...)
+	}
+	return addrs
+}
+
+// LabelCerts returns the certificate files and folders that served apps name.
+func (r *Result) LabelCerts() (paths []string) {
+	for _, app := range r.Apps {
+		for i := range app.Services {
+			paths = append(paths, app.Services[i].SSLCerts...)
+		}
+	}
+	return paths
+}
+
+// Isolate finds the definitions to blame for HAProxy's alerts about the result's config.
 func (r *Result) Isolate(ctx context.Context, validate haproxy.Validator, alerts []haproxy.Alert) (map[Key]problem.Problem, error) {
 	refusals, err := r.Config.Isolate(ctx, validate, alerts)
 	refused := make(map[Key]problem.Problem, len(refusals))
@@ -62,32 +81,32 @@ func (r *Result) Isolate(ctx context.Context, validate haproxy.Validator, alerts
 	return refused, err
 }
 
-// Retry returns the refused definitions that HAProxy accepts by now, as it may
+// Recheck returns the refused definitions that HAProxy accepts by now, as it may
 // once a missing file or name is back.
-func (r *Result) Retry(ctx context.Context, validate haproxy.Validator) ([]Key, error) {
-	hopeful, tried := map[*haproxy.App]Key{}, map[*App]*haproxy.App{}
+func (r *Result) Recheck(ctx context.Context, validate haproxy.Validator) ([]Key, error) {
+	candidates, tried := map[*haproxy.App]Key{}, map[*App]*haproxy.App{}
 	for _, app := range r.Apps {
 		v, err := r.passesAlone(ctx, validate, app)
 		if err != nil {
 			return nil, err
 		}
 		if v != nil {
-			hopeful[v.rendered], tried[app] = v.key, v.rendered
+			candidates[v.rendered], tried[app] = v.key, v.rendered
 		}
 	}
-	if len(hopeful) == 0 {
+	if len(candidates) == 0 {
 		return nil, nil
 	}
 	together := r.render(nil, func(app *App) *haproxy.App { return cmp.Or(tried[app], app.rendered) })
 	alerts, err := validate(ctx, together.Document)
 	if err != nil || len(alerts) == 0 {
-		return slices.Collect(maps.Values(hopeful)), err
+		return slices.Collect(maps.Values(candidates)), err
 	}
 	refusals, err := together.Isolate(ctx, validate, alerts)
 	for _, refusal := range refusals {
-		delete(hopeful, refusal.App)
+		delete(candidates, refusal.App)
 	}
-	return slices.Collect(maps.Values(hopeful)), err
+	return slices.Collect(maps.Values(candidates)), err
 }
 
 // passesAlone returns the first of an app's refused variants that is valid with no
@@ -97,7 +116,7 @@ func (r *Result) passesAlone(ctx context.Context, validate haproxy.Validator, ap
 		if v == nil || v.rendered == nil || !v.rendered.Served() {
 			continue
 		}
-		if _, refused := r.findings.Refused[v.key]; !refused {
+		if _, refused := r.feedback.Refused[v.key]; !refused {
 			continue
 		}
 		if alerts, err := validate(ctx, r.alone(app, v).Document); err != nil || len(alerts) == 0 {

@@ -40,12 +40,12 @@ func (b *Builder) variant(app labels.App, previous *variant) *variant {
 	v := &variant{app: app}
 	v.services, v.problems = labels.Services(app, b.options.Labels)
 	if len(v.services) == 0 {
-		v.rendered = b.standIn(app.Definition, v.problems)
+		v.rendered = b.placeholder(app.Definition, v.problems)
 		return v
 	}
 	var reusable *haproxy.App
 	v.key = keyOf(app.Definition)
-	if previous != nil && previous.key == v.key && previous.app.Definition.ConfiguredAt.Equal(app.Definition.ConfiguredAt) {
+	if previous != nil && v.rendersAs(previous) {
 		reusable = previous.rendered
 	}
 	v.rendered = b.options.Renderer.App(v.services, reusable)
@@ -57,9 +57,14 @@ func (b *Builder) variant(app labels.App, previous *variant) *variant {
 	return v
 }
 
-// standIn keeps the backends of an app whose labels do not parse known by name,
-// or a template that names one would be refused. It returns nil if there is none.
-func (b *Builder) standIn(broken *marathon.App, problems []problem.Problem) *haproxy.App {
+// rendersAs reports whether two variants differ at most in their tasks.
+func (v *variant) rendersAs(other *variant) bool {
+	return v.key == other.key && v.app.Definition.ConfiguredAt.Equal(other.app.Definition.ConfiguredAt)
+}
+
+// placeholder gives an app whose labels do not parse its backends' names. Without
+// them, a template that names one would be refused. It returns nil if there is none.
+func (b *Builder) placeholder(broken *marathon.App, problems []problem.Problem) *haproxy.App {
 	if !problem.Fatal(problems) {
 		return nil
 	}
@@ -77,9 +82,9 @@ func (b *Builder) standIn(broken *marathon.App, problems []problem.Problem) *hap
 	return b.options.Renderer.App(services, nil).Withheld()
 }
 
-// verdict returns the variant's problems, HAProxy's refusal among them.
-func (v *variant) verdict(findings *Findings) []problem.Problem {
-	if refusal, refused := findings.Refused[v.key]; refused {
+// problemsGiven returns the variant's problems, HAProxy's refusal among them.
+func (v *variant) problemsGiven(feedback *Feedback) []problem.Problem {
+	if refusal, refused := feedback.Refused[v.key]; refused {
 		return append(slices.Clone(v.problems), refusal)
 	}
 	return v.problems

@@ -1,14 +1,18 @@
 package status
 
 import (
+	"slices"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/marathonlb/marathon-lb/internal/problem"
+	"github.com/marathonlb/marathon-lb/internal/proxy/apply"
+	"github.com/marathonlb/marathon-lb/internal/source"
 )
 
 type metrics struct {
-	board    *Board
+	tracker  *Tracker
 	registry *prometheus.Registry
 	updates  *prometheus.CounterVec
 	failures *prometheus.CounterVec
@@ -30,9 +34,9 @@ var (
 	certExpiry = gauge("certificate_expiry_timestamp_seconds", "When a certificate of the HTTPS frontend expires.", "path")
 )
 
-func newMetrics(board *Board) *metrics {
+func newMetrics(tracker *Tracker) *metrics {
 	m := &metrics{
-		board: board, registry: prometheus.NewRegistry(),
+		tracker: tracker, registry: prometheus.NewRegistry(),
 		updates: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "marathon_lb_updates_total", Help: "Changes that HAProxy has confirmed, by kind."}, []string{"kind"}),
 		failures: prometheus.NewCounterVec(prometheus.CounterOpts{
@@ -46,7 +50,7 @@ func newMetrics(board *Board) *metrics {
 		m.updates.WithLabelValues(string(kind))
 		m.delay.WithLabelValues(string(kind))
 	}
-	for _, topic := range topics {
+	for _, topic := range slices.Concat(source.Topics, apply.Topics) {
 		m.failures.WithLabelValues(string(topic))
 	}
 	m.registry.MustRegister(m, m.updates, m.failures, m.delay,
@@ -55,7 +59,7 @@ func newMetrics(board *Board) *metrics {
 }
 
 // Metrics returns the balancer's own Prometheus metrics.
-func (b *Board) Metrics() prometheus.Gatherer { return b.metrics.registry }
+func (t *Tracker) Metrics() prometheus.Gatherer { return t.metrics.registry }
 
 func (m *metrics) applied(change Change) {
 	m.updates.WithLabelValues(string(change.Kind)).Inc()
@@ -71,7 +75,7 @@ func (m *metrics) Describe(out chan<- *prometheus.Desc) {
 }
 
 func (m *metrics) Collect(out chan<- prometheus.Metric) {
-	s := m.board.Snapshot()
+	s := m.tracker.Snapshot()
 	values := map[*prometheus.Desc]float64{
 		lastSync: 0, streamUp: one(s.Streaming), ready: one(s.Ready), services: 0, excluded: 0, lastGood: 0,
 	}

@@ -50,13 +50,16 @@ func TestBadAnswersChangeNothing(t *testing.T) {
 			{"retry after an hour", marathonsim.RetryAfter(time.Hour), "503 Service"},
 		},
 		// The timeout doubles with each retry, and each new one is logged.
-		"silence": {{"none", marathonsim.Hang(), "nothing received for 8s"}},
+		"silence": {{"none", marathonsim.Hang(), "nothing received for 4s"}},
 	} {
 		t.Run(group, func(t *testing.T) {
 			t.Parallel()
-			sim := rig.Marathon(t, rig.WebApp("/shop", 2))
-			b := rig.Serve(t, sim)
-			b.AwaitCaughtUp()
+			sim := rig.MarathonWith(t, marathonsim.Options{Heartbeat: rig.ShortHeartbeat}, rig.WebApp("/shop", 2))
+			b := rig.New(t, sim)
+			if group == "silence" {
+				b.WithShortWaits()
+			}
+			b.Serve().AwaitCaughtUp()
 			shop, worker := b.App("/shop"), b.Worker()
 			load := shop.HTTP("/").Load(2)
 			for _, a := range answers {
@@ -86,8 +89,8 @@ func TestBadAnswersChangeNothing(t *testing.T) {
 
 func TestSuddenlyEmptyListIsAcceptedOnlyIfItLasts(t *testing.T) {
 	t.Parallel()
-	sim := rig.Marathon(t, rig.WebApp("/shop", 2))
-	b := rig.Serve(t, sim)
+	sim := rig.MarathonWith(t, marathonsim.Options{Heartbeat: rig.ShortHeartbeat}, rig.WebApp("/shop", 2))
+	b := rig.New(t, sim).WithShortWaits().Serve()
 	shop := b.HTTP("shop.test", "/")
 	// Get past the lists that follow a start, so that the empty one answers the event below.
 	b.AwaitIncrease(rig.RuntimeUpdates, func() {

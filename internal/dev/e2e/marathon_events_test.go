@@ -120,14 +120,14 @@ func TestHugeAndBrokenEventsCostAtMostAResync(t *testing.T) {
 
 func TestSilentStreamIsReplaced(t *testing.T) {
 	t.Parallel()
-	sim := rig.Marathon(t, rig.WebApp("/shop", 2))
-	b := rig.Serve(t, sim)
+	sim := rig.MarathonWith(t, marathonsim.Options{Heartbeat: rig.ShortHeartbeat}, rig.WebApp("/shop", 2))
+	b := rig.New(t, sim).WithShortWaits().Serve()
 	load := b.HTTP("shop.test", "/").Load(1)
 	sim.FreezeStreams()
 	rig.Must(t, sim.Scale("/shop", 3))
 	awaitReconnect(b)
 	b.WantMetric(rig.Failures("stream"), 1)
-	b.AwaitLogLines(1, "nothing received for 30s")
+	b.AwaitLogLines(1, "nothing received for 5s")
 	b.App("/shop").AwaitServed()
 	load.Stop()
 }

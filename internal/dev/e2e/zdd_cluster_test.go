@@ -130,7 +130,7 @@ func (g *zddGroup) checkUnused(killed []marathonsim.Task) {
 		response, err := b.Stats("/haproxy?stats;csv").Do()
 		servers, parseErr := stats.Read(strings.NewReader(response.Body))
 		servers = slices.DeleteFunc(servers, func(s stats.Server) bool { return !strings.HasPrefix(s.Backend, g.name+"_") })
-		if !slices.ContainsFunc(servers, func(s stats.Server) bool { return s.State >= stats.Trial }) {
+		if !slices.ContainsFunc(servers, func(s stats.Server) bool { return s.State >= stats.Unconfirmed }) {
 			g.t.Errorf("tasks are killed while nothing serves on %s: %v %v %v", b.Addr, servers, err, parseErr)
 		}
 		for _, task := range killed {

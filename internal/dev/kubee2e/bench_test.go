@@ -18,7 +18,7 @@ import (
 // server until an answer through HAProxy shows it.
 func BenchmarkPodToTraffic(b *testing.B) {
 	const pods, services = 2000, 50
-	fixture := newHAProxyBed(b)
+	fixture := newHAProxyFixture(b)
 	fixture.pod("probe", "app: web", readiness(false))
 	for i := range services {
 		fixture.service(fmt.Sprint("s", i), "")
@@ -49,7 +49,7 @@ func BenchmarkPodToTraffic(b *testing.B) {
 	b.ReportMetric(float64(c.CountLog("INFO reload HAProxy")-1), "reloads")
 }
 
-func timeChange(b *testing.B, fixture *haproxyBed, ready bool, want string) time.Duration {
+func timeChange(b *testing.B, fixture *haproxyFixture, ready bool, want string) time.Duration {
 	client := fixture.Client(pod)
 	patch, err := yaml.ToJSON([]byte("status: {" + readiness(ready) + "}"))
 	if err != nil {

@@ -23,18 +23,18 @@ import (
 
 const reloads = `kube_sync_changes_total{action="reload"}`
 
-// A haproxyBed has the example's service "web", with no pods yet.
-type haproxyBed struct {
-	*bed
+// A haproxyFixture has the example's service "web", with no pods yet.
+type haproxyFixture struct {
+	*fixture
 	http, https, stats string
 	stateDir           string
 	port, pods         int
 }
 
-func newHAProxyBed(t testing.TB) *haproxyBed {
+func newHAProxyFixture(t testing.TB) *haproxyFixture {
 	t.Helper()
 	program := testbed.HAProxy(t)
-	b := &haproxyBed{bed: newBed(t, "haproxy"), stateDir: testbed.Dir(t), port: testbed.Port(t)}
+	b := &haproxyFixture{fixture: newFixture(t, "haproxy"), stateDir: testbed.Dir(t), port: testbed.Port(t)}
 	b.http, b.https, b.stats = kubetest.Address(t), kubetest.Address(t), kubetest.Address(t)
 	b.env = []string{"LB_HTTP=" + b.http, "LB_HTTPS=" + b.https, "LB_STATS=" + b.stats}
 	b.flags = []string{"--namespace", b.Name, "--state-dir", b.stateDir, "--haproxy-bin", program, "--env", "LB_*"}
@@ -48,7 +48,7 @@ func readiness(ready bool) string {
 }
 
 // addPod makes a pod at the next loopback address.
-func (b *haproxyBed) addPod(name, labels, status string) {
+func (b *haproxyFixture) addPod(name, labels, status string) {
 	b.t.Helper()
 	b.pods++
 	ip := fmt.Sprintf("127.0.%d.%d", b.pods/250, b.pods%250+1)
@@ -58,30 +58,30 @@ func (b *haproxyBed) addPod(name, labels, status string) {
 }
 
 // pod makes a pod that answers with its name.
-func (b *haproxyBed) pod(name, labels, status string) {
+func (b *haproxyFixture) pod(name, labels, status string) {
 	b.t.Helper()
 	serve(b.t, fmt.Sprintf("127.0.0.%d:%d", b.pods+2, b.port), name) // before it can be ready
 	b.addPod(name, labels, status)
 }
 
-func (b *haproxyBed) setData(name, key, value string) {
+func (b *haproxyFixture) setData(name, key, value string) {
 	b.t.Helper()
 	b.Patch(configMap, name, fmt.Sprintf("data: {%s: %q}", key, value))
 }
 
-func (b *haproxyBed) service(name, more string) {
+func (b *haproxyFixture) service(name, more string) {
 	b.t.Helper()
 	b.setData("services", name, fmt.Sprintf(`{"namespace": %q, "selector": {"app": %q}, "host": "%[2]s.test", "port": %d%s}`, b.Name, name, b.port, more))
 }
 
-func (b *haproxyBed) template() string {
+func (b *haproxyFixture) template() string {
 	return kubetest.Text(b.Get(configMap, "config"), "data", "template")
 }
 
-func (b *haproxyBed) get() string { return get("http://"+b.http, "www.example.com") }
+func (b *haproxyFixture) get() string { return get("http://"+b.http, "www.example.com") }
 
 // awaitPods waits until a round of requests reaches exactly these pods.
-func (b *haproxyBed) awaitPods(host string, want ...string) {
+func (b *haproxyFixture) awaitPods(host string, want ...string) {
 	b.t.Helper()
 	await(b.t, "answers for "+host, fmt.Sprint(want), func() string {
 		seen := map[string]bool{}
@@ -92,20 +92,20 @@ func (b *haproxyBed) awaitPods(host string, want ...string) {
 	})
 }
 
-func (b *haproxyBed) awaitWeb(want ...string) {
+func (b *haproxyFixture) awaitWeb(want ...string) {
 	b.t.Helper()
 	b.awaitPods("www.example.com", want...)
 }
 
-func (b *haproxyBed) config() string { return read(b.t, b.stateDir, "haproxy.cfg") }
+func (b *haproxyFixture) config() string { return read(b.t, b.stateDir, "haproxy.cfg") }
 
-func (b *haproxyBed) awaitConfig(text string) {
+func (b *haproxyFixture) awaitConfig(text string) {
 	b.t.Helper()
 	await(b.t, "the config holds "+text, "true", func() string { return fmt.Sprint(strings.Contains(b.config(), text)) })
 }
 
 func TestHAProxySendsTrafficToReadyPodsAloneWithoutReloading(t *testing.T) {
-	b := newHAProxyBed(t)
+	b := newHAProxyFixture(t)
 	b.pod("a", "app: web", readiness(true))
 	b.pod("b", "app: web, more: labels", readiness(true))
 	b.pod("unready", "app: web", readiness(false))
@@ -132,7 +132,7 @@ func TestHAProxySendsTrafficToReadyPodsAloneWithoutReloading(t *testing.T) {
 }
 
 func TestHAProxyMergesABurstThatNeedsReloads(t *testing.T) {
-	b := newHAProxyBed(t)
+	b := newHAProxyFixture(t)
 	b.setData("config", "template", strings.Replace(b.template(), "roundrobin", "static-rr", 1))
 	b.pod("a", "app: web", readiness(true))
 	begun := time.Now()
@@ -153,7 +153,7 @@ func TestHAProxyMergesABurstThatNeedsReloads(t *testing.T) {
 }
 
 func TestHAProxyKeepsTheLastGoodConfigThroughBrokenTemplatesAndARestart(t *testing.T) {
-	b := newHAProxyBed(t)
+	b := newHAProxyFixture(t)
 	good := b.template()
 	b.pod("a", "app: web", readiness(true))
 	c := b.start()
@@ -183,7 +183,7 @@ func TestHAProxyKeepsTheLastGoodConfigThroughBrokenTemplatesAndARestart(t *testi
 	b.link.Cut()
 	c = b.start()
 	b.awaitWeb("a", "b")
-	b.link.Mend()
+	b.link.Restore()
 	b.awaitWeb("b")
 
 	b.setData("config", "template", good+"  http-request return status 200 content-type text/plain string 'größe ☃'\n")
@@ -199,7 +199,7 @@ func TestHAProxyKeepsTheLastGoodConfigThroughBrokenTemplatesAndARestart(t *testi
 }
 
 func TestHAProxyLetsABadServiceCostOnlyItself(t *testing.T) {
-	b := newHAProxyBed(t)
+	b := newHAProxyFixture(t)
 	b.pod("a", "app: web", readiness(true))
 	b.pod("p", "app: port", readiness(true))
 	b.setData("services", "json", "{")
@@ -225,7 +225,7 @@ func TestHAProxyLetsABadServiceCostOnlyItself(t *testing.T) {
 }
 
 func TestHAProxyLetsABadPodCostOnlyItself(t *testing.T) {
-	b := newHAProxyBed(t)
+	b := newHAProxyFixture(t)
 	b.setData("config", "template", strings.Replace(b.template(), "{{ service.port }}", "{{ service.port }} weight {{ pod.metadata.labels.w or 1 }}", 1))
 	b.pod("a", "app: web", readiness(true))
 	c := b.start()
@@ -245,7 +245,7 @@ func TestHAProxyLetsABadPodCostOnlyItself(t *testing.T) {
 }
 
 func TestHAProxyRetriesABusyPortAndAFailedReload(t *testing.T) {
-	b := newHAProxyBed(t)
+	b := newHAProxyFixture(t)
 	b.setData("config", "template", b.template()+`
 {% for s in services if s.bind %}
 frontend own_{{ s.name }}
@@ -285,7 +285,7 @@ frontend own_{{ s.name }}
 }
 
 func TestHAProxyIsStartedAgainWhenItDies(t *testing.T) {
-	b := newHAProxyBed(t)
+	b := newHAProxyFixture(t)
 	b.pod("a", "app: web", readiness(true))
 	c := b.start()
 	b.awaitWeb("a")
@@ -298,14 +298,14 @@ func TestHAProxyIsStartedAgainWhenItDies(t *testing.T) {
 			_ = syscall.Kill(p.PID, syscall.SIGKILL)
 		}
 	}
-	c.AwaitLog(t, "starting it again")
+	c.AwaitLog(t, "HAProxy has died")
 	b.pod("b", "app: web", readiness(true))
 	b.awaitWeb("a", "b")
 	kubetest.AwaitOK(t, c.url+"/readyz")
 }
 
 // keyFiles returns the mode and text of each file in the state folder that holds a key.
-func (b *haproxyBed) keyFiles() (files []string) {
+func (b *haproxyFixture) keyFiles() (files []string) {
 	_ = filepath.WalkDir(b.stateDir, func(path string, entry fs.DirEntry, _ error) error {
 		if text, err := os.ReadFile(path); err == nil && strings.Contains(string(text), "PRIVATE KEY") {
 			if info, err := entry.Info(); err == nil {
@@ -318,7 +318,7 @@ func (b *haproxyBed) keyFiles() (files []string) {
 }
 
 func TestHAProxyServesRenewsAndForgetsCertificates(t *testing.T) {
-	b := newHAProxyBed(t)
+	b := newHAProxyFixture(t)
 	first, second := newKeyPair(t), newKeyPair(t)
 	setKey := func(key string) {
 		b.Apply(fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: keys}, stringData: {www: %q, junk: junk}}", key))
@@ -350,7 +350,7 @@ func TestHAProxyServesRenewsAndForgetsCertificates(t *testing.T) {
 }
 
 func TestHAProxyLetsACertificateNameTooLongForAFileCostOnlyItself(t *testing.T) {
-	b := newHAProxyBed(t)
+	b := newHAProxyFixture(t)
 	pair, long := newKeyPair(t), strings.Repeat("n", 253)
 	b.Apply(fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: certificates}, data: {www: %[1]q, %[2]s: %[1]q}}", pair.cert, long))
 	b.Apply(fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: keys}, stringData: {www: %[1]q, %[2]s: %[1]q}}", pair.key, long))
@@ -360,7 +360,7 @@ func TestHAProxyLetsACertificateNameTooLongForAFileCostOnlyItself(t *testing.T) 
 }
 
 func TestHAProxyReadsOnlyTheVariablesThatTemplatesSee(t *testing.T) {
-	b := newHAProxyBed(t)
+	b := newHAProxyFixture(t)
 	b.env = append(b.env, "CLOUD_TOKEN=hunter2", "LB_COLOUR=green")
 	b.setData("config", "template", `defaults
   mode http
@@ -377,7 +377,7 @@ frontend web
 }
 
 func TestHAProxyGivesTemplatesTheOriginalsVariablesAndNoSecrets(t *testing.T) {
-	b := newHAProxyBed(t)
+	b := newHAProxyFixture(t)
 	b.env = append(b.env, "CLOUD_TOKEN=hunter2")
 	b.setData("config", "template", b.template()+`
 # {{ env.keys()|join(' ') }} [{{ env.CLOUD_TOKEN }}] {{ services|map(attribute='name')|join(' ') }} {{ certificates|length }} {{ ssldir }}

@@ -11,7 +11,7 @@ import (
 
 // The first release wrote testdata/format-1, from the example. Never edit or regenerate it.
 func TestHAProxyOpensAStateFolderOfFormat1Whole(t *testing.T) {
-	b := newHAProxyBed(t)
+	b := newHAProxyFixture(t)
 	b.pod("a", "app: web", readiness(true))
 	testbed.CopyFolder(t, filepath.Join("testdata", "format-1"), b.stateDir, "/var/lib/kube-sync", b.stateDir,
 		"127.0.0.1:18080", b.http, "127.0.0.1:18443", b.https, "127.0.0.1:18090", b.stats, ":18101", fmt.Sprint(":", b.port))

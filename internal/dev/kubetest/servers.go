@@ -107,9 +107,6 @@ func (l *Link) Cut() {
 	l.cut, l.conns = true, nil
 }
 
-// Mend is Restore under the name that kubee2e/haproxy_test.go uses.
-func (l *Link) Mend() { l.Restore() }
-
 // Restore lets connections through again.
 func (l *Link) Restore() {
 	l.mu.Lock()

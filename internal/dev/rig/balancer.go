@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/marathonlb/marathon-lb/internal/dev/marathonsim"
 	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
@@ -60,6 +61,16 @@ func Serve(t testing.TB, sim *marathonsim.Sim, flags ...string) *Balancer {
 func (b *Balancer) Serve(flags ...string) *Balancer {
 	b.t.Helper()
 	return b.Start(append([]string{"sse"}, flags...)...).AwaitFollowing()
+}
+
+// ShortHeartbeat is the simulator's Heartbeat for a balancer with short waits.
+const ShortHeartbeat = 200 * time.Millisecond
+
+// WithShortWaits has Start run the program in dev/shortwaits.
+func (b *Balancer) WithShortWaits() *Balancer {
+	b.t.Helper()
+	b.Program = shortWaits(b.t)
+	return b
 }
 
 // AwaitFollowing waits until the balancer serves and follows events.

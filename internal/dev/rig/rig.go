@@ -41,28 +41,37 @@ func Main(m *testing.M) {
 	m.Run()
 }
 
-// build compiles the binary, with the race detector if the tests have it.
-var build = sync.OnceValues(func() (string, error) {
-	path := filepath.Join(binDir, "marathon-lb")
-	args := []string{"build", "-o", path}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race")
+// builder returns a function that compiles a program once, with the race detector
+// if the tests have it, and returns its path.
+func builder(pkg string) func(testing.TB) string {
+	build := sync.OnceValues(func() (string, error) {
+		path := filepath.Join(binDir, filepath.Base(pkg))
+		args := []string{"build", "-o", path}
+		if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+			args = append(args, "-race")
+		}
+		if out, err := exec.Command("go", append(args, "github.com/marathonlb/marathon-lb/"+pkg)...).CombinedOutput(); err != nil {
+			return "", fmt.Errorf("go build: %w\n%s", err, out)
+		}
+		return path, nil
+	})
+	return func(t testing.TB) string {
+		t.Helper()
+		if binDir == "" {
+			t.Fatal("the package's TestMain must call rig.Main")
+		}
+		path, err := build()
+		Must(t, err)
+		return path
 	}
-	if out, err := exec.Command("go", append(args, "github.com/marathonlb/marathon-lb/cmd/marathon-lb")...).CombinedOutput(); err != nil {
-		return "", fmt.Errorf("go build: %w\n%s", err, out)
-	}
-	return path, nil
-})
+}
+
+var product, shortWaits = builder("cmd/marathon-lb"), builder("internal/dev/shortwaits")
 
 // Binary returns the path of marathon-lb, built from this checkout.
 func Binary(t testing.TB) string {
 	t.Helper()
-	if binDir == "" {
-		t.Fatal("the package's TestMain must call rig.Main")
-	}
-	path, err := build()
-	Must(t, err)
-	return path
+	return product(t)
 }
 
 // Run runs a command that ends by itself, such as `check`, and returns all that it

@@ -61,21 +61,26 @@ func pairUp(certs, keys map[string]string) (pems map[string]string, problems []e
 	return pems, problems
 }
 
-// restore takes up the folder that a config from an earlier run names.
-func (s *certStore) restore(config []byte) {
-	folders, _ := os.ReadDir(s.root) // without it there is nothing to take up
+// restore reads the folder that a config from an earlier run names, and returns its path.
+func (s *certStore) restore(inherited *conf.Document) (dir string) {
+	if inherited == nil {
+		return ""
+	}
+	config := inherited.Bytes()
+	folders, _ := os.ReadDir(s.root) // without it there is nothing to restore
 	for _, folder := range folders {
 		if !bytes.Contains(config, []byte(folder.Name())) {
 			continue
 		}
-		s.current.pems = map[string]string{}
-		files, _ := os.ReadDir(filepath.Join(s.root, folder.Name()))
+		dir, s.current.pems = filepath.Join(s.root, folder.Name()), map[string]string{}
+		files, _ := os.ReadDir(dir)
 		for _, file := range files {
-			if text, err := os.ReadFile(filepath.Join(s.root, folder.Name(), file.Name())); err == nil {
+			if text, err := os.ReadFile(filepath.Join(dir, file.Name())); err == nil {
 				s.current.pems[strings.TrimSuffix(file.Name(), pemSuffix)] = string(text)
 			}
 		}
 	}
+	return dir
 }
 
 // update returns the usable certificates. A certificate and its key are renewed
@@ -85,7 +90,7 @@ func (s *certStore) update(offered map[string]string) (certificates, error) {
 		return s.current, nil
 	}
 	next := certificates{pems: map[string]string{}}
-	err := s.vet(offered, next.pems, func(name string, err error) {
+	err := s.sortOut(offered, next.pems, func(name string, err error) {
 		if last, ok := s.current.pems[name]; ok {
 			next.pems[name] = last
 			err = fmt.Errorf("keeping the last good certificate %s: %w", name, err)
@@ -104,9 +109,9 @@ func (s *certStore) update(offered map[string]string) (certificates, error) {
 	return next, nil
 }
 
-// vet puts the pairs that HAProxy can load into good, mended where they are only
-// saved wrongly, and passes the others to refuse.
-func (s *certStore) vet(offered, good map[string]string, refuse func(name string, err error)) error {
+// sortOut puts the pairs that HAProxy can load into good, repaired if only their
+// encoding is wrong, and passes the others to refuse.
+func (s *certStore) sortOut(offered, good map[string]string, refuse func(name string, err error)) error {
 	dir := filepath.Join(s.root, "incoming")
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
@@ -122,20 +127,23 @@ func (s *certStore) vet(offered, good map[string]string, refuse func(name string
 		if err := os.WriteFile(path, []byte(pem), 0o600); err != nil {
 			return err
 		}
-		if set := certs.Prepare([]string{path}, filepath.Join(dir, "mended")); len(set.Paths) == 1 {
+		if set := certs.Prepare([]string{path}, filepath.Join(dir, "cleaned")); len(set.Paths) == 1 {
 			paths[name] = set.Paths[0]
 		} else {
 			_, reason, _ := strings.Cut(set.Problems[0].Message, "is skipped: ")
 			refuse(name, errors.New(reason))
 		}
 	}
-	loadable, err := sift(nil, slices.Sorted(maps.Keys(paths)), func(names []string) error {
+	loadable, err := bisect(nil, slices.Sorted(maps.Keys(paths)), func(names []string) error {
 		config := "frontend certificates\n  timeout client 1s\n"
 		for _, name := range names {
 			config += "  bind abns@" + conf.Quote(name[:min(len(name), 64)]) + " ssl crt " + conf.Quote(paths[name]) + "\n"
 		}
 		return s.check(config)
-	}, refuse)
+	}, func(name string, err error) error {
+		refuse(name, err)
+		return nil
+	})
 	for _, name := range loadable {
 		text, readErr := os.ReadFile(paths[name])
 		good[name], err = string(text), errors.Join(err, readErr)
@@ -156,12 +164,11 @@ func (s *certStore) write(c certificates) (dir string, err error) {
 	return dir, err
 }
 
-// sweep deletes the folders, and so the keys, that neither the config in place nor
-// the next one needs.
-func (s *certStore) sweep(config []byte) error {
+// deleteAllBut deletes the folders, and so the keys, other than the current one and those to keep.
+func (s *certStore) deleteAllBut(keep []string) error {
 	folders, err := os.ReadDir(s.root)
 	for _, folder := range folders {
-		if path := filepath.Join(s.root, folder.Name()); path != s.current.dir && !bytes.Contains(config, []byte(folder.Name())) {
+		if path := filepath.Join(s.root, folder.Name()); path != s.current.dir && !slices.Contains(keep, path) {
 			err = errors.Join(err, os.RemoveAll(path))
 		}
 	}

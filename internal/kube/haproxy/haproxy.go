@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -19,23 +18,24 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/kube/cluster"
 	"github.com/marathonlb/marathon-lb/internal/kube/jinja"
 	"github.com/marathonlb/marathon-lb/internal/kube/runner"
 	"github.com/marathonlb/marathon-lb/internal/proxy/process"
+	"github.com/marathonlb/marathon-lb/internal/schedule"
 )
 
 // The queue's keys. It has one worker, which owns the controller's state.
 const (
-	configKey = "config"
-	sweepKey  = "sweep"
-	mendKey   = "mend"
+	configKey  = "config"
+	outcomeKey = "outcome"
+	resyncKey  = "resync"
 )
 
 const (
-	settle        = 10 * time.Millisecond // merges a burst of events
-	sweepInterval = 500 * time.Millisecond
-	mendInterval  = 30 * time.Second
+	debounce       = 10 * time.Millisecond // merges a burst of events
+	resyncInterval = 30 * time.Second
 )
 
 // Options configure the controller.
@@ -49,13 +49,22 @@ type Options struct {
 }
 
 type controller struct {
-	env      *runner.Env
-	queue    *runner.Queue
-	renderer renderer
-	haproxy  *instance
-	certs    certStore
-	pods     pods
-	verdicts verdicts
+	env        *runner.Env
+	queue      *runner.Queue
+	renderer   renderer
+	haproxy    *instance
+	certs      certStore
+	pods       pods
+	selections selections
+
+	// template is saved by the applier's goroutine, and never read here after the start.
+	template *savedTemplate
+	outcomes *schedule.Mailbox[outcomes]
+	// submitted holds the configs that the applier may still load, oldest first.
+	submitted      []*submission
+	runningCertDir string
+	// refused is set from a refusal by the applier until the next submission.
+	refused bool
 
 	services, certificates, config, keys input
 }
@@ -87,15 +96,19 @@ func (o Options) Run(ctx context.Context, env *runner.Env) error {
 	}
 	// Without a password of the user's, a stats page must not be open to a guess.
 	password := cmp.Or(o.StatsPassword, rand.Text())
-	c := &controller{env: env, queue: env.NewQueue(), renderer: renderer{password, variables, filepath.Join(dir, adminSocket)}}
+	c := &controller{env: env, queue: env.NewQueue(), outcomes: schedule.NewMailbox[outcomes](),
+		renderer: renderer{password, variables, filepath.Join(dir, adminSocket)}}
 	defer c.queue.Close()
 	if c.haproxy, err = openInstance(ctx, env, o.Program, dir, o.haproxyEnviron(variables)); err != nil {
 		return err
 	}
 	defer c.haproxy.close(ctx)
-	c.certs = certStore{root: filepath.Join(dir, sslFolder), check: func(config string) error { return c.haproxy.check(ctx, []byte(config)) }}
-	c.certs.restore(c.haproxy.installed.Config)
-	c.verdicts.last.template = c.haproxy.template()
+	c.certs = certStore{root: filepath.Join(dir, sslFolder), check: func(config string) error { return c.haproxy.check(ctx, conf.Parse(config)) }}
+	c.runningCertDir = c.certs.restore(c.haproxy.Inherited())
+	if c.template, err = loadTemplate(dir); err != nil {
+		return err
+	}
+	c.selections.last.template = c.template.text
 	c.pods = pods{env: env, changed: c.wake, namespaces: map[string]*namespace{}}
 	defer c.pods.close()
 	c.watch(o.Namespace)
@@ -106,7 +119,7 @@ func (o Options) Run(ctx context.Context, env *runner.Env) error {
 	return c.run(ctx)
 }
 
-func (c *controller) wake() { c.queue.AddAfter(configKey, settle) }
+func (c *controller) wake() { c.queue.AddAfter(configKey, debounce) }
 
 // watch asks for each object by name, which lets a role name them too.
 func (c *controller) watch(namespace string) {
@@ -139,69 +152,28 @@ func (c *controller) run(ctx context.Context) error {
 	process.ReapOrphans(ctx)
 	var waiting sync.WaitGroup
 	defer waiting.Wait()
-	waiting.Go(func() { c.awaitExits(ctx) })
+	waiting.Go(func() {
+		c.haproxy.Run(ctx)
+		c.env.SetReady(false)
+	})
 	waiting.Go(func() {
 		if c.env.WaitForSync(ctx, c.inputs()...) == nil {
 			c.queue.Add(configKey)
 		}
 	})
-	c.queue.Add(configKey)
-	c.queue.AddAfter(mendKey, mendInterval)
+	c.queue.AddAfter(resyncKey, resyncInterval)
 	return c.queue.Run(ctx, 1, c.reconcile)
-}
-
-func (c *controller) awaitExits(ctx context.Context) {
-	for {
-		select {
-		case err := <-c.haproxy.supervisor.Exited():
-			c.env.SetReady(false)
-			c.env.Log.Errorf("%v; starting it again", err)
-			c.queue.Add(configKey)
-		case <-ctx.Done():
-			c.env.SetReady(false)
-			return
-		}
-	}
 }
 
 func (c *controller) reconcile(ctx context.Context, key string) error {
 	switch key {
-	case sweepKey:
-		if c.haproxy.servers.Sweep(ctx) > 0 {
-			c.queue.AddAfter(sweepKey, sweepInterval)
-		}
+	case outcomeKey:
+		return c.takeOutcomes()
+	case resyncKey:
+		c.resync()
 		return nil
-	case mendKey:
-		return c.mend(ctx)
 	}
-	// A config on disk that no longer starts must not hold up a new one.
-	revived := c.haproxy.revive(ctx)
-	c.env.SetReady(c.haproxy.supervisor.Running())
-	err := errors.Join(revived, c.sync(ctx))
-	running := c.haproxy.supervisor.Running()
-	c.env.SetReady(running)
-	if !running && c.haproxy.installed.Config != nil {
-		c.queue.AddAfter(configKey, max(time.Until(c.haproxy.nextReload), reloadInterval))
-	}
-	return err
-}
-
-// mend undoes what was changed in HAProxy behind our back.
-func (c *controller) mend(ctx context.Context) error {
-	c.queue.AddAfter(mendKey, mendInterval)
-	mended, reload, err := c.haproxy.servers.Mend(ctx)
-	if err != nil {
-		return fmt.Errorf("compare HAProxy's servers with its config: %w", err)
-	}
-	if mended > 0 {
-		c.env.Changed("mend", fmt.Sprintf("%d servers that differed from the config", mended))
-		c.queue.Add(sweepKey)
-	}
-	if reload != "" {
-		c.haproxy.servers.Adopt(nil)
-		c.queue.Add(configKey)
-	}
-	return nil
+	return c.sync(ctx)
 }
 
 // haproxyEnviron keeps a config from reading, as "${NAME}", what its template may not see.

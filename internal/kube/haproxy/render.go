@@ -40,7 +40,7 @@ func visibleVariables(environ, patterns []string) (jinja.Dict, error) {
 	return env, nil
 }
 
-// render does no I/O. Each of its errors is a verdict on its input.
+// render does no I/O. Each of its errors means that its input is at fault.
 func (r renderer) render(template string, services []service, certs certificates) (*conf.Document, error) {
 	if strings.TrimSpace(template) == "" {
 		return nil, errors.New(`the ConfigMap "config" has no "template"`)

@@ -19,7 +19,7 @@ type service struct {
 	selector    labels.Selector
 	fields      jinja.Dict // the entry's own
 	pods        jinja.Dict // by name
-	badPods     []string   // selected, but they spoil the config
+	badPods     []string   // selected, but they break the config
 }
 
 // variable is what the template sees.

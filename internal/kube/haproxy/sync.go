@@ -19,7 +19,7 @@ func (c *controller) sync(ctx context.Context) error {
 	if slices.ContainsFunc(c.inputs(), func(i cluster.Informer) bool { return i.Synced() != nil }) {
 		return nil // run wakes us
 	}
-	doc, template, err := c.build(ctx)
+	b, err := c.build(ctx)
 	if errors.Is(err, cluster.ErrNoAnswer) {
 		c.wake()
 		return nil
@@ -27,82 +27,90 @@ func (c *controller) sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if doc != nil {
-		var wait time.Duration
-		if wait, err = c.haproxy.apply(ctx, doc, template); wait > 0 {
-			c.queue.AddAfter(configKey, wait)
-		}
-		c.queue.AddAfter(sweepKey, sweepInterval)
+	if b.doc != nil {
+		c.submit(b)
 	}
-	return errors.Join(err, c.certs.sweep(c.haproxy.installed.Config))
+	return c.deleteOldCerts()
 }
 
-// build returns a vetted config and the template that gave it, or nil if the
-// running one has to do. It reports all problems.
-func (c *controller) build(ctx context.Context) (*conf.Document, string, error) {
+// built is a config with what it was made from.
+type built struct {
+	doc *conf.Document // nil if the running config has to do
+	// checked is false if the server lines are left for HAProxy to check as it gets them.
+	checked           bool
+	template, certDir string
+}
+
+// build renders the config, and reports all problems.
+func (c *controller) build(ctx context.Context) (built, error) {
 	entries, exists := c.services.data()
 	services, malformed := parseServices(entries)
 	c.pods.follow(ctx, services)
 	services, forbidden, err := c.pods.fill(services)
 	if err != nil {
-		return nil, "", err
+		return built{}, err
 	}
 	if len(forbidden) > 0 { // an empty namespace gives no event once it is allowed
-		c.queue.AddAfter(configKey, mendInterval)
+		c.queue.AddAfter(configKey, resyncInterval)
 	}
 	certificates, _ := c.certificates.data()
 	keys, _ := c.keys.data()
 	pems, unpaired := pairUp(certificates, keys)
 	certs, err := c.certs.update(pems)
 	if err != nil {
-		return nil, "", err
+		return built{}, err
 	}
 	if !exists {
 		c.env.Report(configKey, fmt.Errorf("keeping the last good config: there is no ConfigMap %s", c.services.key))
-		return nil, "", nil
+		return built{}, nil
 	}
 	config, _ := c.config.data()
-	doc, err := c.decide(ctx, config["template"], services, certs)
+	b, err := c.decide(ctx, config["template"], services, certs)
 	if err != nil {
-		return nil, "", err
+		return built{}, err
 	}
-	if len(c.verdicts.current.problems) > 0 {
-		c.queue.AddAfter(configKey, time.Until(c.verdicts.until))
+	if len(c.selections.current.problems) > 0 {
+		c.queue.AddAfter(configKey, time.Until(c.selections.until))
 	}
-	c.env.Report(configKey, slices.Concat(malformed, forbidden, unpaired, certs.problems, c.verdicts.current.problems)...)
-	return doc, c.verdicts.current.template, nil
+	c.env.Report(configKey, slices.Concat(malformed, forbidden, unpaired, certs.problems, c.selections.current.problems)...)
+	b.template, b.certDir = c.selections.current.template, certs.dir
+	return b, nil
 }
 
-// decide renders by the current verdict while that holds, and else asks for a new one.
-func (c *controller) decide(ctx context.Context, template string, services []service, certs certificates) (*conf.Document, error) {
-	var doc *conf.Document
-	var suspect bool
-	try := func(template string, services []service) (err error) {
-		if doc, err = c.renderer.render(template, services, certs); err != nil {
+// decide renders the current selection while that holds, and otherwise makes a new one.
+func (c *controller) decide(ctx context.Context, template string, services []service, certs certificates) (b built, _ error) {
+	// A pod change must be quick, so its config is checked only if something is known to be wrong.
+	alwaysCheck := c.refused
+	check := func(template string, services []service) (err error) {
+		if b.doc, err = c.renderer.render(template, services, certs); err != nil {
 			return refusal{err}
 		}
-		return c.haproxy.vet(ctx, doc, suspect)
+		if b.checked = alwaysCheck || c.haproxy.needsReload(b.doc); !b.checked {
+			return nil
+		}
+		return c.haproxy.checkWithPorts(ctx, b.doc)
 	}
-	v := &c.verdicts
-	if v.holds(fingerprint(template, services, certs)) {
-		accepted, _ := partition(services, v.current.services)
-		if err := try(v.current.template, accepted); !isRefusal(err) {
-			return doc, err
+	s := &c.selections
+	if s.holds(fingerprint(template, services, certs)) {
+		accepted, _ := partition(services, s.current.services)
+		if err := check(s.current.template, accepted); !isRefusal(err) {
+			return b, err
 		}
 	}
-	suspect = len(v.current.problems) > 0
-	next, err := judge{try, v.last}.decide(template, services)
+	alwaysCheck = alwaysCheck || len(s.current.problems) > 0
+	next, err := selector{check, s.last}.decide(template, services)
 	if err != nil {
-		return nil, err
+		return built{}, err
 	}
-	v.keep(next)
+	s.keep(next)
 	switch {
 	case next.template == "":
-		return nil, nil
-	case len(next.problems) > 0: // doc is from the judge's last try, whatever that was
-		return c.renderer.render(next.template, next.services, certs)
+		return built{}, nil
+	case len(next.problems) > 0: // b is from the selector's last check, whatever that was
+		doc, err := c.renderer.render(next.template, next.services, certs)
+		return built{doc: doc}, err
 	}
-	return doc, nil
+	return b, nil
 }
 
 // dryRun prints the config without its passwords.
@@ -114,9 +122,9 @@ func (c *controller) dryRun(ctx context.Context, realPaths *strings.Replacer) er
 	services, _ := parseServices(entries)
 	c.pods.follow(ctx, services)
 	for _, n := range c.pods.namespaces {
-		_ = c.env.WaitForSync(ctx, n.cache) // build says what a failure costs
+		_ = c.env.WaitForSync(ctx, n.cache) // build reports a failure
 	}
-	if doc, _, err := c.build(ctx); err != nil || doc == nil {
+	if b, err := c.build(ctx); err != nil || b.doc == nil {
 		return err
 	}
 	// The template may put the password anywhere, and the password may be a word
@@ -128,9 +136,9 @@ func (c *controller) dryRun(ctx context.Context, realPaths *strings.Replacer) er
 		}
 	}
 	c.renderer.password = placeholder
-	doc, _, err := c.build(ctx)
-	if err == nil && doc != nil {
-		_, err = realPaths.WriteString(c.env.Out, logging.Redactor([]string{placeholder})(logging.RedactConfig(string(doc.Bytes()))))
+	b, err := c.build(ctx)
+	if err == nil && b.doc != nil {
+		_, err = realPaths.WriteString(c.env.Out, logging.Redactor([]string{placeholder})(logging.RedactConfig(string(b.doc.Bytes()))))
 	}
 	return err
 }

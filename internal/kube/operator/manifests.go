@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/marathonlb/marathon-lb/internal/kube/jinja"
+	"github.com/marathonlb/marathon-lb/internal/textfile"
 )
 
 type object = unstructured.Unstructured
@@ -76,7 +77,7 @@ func (t templates) read(root fs.FS, folder string) error {
 		} else if err == nil {
 			var text []byte
 			text, err = fs.ReadFile(root, name)
-			t.files[name] = strings.TrimPrefix(string(text), "\ufeff")
+			t.files[name] = textfile.Clean(text)
 		}
 		if err != nil {
 			return err

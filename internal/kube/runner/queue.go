@@ -72,8 +72,7 @@ func (q *Queue) work(ctx context.Context, key string, reconcile Reconcile) {
 	case err == nil:
 		q.items.Forget(key)
 	case ctx.Err() == nil:
-		q.env.metrics.failures.Inc()
-		q.env.Log.Errorf("%v; will retry", err)
+		q.env.Failed(err)
 		q.items.AddRateLimited(key)
 	}
 }

@@ -135,8 +135,17 @@ func (e *Env) Changed(action, object string) {
 		fmt.Fprintln(e.Out, action, object)
 		return
 	}
-	e.metrics.changes.WithLabelValues(action).Inc()
+	e.CountChange(action)
 	e.Log.Infof("%s %s", action, object)
+}
+
+// CountChange counts a change that has been logged already.
+func (e *Env) CountChange(action string) { e.metrics.changes.WithLabelValues(action).Inc() }
+
+// Failed logs and counts a failure of work that will be retried.
+func (e *Env) Failed(err error) {
+	e.metrics.failures.Inc()
+	e.Log.Errorf("%v; will retry", err)
 }
 
 // SetReady says whether the controller can do its job.

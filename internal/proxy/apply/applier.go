@@ -1,185 +1,168 @@
-// Package apply takes builds to HAProxy. Servers change at once over the Runtime
-// API, in a goroutine of their own; another checks, writes and reloads; a third
-// does the upkeep. So a dying task never waits for a reload.
+// Package apply brings a real HAProxy to a desired config. Both binaries use it,
+// and it knows nothing of Marathon or Kubernetes.
+//
+// It runs three goroutines, each with a type that holds its fields:
+//
+//   - The fastPath sends server changes over the socket at once, so a dying task
+//     never waits for a check or a reload. Then it tells the slow path what is left.
+//   - The slowPath checks, writes, reloads and restarts. It decides nothing itself:
+//     policy.next does.
+//   - The upkeep fixes drift, and deletes removed servers once they are idle.
 package apply
 
 import (
-	"cmp"
 	"context"
-	"errors"
+	"net/netip"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
-	"github.com/marathonlb/marathon-lb/internal/balancer/status"
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/proxy/files"
 	"github.com/marathonlb/marathon-lb/internal/proxy/live"
-	"github.com/marathonlb/marathon-lb/internal/proxy/process"
 	"github.com/marathonlb/marathon-lb/internal/schedule"
 )
 
-// HAProxy is an HAProxy that can be made to load the files in place.
+// HAProxy is a *process.Supervisor or a *process.External.
 type HAProxy interface {
+	// Reload has HAProxy load the files on disk, and returns once it has confirmed that.
 	Reload(context.Context) error
-	PIDs(context.Context) ([]int, error)
+	BusyPorts(context.Context, []netip.AddrPort) []netip.AddrPort
 }
 
-// A child is an HAProxy that we run, and that Reload starts if need be.
+// A child is an HAProxy that we run. Its Reload starts it if need be.
 type child interface {
 	Running() bool
 	Exited() <-chan error
 }
 
-// Options say where builds go, and how.
+// Servers is a *live.Servers.
+type Servers interface {
+	Running() *conf.Document
+	SetRunning(*conf.Document)
+	Update(context.Context, *conf.Document) live.Result
+	Reload(ctx context.Context, next *conf.Document, reload func(context.Context) error) error
+	Reconcile(context.Context) (fixed int, reload string, err error)
+	DeleteIdle(context.Context) (left int)
+}
+
+// Store is a *files.Store.
+type Store interface {
+	Load(mapNames ...string) (files.Set, error)
+	Install(files.Set) (changed bool, err error)
+	Archive() error
+	KeepRefused(files.Set) (path string, err error)
+	Pending() bool
+	SetPending(bool) error
+}
+
+// Options say where configs go, and how.
 type Options struct {
-	HAProxy     HAProxy
-	Store       *files.Store
-	AdminSocket string
-	// Binary checks configs. Without one, neither they nor ports are checked.
-	Binary  *process.Binary
+	HAProxy HAProxy
 	Version conf.Version
+	Servers Servers
+	Store   Store
+	// MapNames are the files beside the config that belong to it.
+	MapNames []string
+	// Check may be nil. Then neither configs nor ports are checked.
+	Check Check
+	// IsOurs tells a config that we wrote from one that came with HAProxy's package
+	// or image, which must never be started. If it is nil, every config is ours.
+	IsOurs func(*conf.Document) bool
 
+	// RuntimeAPI allows changes over the socket. Without it, each change is a reload.
 	RuntimeAPI bool
-	// RefuseWhole refuses an invalid config instead of the apps at fault.
-	RefuseWhole bool
-	// MaxRetries bounds the retries of a failed reload; below 0 there is no bound.
-	MaxRetries    int
-	RetryInterval time.Duration
+	// ReloadGap is the least time between two reloads.
+	ReloadGap time.Duration
+	// ReloadRetry is the wait after a failed reload, and MaxRetries bounds the
+	// retries of one config. Below 0 there is no bound.
+	ReloadRetry schedule.Backoff
+	MaxRetries  int
 
-	Board *status.Board
-	Log   logrus.FieldLogger
+	Monitor Monitor
+	Log     logrus.FieldLogger
 }
 
-// A Want is a build to apply.
-type Want struct {
-	Build *pipeline.Result
-	// Certs counts the changes to certificate files, which the config does not show.
-	Certs int
-	// HeardAt is when we first heard of what has changed, or zero.
-	HeardAt time.Time
-}
-
-func (w *Want) document() *conf.Document { return w.Build.Config.Document }
-
-// sameAs reports whether HAProxy could not tell two wants apart. The other may be nil.
-func (w *Want) sameAs(other *Want) bool {
-	return other != nil && w.document() == other.document() && w.Certs == other.Certs
-}
-
-// An Applier brings HAProxy to the latest Want. Its methods are safe for
-// concurrent use, and none but Run and Once waits.
+// An Applier brings HAProxy to the config that was set last. Its methods are safe
+// for concurrent use.
 type Applier struct {
+	*shared
+	onDisk *conf.Document
+}
+
+// shared is what the goroutines have in common. No field changes after New.
+type shared struct {
 	Options
-	servers *live.Servers
-	child   child // nil if someone else runs HAProxy
+	child child // nil if someone else runs HAProxy
 
-	wanted atomic.Pointer[Want]
-	// following orders the calls to servers.Follow, so that an older want never undoes a newer.
-	following sync.Mutex
-	// overruled is the want that a config edited on disk has replaced.
-	overruled atomic.Pointer[Want]
-
-	learning sync.Mutex
-	findings atomic.Pointer[pipeline.Findings]
-
-	due struct {
-		servers, files, mend, sweep, retrial schedule.Signal // work that one lane leaves for another
-		fromDisk, retry, resync              schedule.Signal // asked for from outside
-	}
-	learned schedule.Signal
-	delays  delays
-	reloader
+	toFast   *schedule.Mailbox[fastNews]
+	toSlow   *schedule.Mailbox[slowNews]
+	toUpkeep *schedule.Mailbox[upkeepNews]
 }
 
-// New returns an applier, and the config that an earlier run left in place, or nil.
-func New(options Options) (*Applier, *conf.Document) {
-	a := &Applier{Options: options, servers: live.New(options.AdminSocket, options.Version, options.Log)}
-	d := &a.due
-	for _, b := range []*schedule.Signal{&d.servers, &d.files, &d.mend, &d.sweep, &d.retrial, &d.fromDisk, &d.retry, &d.resync, &a.learned} {
-		*b = schedule.NewSignal()
+// New returns an applier, which does nothing until Run.
+func New(options Options) *Applier {
+	s := &shared{
+		Options: options,
+		toFast:  schedule.NewMailbox[fastNews](), toSlow: schedule.NewMailbox[slowNews](), toUpkeep: schedule.NewMailbox[upkeepNews](),
 	}
-	a.findings.Store(&pipeline.Findings{})
-	a.child, _ = options.HAProxy.(child)
-	onDisk, _ := a.load() // with none, the first build is reloaded
-	if a.child == nil {
-		a.servers.Adopt(onDisk)
-		a.unconfirmed = a.Store.Pending()
+	s.child, _ = options.HAProxy.(child)
+	onDisk, _ := s.load() // without one, the first config takes a reload
+	if s.child == nil {
+		s.Servers.SetRunning(onDisk)
 	}
-	return a, onDisk
+	return &Applier{s, onDisk}
 }
 
-// Want replaces the build to apply.
-func (a *Applier) Want(w Want) {
-	a.delays.heard(w.HeardAt)
-	a.wanted.Store(&w)
-	a.due.servers.Notify()
+// Inherited returns the config that an earlier run left on disk, or nil.
+func (a *Applier) Inherited() *conf.Document { return a.onDisk }
+
+// Set replaces the desired config. It does not wait.
+func (a *Applier) Set(desired Desired, trigger Trigger) {
+	a.toFast.Put(func(news *fastNews) { news.desired, news.trigger = &desired, news.trigger.Merge(trigger) })
 }
 
-// Resynced says that the latest want follows a whole list from Marathon, which
-// is the time to compare the files and HAProxy's servers with it.
-func (a *Applier) Resynced() { a.due.resync.Notify() }
+// ReloadFiles checks the files on disk and reloads them. If someone has edited them,
+// the edit stays until the next change or resync. It does not wait.
+func (a *Applier) ReloadFiles() {
+	a.toSlow.Put(func(news *slowNews) { news.reloadFiles = true })
+}
 
-// Retry tries again, now, whatever has been refused or given up on.
-func (a *Applier) Retry() { a.due.retry.Notify() }
-
-// ReloadFromDisk checks the files in place and reloads them. If someone has edited
-// them, that stands until the next change or resync.
-func (a *Applier) ReloadFromDisk() { a.due.fromDisk.Notify() }
-
-// Findings returns what the next build has to know.
-func (a *Applier) Findings() *pipeline.Findings { return a.findings.Load() }
-
-// Learned delivers a value when the findings have changed. Nothing is reloaded
-// until a build with them is wanted.
-func (a *Applier) Learned() <-chan struct{} { return a.learned }
-
-func (a *Applier) learn(change func(*pipeline.Findings) *pipeline.Findings) {
-	a.learning.Lock()
-	defer a.learning.Unlock()
-	before := a.Findings()
-	if next := change(before); next != before {
-		a.findings.Store(next)
-		a.learned.Notify()
+// Reconcile does the upkeep now and waits for it, for a caller that is about to
+// exit. If a reload is needed to finish it, the next Set brings one.
+func (a *Applier) Reconcile(ctx context.Context) {
+	if a.RuntimeAPI {
+		(&upkeep{shared: a.shared}).reconcile(ctx)
+		a.Servers.DeleteIdle(ctx)
 	}
 }
 
-// Run applies wants until ctx ends. An HAProxy of ours starts from the last good
-// config, if there is one, and is left running.
+// Run works until ctx ends. An HAProxy of ours starts from the last good config,
+// if there is one, and is left running.
 func (a *Applier) Run(ctx context.Context) {
-	var lanes sync.WaitGroup
-	lanes.Go(func() { a.runServers(ctx) })
-	lanes.Go(func() { a.runUpkeep(ctx) })
-	lanes.Go(func() { a.runRetrials(ctx) })
-	a.runFiles(ctx)
-	lanes.Wait()
-	_ = a.writeRunning() // a failure is on the board
+	slow := newSlowPath(a.shared, a.onDisk)
+	var running sync.WaitGroup
+	running.Go(func() { (&fastPath{shared: a.shared}).run(ctx) })
+	running.Go(func() { (&upkeep{shared: a.shared}).run(ctx) })
+	last := slow.run(ctx)
+	running.Wait()
+	slow.flush(last)
 }
 
-// Once applies one state of the cluster, building it again as long as there is
-// more to learn, and returns once HAProxy has confirmed it or will not.
-func (a *Applier) Once(ctx context.Context, rebuild func(*pipeline.Findings) *pipeline.Result) error {
-	mended := false
-	for {
-		a.wanted.Store(&Want{Build: rebuild(a.Findings())})
-		err := a.settle(ctx)
-		switch {
-		case err == nil && a.RuntimeAPI && !mended:
-			mended = true
-			a.mend(ctx)
-			a.servers.Sweep(ctx)
-		case errors.Is(err, errStaleBuild):
-		case errors.Is(err, errReloadFailed) && !a.failure.final:
-			select {
-			case <-ctx.Done():
-				return ctx.Err()
-			case <-time.After(time.Until(a.failure.retryAt)):
-			}
-		default:
-			return cmp.Or(ctx.Err(), err)
-		}
+func (s *shared) load() (*conf.Document, error) {
+	set, err := s.Store.Load(s.MapNames...)
+	if err != nil {
+		return nil, err
 	}
+	return conf.Parse(string(set.Config), set.Maps...), nil
 }
+
+func (s *shared) isOurs(doc *conf.Document) bool {
+	return doc != nil && (s.IsOurs == nil || s.IsOurs(doc))
+}
+
+// isUp is always true for an HAProxy that someone else runs.
+func (s *shared) isUp() bool { return s.child == nil || s.child.Running() }
+
+func filesOf(doc *conf.Document) files.Set { return files.Set{Config: doc.Bytes(), Maps: doc.Maps} }

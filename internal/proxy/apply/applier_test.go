@@ -1,141 +1,50 @@
 package apply
 
 import (
-	"cmp"
-	"context"
-	"errors"
 	"fmt"
-	"net/netip"
-	"os"
-	"path/filepath"
 	"slices"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/sirupsen/logrus/hooks/test"
-
-	"github.com/marathonlb/marathon-lb/haproxy"
-	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
-	"github.com/marathonlb/marathon-lb/internal/balancer/status"
-	"github.com/marathonlb/marathon-lb/internal/conf"
-	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
-	"github.com/marathonlb/marathon-lb/internal/proxy/files"
-	"github.com/marathonlb/marathon-lb/internal/proxy/process"
-	"github.com/marathonlb/marathon-lb/labels"
-	"github.com/marathonlb/marathon-lb/marathon"
+	"github.com/marathonlb/marathon-lb/internal/schedule"
 )
 
-// These tests are about timers. What becomes of traffic is tested end to end.
-
-// A recorder is a child HAProxy that notes when it is asked to load.
-type recorder struct {
-	mu             sync.Mutex
-	running, fails bool
-	loads          []time.Time
-	exited         chan error
-}
-
-func (r *recorder) Reload(context.Context) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.loads = append(r.loads, time.Now()); r.fails {
-		return errors.New("out of order")
-	}
-	r.running = true
-	return nil
-}
-
-func (r *recorder) Running() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.running
-}
-
-func (r *recorder) PIDs(context.Context) ([]int, error) { return nil, nil }
-func (r *recorder) Exited() <-chan error                { return r.exited }
-
-// set changes the recorder's state, and forgets its loads.
-func (r *recorder) set(running, fails bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.running, r.fails, r.loads = running, fails, nil
-}
+var everyTenSeconds = schedule.Backoff{First: 10 * time.Second, Max: 10 * time.Second}
 
 // loadsWithin lets time pass, and returns the distinct moments of the loads since a start.
-func (r *recorder) loadsWithin(start time.Time, d time.Duration) string {
+func (m *machine) loadsWithin(start time.Time, d time.Duration) string {
 	time.Sleep(time.Until(start.Add(d)))
 	synctest.Wait()
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	var after []time.Duration
-	for _, at := range r.loads {
-		after = append(after, at.Sub(start))
-	}
+	m.with(func() {
+		for _, at := range m.loads {
+			if !at.Before(start) {
+				after = append(after, at.Sub(start))
+			}
+		}
+	})
 	return fmt.Sprint(slices.Compact(after))
 }
 
-type bench struct {
-	*Applier
-	haproxy *recorder
-	builder *pipeline.Builder
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func start(t *testing.T, o Options) bench {
-	dir := testbed.Dir(t)
-	o.Version = cmp.Or(o.Version, conf.Oldest)
-	renderer, err := haproxy.NewRenderer(haproxy.Options{
-		Version: o.Version, Dir: dir, NoSharedFrontends: true, NoPrometheus: true, Log: haproxy.LogNowhere,
-		StatsBind: "127.0.0.1:1", AppIDBind: "127.0.0.1:2", StateFile: filepath.Join(dir, "server-state"),
-	})
-	must(t, err)
-	o.Store, err = files.OpenStore(filepath.Join(dir, "haproxy.cfg"), dir, 0)
-	must(t, err)
-	t.Cleanup(func() { _ = o.Store.Close() })
-	b := bench{
-		haproxy: &recorder{exited: make(chan error, 1)},
-		builder: pipeline.New(pipeline.Options{Renderer: renderer, Labels: labels.Options{Groups: []string{"*"}, BindAddr: "127.0.0.1"}}),
-	}
-	log, _ := test.NewNullLogger()
-	o.HAProxy, o.AdminSocket, o.Log, o.Board = b.haproxy, filepath.Join(dir, "socket"), log, status.NewBoard(log, nil)
-	b.Applier, _ = New(o)
-	var running sync.WaitGroup
-	running.Go(func() { b.Run(t.Context()) })
-	t.Cleanup(running.Wait)
-	return b
-}
-
-// want builds one app until there is no more to learn, as the processor does.
-func (b bench) want(tasks int, appLabels map[string]string) *pipeline.App {
-	app := &labels.App{Definition: &marathon.App{ID: "/shop", Ports: []marathon.Port{{Service: 3}}, Labels: appLabels}}
-	for i := range tasks {
-		app.Tasks = append(app.Tasks, labels.Task{Addr: netip.MustParseAddr("127.0.0.1"), Task: marathon.Task{Host: "127.0.0.1", Ports: []int{31000 + i}}})
-	}
-	for {
-		result := b.builder.Build(pipeline.Input{Apps: []*labels.App{app}, Findings: b.Findings()})
-		b.Want(Want{Build: result})
-		if synctest.Wait(); result.Findings() == b.Findings() {
-			return result.Apps[0]
-		}
-	}
+// serving returns an applier whose HAProxy has run the config "first" for an hour.
+func serving(t *testing.T, o Options) (*machine, *run) {
+	m := newMachine(t)
+	r := m.start(o, true)
+	r.set(config("first", 1), Trigger{})
+	time.Sleep(time.Hour)
+	return m, r
 }
 
 func TestFailedReloadIsRetriedAtItsInterval(t *testing.T) {
 	for retries, want := range map[int]string{0: "[0s]", 2: "[0s 10s 20s]", -1: "[0s 10s 20s 30s 40s]"} {
 		synctest.Test(t, func(t *testing.T) {
-			b, began := start(t, Options{MaxRetries: retries, RetryInterval: 10 * time.Second}), time.Now()
-			b.haproxy.set(true, true)
-			b.want(1, nil)
-			b.Resynced()
-			if got := b.haproxy.loadsWithin(began, 45*time.Second); got != want {
+			m, r := serving(t, Options{MaxRetries: retries, ReloadRetry: everyTenSeconds})
+			began, doc := time.Now(), config("second", 1)
+			m.set(faults{reload: true})
+			r.set(doc, Trigger{})
+			r.set(doc, Trigger{Resync: true})
+			if got := m.loadsWithin(began, 45*time.Second); got != want {
 				t.Errorf("with %d retries: loads at %s, want %s", retries, got, want)
 			}
 		})
@@ -144,14 +53,29 @@ func TestFailedReloadIsRetriedAtItsInterval(t *testing.T) {
 
 func TestTaskChangesDoNotHurryAFailingReloadButOtherChangesDo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b, began := start(t, Options{RuntimeAPI: true, MaxRetries: -1, RetryInterval: 10 * time.Second}), time.Now()
-		b.haproxy.set(true, true)
-		for tasks := range 3 {
-			b.want(1+tasks, nil)
+		m, r := serving(t, Options{RuntimeAPI: true, MaxRetries: -1, ReloadRetry: everyTenSeconds})
+		began := time.Now()
+		m.set(faults{reload: true})
+		for server := range 3 {
+			r.set(config("second", 1+server), Trigger{})
 			time.Sleep(time.Second)
 		}
-		b.want(3, map[string]string{"HAPROXY_0_BALANCE": "leastconn"})
-		if got := b.haproxy.loadsWithin(began, 15*time.Second); got != "[0s 3s 13s]" {
+		r.set(config("third", 3), Trigger{})
+		if got := m.loadsWithin(began, 15*time.Second); got != "[0s 3s 13s]" {
+			t.Errorf("loads at %s", got)
+		}
+	})
+}
+
+func TestReloadsKeepTheirGapAndBackOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m, r := serving(t, Options{ReloadGap: time.Second, MaxRetries: -1, ReloadRetry: schedule.Backoff{First: time.Second, Max: time.Minute}})
+		began := time.Now()
+		for i := range 3 {
+			r.set(config(fmt.Sprint("burst", i), 1), Trigger{})
+		}
+		m.set(faults{reload: true})
+		if got := m.loadsWithin(began, 10*time.Second); got != "[0s 1s 2s 4s 8s]" {
 			t.Errorf("loads at %s", got)
 		}
 	})
@@ -159,37 +83,51 @@ func TestTaskChangesDoNotHurryAFailingReloadButOtherChangesDo(t *testing.T) {
 
 func TestRestartsBackOffAndNeverGiveUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := start(t, Options{})
-		b.want(1, nil)
-		time.Sleep(time.Hour)
-		b.haproxy.set(false, true)
-		b.haproxy.exited <- errors.New("killed")
-		if got := b.haproxy.loadsWithin(time.Now(), 20*time.Second); got != "[0s 100ms 300ms 700ms 1.5s 3.1s 6.3s 11.3s 16.3s]" || b.Board.Snapshot().Ready {
-			t.Errorf("starts at %s, ready %v", got, b.Board.Snapshot().Ready)
+		m, r := serving(t, Options{})
+		m.set(faults{reload: true})
+		m.kill()
+		if got := m.loadsWithin(time.Now(), 20*time.Second); got != "[0s 100ms 300ms 700ms 1.5s 3.1s 6.3s 11.3s 16.3s]" || r.serving {
+			t.Errorf("starts at %s, serving %v", got, r.serving)
 		}
-		b.haproxy.set(false, false)
-		b.haproxy.loadsWithin(time.Now(), 5*time.Second)
-		if now := b.Board.Snapshot(); !now.Ready || len(now.Problems) > 0 {
-			t.Errorf("ready %v, with problems %v", now.Ready, now.Problems)
+		m.set(faults{})
+		if m.loadsWithin(time.Now(), 5*time.Second); !r.serving || len(r.errors) > 0 {
+			t.Errorf("serving %v, with errors %v", r.serving, r.errors)
 		}
 	})
 }
 
-func TestRefusedAppIsTriedAgainEachMinute(t *testing.T) {
-	binary, err := process.Find(t.Context(), testbed.HAProxy(t))
-	must(t, err)
+func TestDeathCutsACheckShort(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b, page := start(t, Options{Binary: &binary, Version: binary.Version}), filepath.Join(testbed.Dir(t), "503.http")
-		needsPage := map[string]string{"HAPROXY_0_BACKEND_HEAD": "backend {backend}\n  errorfile 503 " + page + "\n"}
-		b.want(1, needsPage)
-		time.Sleep(90 * time.Second)
-		must(t, os.WriteFile(page, []byte("HTTP/1.1 503 Away\r\nContent-Length: 0\r\n\r\n"), 0o600))
-		if !b.want(1, needsPage).Excluded {
-			t.Fatal("the app is served before a retrial")
-		}
-		time.Sleep(30 * time.Second)
-		if synctest.Wait(); b.want(1, needsPage).Excluded {
-			t.Error("the app stays excluded although its file is there")
+		m, r := serving(t, Options{})
+		m.set(faults{checkTime: time.Hour})
+		r.set(config("second", 1), Trigger{})
+		m.kill()
+		if synctest.Wait(); nameIn(m.runs) != "first" {
+			t.Errorf("HAProxy runs %q", m.runs)
 		}
 	})
+}
+
+func TestEditOnDiskStaysUntilTheNextChangeOrResync(t *testing.T) {
+	for name, then := range map[string]Trigger{"change": {}, "resync": {Resync: true}} {
+		synctest.Test(t, func(t *testing.T) {
+			m, doc := newMachine(t), config("first", 1)
+			r := m.start(Options{RuntimeAPI: true}, true)
+			r.set(doc, Trigger{})
+			edit := textOf(config("edited", 9))
+			m.with(func() { m.disk = edit })
+			r.ReloadFiles()
+			synctest.Wait()
+			r.set(doc, Trigger{})
+			if time.Sleep(time.Hour); m.runs != edit || m.disk != edit {
+				t.Fatalf("the edit was undone: HAProxy runs\n%s", m.runs)
+			}
+			if name == "change" {
+				doc = config("first", 2)
+			}
+			if r.set(doc, then); m.runs != textOf(doc) || m.disk != textOf(doc) {
+				t.Errorf("after a %s HAProxy runs\n%s", name, m.runs)
+			}
+		})
+	}
 }

@@ -5,71 +5,64 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
-	"github.com/marathonlb/marathon-lb/internal/balancer/status"
+	"github.com/marathonlb/marathon-lb/internal/schedule"
 )
 
-// runUpkeep mends drift, deletes removed servers once they are idle, and watches busy ports.
-func (a *Applier) runUpkeep(ctx context.Context) {
-	tick := time.NewTicker(time.Second)
-	defer tick.Stop()
-	sweeping := false
+// deleteInterval is how often we try to delete the servers that are leaving.
+const deleteInterval = 500 * time.Millisecond
+
+type upkeepNews struct{ reconcile, serversLeaving bool }
+
+// The upkeep does the work on servers that nothing waits for. It has a goroutine
+// of its own because reading all of HAProxy's servers can take seconds.
+type upkeep struct {
+	*shared
+	deleteAt time.Time // zero while no server is leaving
+}
+
+func (u *upkeep) run(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-a.due.mend:
-			if a.mend(ctx) {
-				sweeping = true
+		case <-u.toUpkeep.Ready():
+			news := u.toUpkeep.Take()
+			if news.reconcile && u.RuntimeAPI {
+				u.reconcile(ctx)
 			}
-		case <-a.due.sweep:
-			sweeping = true
-		case <-tick.C:
-			if sweeping {
-				sweeping = a.servers.Sweep(ctx) > 0
+			if news.serversLeaving {
+				u.deleteLater()
 			}
-			a.releasePorts()
+		case <-schedule.At(u.deleteAt):
+			u.deleteAt = time.Time{}
+			if u.Servers.DeleteIdle(ctx) > 0 {
+				u.deleteLater()
+			}
 		}
 	}
 }
 
-// mend reports whether it changed any server.
-func (a *Applier) mend(ctx context.Context) bool {
-	if !a.RuntimeAPI || a.servers.Running() == nil {
-		return false
-	}
-	mended, reload, err := a.servers.Mend(ctx)
-	if err != nil {
-		// An HAProxy that someone else runs may be out of reach for good.
-		if ctx.Err() == nil && a.child != nil && a.child.Running() {
-			a.Board.Trouble(status.Drift, fmt.Sprintf("HAProxy's servers could not be compared with ours: %v", err))
-		}
-		return mended > 0
-	}
-	a.Board.Recovered(status.Drift, "HAProxy's servers can be compared with ours again")
-	if reload != "" { // Follow gives that reason from now on
-		a.due.files.Notify()
-	}
-	return mended > 0
+func (u *upkeep) deleteLater() {
+	u.deleteAt = schedule.Earliest(u.deleteAt, time.Now().Add(deleteInterval))
 }
 
-// runRetrials lets HAProxy judge refused apps again, beside the work on all others.
-func (a *Applier) runRetrials(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-a.due.retrial:
-		}
-		w := a.wanted.Load()
-		if w == nil || len(w.Build.Findings().Refused) == 0 {
-			continue
-		}
-		accepted, err := w.Build.Retry(ctx, a.validate)
-		if err != nil {
-			a.Log.Debugf("refused apps could not be tried again: %v", err)
-		} else if len(accepted) > 0 {
-			a.learn(func(f *pipeline.Findings) *pipeline.Findings { return f.Accepting(accepted) })
-		}
+// reconcile undoes what was changed in HAProxy behind our back.
+func (u *upkeep) reconcile(ctx context.Context) {
+	if u.Servers.Running() == nil {
+		return
+	}
+	fixed, reload, err := u.Servers.Reconcile(ctx)
+	if fixed > 0 {
+		u.Monitor.Changed(Change{Kind: Reconciled, Reason: fmt.Sprintf("%d servers that differed from the config", fixed)})
+		u.deleteLater()
+	}
+	if reload != "" { // Update gives this reason from now on, and the fast path passes it on
+		u.toFast.Put(func(*fastNews) {})
+	}
+	switch {
+	case err == nil:
+		u.Monitor.ClearError(TopicDrift, "HAProxy's servers can be compared with ours again")
+	case ctx.Err() == nil && u.child != nil && u.child.Running(): // we may never have access to someone else's
+		u.Monitor.SetError(TopicDrift, fmt.Sprintf("HAProxy's servers could not be compared with ours: %v", err))
 	}
 }

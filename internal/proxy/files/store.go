@@ -97,18 +97,14 @@ func (s *Store) checkFormat() error {
 	return nil
 }
 
-// Load returns the config in place with the named maps, or with every *.map
-// beside it when none is named. A missing map is empty. Without a config the
-// error is fs.ErrNotExist.
+// Load returns the config in place with the named maps. A missing map is empty.
+// Without a config the error is fs.ErrNotExist.
 func (s *Store) Load(mapNames ...string) (Set, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	config, err := os.ReadFile(s.configPath)
 	if err != nil {
 		return Set{}, fmt.Errorf("load the config: %w", err)
-	}
-	if len(mapNames) == 0 {
-		mapNames = namesEnding(filepath.Dir(s.configPath), ".map")
 	}
 	f := Set{Config: config}
 	for _, name := range mapNames {

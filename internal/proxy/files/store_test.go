@@ -41,7 +41,7 @@ func install(t *testing.T, s *Store, f Set, wantChanged bool) {
 
 func wantInPlace(t *testing.T, s *Store, want Set) {
 	t.Helper()
-	got, err := s.Load()
+	got, err := s.Load(namesEnding(s.Dir(), ".map")...)
 	must(t, err)
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Fatal(diff)

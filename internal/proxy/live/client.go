@@ -17,18 +17,18 @@ const (
 	readTimeout = 20 * time.Second
 )
 
-// A refusal is an answer that we did not want, from a socket that still works.
-type refusal string
+// A badReply is an answer that we did not want, from a socket that still works.
+type badReply string
 
-func (r refusal) Error() string { return string(r) }
+func (r badReply) Error() string { return string(r) }
 
-func isRefusal(err error) bool {
-	_, ok := errors.AsType[refusal](err)
+func isBadReply(err error) bool {
+	_, ok := errors.AsType[badReply](err)
 	return ok
 }
 
 // errBusy is HAProxy's refusal to delete a server that has requests in flight.
-const errBusy = refusal("it still has connections")
+const errBusy = badReply("it still has connections")
 
 // A client speaks to the admin socket, and connects only once it has to.
 type client struct {
@@ -101,5 +101,5 @@ func (c *client) servers(ctx context.Context, backend string) (map[string]row, e
 
 // unexpected makes one short line of a reply.
 func unexpected(command, reply string) error {
-	return refusal(fmt.Sprintf("HAProxy answered %s with %.160q", command, strings.Join(strings.Fields(reply), " ")))
+	return badReply(fmt.Sprintf("HAProxy answered %s with %.160q", command, strings.Join(strings.Fields(reply), " ")))
 }

@@ -12,18 +12,18 @@ import (
 
 // A note is what HAProxy cannot tell us about a server.
 type note struct {
-	ours     bool        // its maintenance is our doing
-	lifted   bool        // we have enabled it, so a "disabled" in the worker's config is spent
-	operator mode        // the mode that it had when it was last not ours
+	ours     bool        // we put it in maintenance
+	enabled  bool        // we have enabled it, so a "disabled" in the worker's config no longer applies
+	operator mode        // the mode that an operator gave it, before we put it in maintenance
 	server   conf.Server // its line, if we added or removed it
 }
 
 // holds reports whether the server is in maintenance because of us.
 func (n note) holds(r row) bool {
-	return r.mode() == maint && (n.ours || r.admin&adminDisabled != 0 && !n.lifted)
+	return r.mode() == maint && (n.ours || r.admin&adminDisabled != 0 && !n.enabled)
 }
 
-// operatorMode returns the mode that the server would have but for us.
+// operatorMode returns the mode that the server would have without our maintenance.
 func (n note) operatorMode(r row) mode {
 	if n.holds(r) {
 		return n.operator
@@ -34,23 +34,23 @@ func (n note) operatorMode(r row) mode {
 // A goal is the state that one server should be in.
 type goal struct {
 	key
-	line    conf.Server // empty for a stray
-	gone    bool
-	new     bool   // a real server of this name is not from the running document
-	barrier string // why it cannot be added
+	line      conf.Server // empty for a server that the config does not have
+	gone      bool
+	new       bool   // a real server of this name is not from the running document
+	cannotAdd string // why it cannot be added
 }
 
-func goalOf(step plan.Step) goal {
-	g := goal{key: key{step.Backend, step.Server.Name}, line: step.Server, gone: step.Action == plan.Remove, new: step.Action == plan.Add}
-	if step.Action == plan.Drain {
-		g.barrier = "it was to be drained" // any backend takes a drain, but not any takes an add
+func goalOf(op plan.ServerOp) goal {
+	g := goal{key: key{op.Backend, op.Server.Name}, line: op.Server, gone: op.Action == plan.Remove, new: op.Action == plan.Add}
+	if op.Action == plan.Drain {
+		g.cannotAdd = "it was to be drained" // every backend takes a drain, but not every one takes an add
 	}
 	return g
 }
 
 func goalIn(b conf.Backend, server string) goal {
 	line, stays := b.Server(server)
-	return goal{key: key{b.Name, server}, line: line, gone: !stays, barrier: b.Static}
+	return goal{key: key{b.Name, server}, line: line, gone: !stays, cannotAdd: b.Static}
 }
 
 // rank puts the goals that take a server out after those that give one traffic.
@@ -101,7 +101,7 @@ func (s *Servers) reachOne(ctx context.Context, c *client, g goal, rows map[stri
 	return s.release(ctx, c, r)
 }
 
-// differs reports whether the real server is another than the goal's, by the same name.
+// differs reports whether the real server of this name has another address or other options.
 func (s *Servers) differs(g goal, r row) bool {
 	if _, isIP := g.line.AddrPort(); isIP && !r.isAt(g.line) {
 		return true
@@ -138,7 +138,7 @@ func (s *Servers) release(ctx context.Context, c *client, r row) (changed bool, 
 			return true, err
 		}
 	}
-	n.ours, n.lifted = false, true
+	n.ours, n.enabled = false, true
 	s.notes[r.key] = n
 	return changed, nil
 }
@@ -156,8 +156,8 @@ func (s *Servers) remove(ctx context.Context, c *client, g goal, r row) (changed
 }
 
 func (s *Servers) add(ctx context.Context, c *client, g goal, rows map[string]row) error {
-	if g.barrier != "" {
-		return refusal("server " + g.server + " is missing, and " + g.barrier)
+	if g.cannotAdd != "" {
+		return badReply("server " + g.server + " is missing, and " + g.cannotAdd)
 	}
 	if err := s.freeID(ctx, c, g, rows); err != nil {
 		return err
@@ -171,11 +171,11 @@ func (s *Servers) add(ctx context.Context, c *client, g goal, rows map[string]ro
 	if g.line.Drained {
 		return nil
 	}
-	born := row{key: g.key, admin: int(maint)}
+	added := row{key: g.key, admin: int(maint)}
 	if g.line.Checked {
-		born.checkFlags = checkConfigured
+		added.checkFlags = checkConfigured
 	}
-	_, err := s.release(ctx, c, born)
+	_, err := s.release(ctx, c, added)
 	return err
 }
 
@@ -200,8 +200,8 @@ func (s *Servers) freeID(ctx context.Context, c *client, g goal, rows map[string
 // replace deletes a server to add it anew. Options cannot be set at run time,
 // and after a change of address idle connections would still lead to the old one.
 func (s *Servers) replace(ctx context.Context, c *client, g goal, rows map[string]row) error {
-	if g.barrier != "" {
-		return refusal("server " + g.server + " is not as configured, and " + g.barrier)
+	if g.cannotAdd != "" {
+		return badReply("server " + g.server + " is not as configured, and " + g.cannotAdd)
 	}
 	r := rows[g.server]
 	if _, noted := s.notes[g.key]; g.new && !noted {

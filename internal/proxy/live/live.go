@@ -1,4 +1,4 @@
-// Package live keeps the servers of a running HAProxy in step with the wanted
+// Package live keeps the servers of a running HAProxy in step with the desired
 // config over the Runtime API, and carries their state across reloads.
 //
 // Every change first reads the backend's real servers and then sends only what
@@ -32,21 +32,21 @@ type Servers struct {
 	unread, unsaved logging.Once[string] // why reloads lose the servers' state
 
 	// mu is held for short exchanges only, never for a reload or a full read.
-	mu        sync.Mutex
-	worker    int // counts the documents adopted
-	reloading bool
-	notes     map[key]note
-	leaving   map[key]bool        // in maintenance, and to be deleted once idle
-	unsure    map[key]bool        // may not be as the running document says
-	trouble   string              // why only a reload will do
-	refused   []string            // backends in which HAProxy refused a step
-	unmended  map[string]unmended // by backend
+	mu           sync.Mutex
+	worker       int // counts the workers, so that work begun for an old one can be dropped
+	reloading    bool
+	notes        map[key]note
+	leaving      map[key]bool          // in maintenance, and to be deleted once idle
+	unsure       map[key]bool          // may not be as the running document says
+	reloadReason string                // why operations are no longer enough
+	refused      []string              // backends in which HAProxy refused an operation
+	unfixable    map[string]*unfixable // by backend
 }
 
-// An unmended is a backend in which HAProxy refuses to have drift mended.
-type unmended struct {
-	worker int  // in which that first failed
-	logged bool // that a reload has not helped
+// An unfixable is a backend whose drift HAProxy refuses to correct.
+type unfixable struct {
+	worker int                  // the worker that refused first
+	logged logging.Once[string] // that a reload has not helped
 }
 
 // A key names a server.
@@ -54,56 +54,56 @@ type key struct{ backend, server string }
 
 func (k key) String() string { return k.backend + "/" + k.server }
 
-// An Outcome is what Follow did, and what is left to do.
-type Outcome struct {
-	Steps   []plan.Step // those that HAProxy confirmed
-	Reload  string      // why a reload is needed, or empty
-	Leaving int         // removed servers that wait for Sweep
+// A Result is what Update did, and what is left to do.
+type Result struct {
+	Ops     []plan.ServerOp // those that HAProxy confirmed
+	Reload  string          // why a reload is needed, or empty
+	Leaving int             // removed servers that wait for DeleteIdle
 }
 
 // New returns the servers of the HAProxy behind an admin socket. What it runs
-// is unknown until Adopt or Reload.
+// is unknown until SetRunning or Reload.
 func New(adminSocket string, v conf.Version, log logrus.FieldLogger) *Servers {
 	s := &Servers{socket: adminSocket, version: v, log: log}
-	s.Adopt(nil)
+	s.SetRunning(nil)
 	return s
 }
 
-// Adopt declares that HAProxy runs doc, and forgets all else. Nil means that it
+// SetRunning declares that HAProxy runs doc, and forgets all else. Nil means that it
 // is not running, or that nobody knows what it runs.
-func (s *Servers) Adopt(doc *conf.Document) {
+func (s *Servers) SetRunning(doc *conf.Document) {
 	drained := s.drainedIn(doc)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.notes, s.unsure, s.unmended = nil, map[key]bool{}, nil
-	s.adopt(doc, drained)
+	s.notes, s.unsure, s.unfixable = nil, map[key]bool{}, nil
+	s.useNewWorker(doc, drained)
 }
 
 // Running returns the document that HAProxy runs, or nil if that is unknown.
 func (s *Servers) Running() *conf.Document { return s.running.Load() }
 
-// Follow brings HAProxy as close to wanted as it gets without a reload. After a
+// Update brings HAProxy as close to desired as it gets without a reload. After a
 // failure it asks for a reload until there has been one. While a reload is under
 // way it reports no failure, and leaves what failed to the next call.
-func (s *Servers) Follow(ctx context.Context, wanted *conf.Document) Outcome {
+func (s *Servers) Update(ctx context.Context, desired *conf.Document) Result {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	running := s.running.Load()
 	if running == nil {
-		return Outcome{Reload: "first config"}
+		return Result{Reload: "first config"}
 	}
 	c := &client{path: s.socket}
 	defer c.close()
-	var done []plan.Step
+	var done []plan.ServerOp
 	refused := slices.Clip(s.refused)
 	for {
-		p := plan.DiffAround(running, wanted, s.version, refused)
-		steps, failed, err := s.carryOut(ctx, c, p)
-		done = append(done, steps...)
+		p := plan.DiffAround(running, desired, s.version, refused)
+		ops, failed, err := s.send(ctx, c, p)
+		done = append(done, ops...)
 		failed = slices.DeleteFunc(failed, func(backend string) bool { return slices.Contains(refused, backend) })
 		if err == nil && len(failed) > 0 {
-			// Plan again around them: their kills still cannot wait, and a server line
-			// that HAProxy refused must not end up in the running document.
+			// Plan again, with only drains in those backends. Their dying tasks must still
+			// leave now, and a server line that HAProxy refused must not count as running.
 			refused = append(refused, failed...)
 			if !s.reloading {
 				s.refused = refused
@@ -113,15 +113,15 @@ func (s *Servers) Follow(ctx context.Context, wanted *conf.Document) Outcome {
 		if err == nil {
 			s.running.Store(p.After)
 		} else {
-			s.doubt(done)
+			s.markUnsure(done)
 		}
-		return Outcome{Steps: distinct(done), Reload: cmp.Or(s.trouble, p.Reload), Leaving: len(s.leaving)}
+		return Result{Ops: distinct(done), Reload: cmp.Or(s.reloadReason, p.Reload), Leaving: len(s.leaving)}
 	}
 }
 
-// carryOut sends a plan. It returns the steps done and the backends that refused
+// send carries out a plan. It returns the operations done and the backends that refused
 // one, and gives up with an error if the socket fails.
-func (s *Servers) carryOut(ctx context.Context, c *client, p plan.Plan) (done []plan.Step, failed []string, err error) {
+func (s *Servers) send(ctx context.Context, c *client, p plan.Plan) (done []plan.ServerOp, failed []string, err error) {
 	for _, j := range s.jobs(p) {
 		for _, g := range j.goals {
 			s.unsure[g.key] = true
@@ -129,13 +129,13 @@ func (s *Servers) carryOut(ctx context.Context, c *client, p plan.Plan) (done []
 		_, err := s.reach(ctx, c, j.backend, j.goals)
 		if err != nil {
 			s.fail(j.backend, err)
-			if !isRefusal(err) {
+			if !isBadReply(err) {
 				return done, failed, err
 			}
 			failed = append(failed, j.backend)
 			continue
 		}
-		done = append(done, j.steps...)
+		done = append(done, j.ops...)
 		// During a reload there is no telling which worker answered.
 		if !s.reloading {
 			for _, g := range j.goals {
@@ -146,10 +146,10 @@ func (s *Servers) carryOut(ctx context.Context, c *client, p plan.Plan) (done []
 	return done, failed, nil
 }
 
-// doubt marks servers that may be ahead of the running document.
-func (s *Servers) doubt(steps []plan.Step) {
-	for _, step := range steps {
-		s.unsure[key{step.Backend, step.Server.Name}] = true
+// markUnsure marks servers that may be ahead of the running document.
+func (s *Servers) markUnsure(ops []plan.ServerOp) {
+	for _, op := range ops {
+		s.unsure[key{op.Backend, op.Server.Name}] = true
 	}
 }
 
@@ -158,17 +158,17 @@ func (s *Servers) fail(backend string, err error) {
 		s.log.WithError(err).WithField("backend", backend).Debug("server change put off until the reload is over")
 		return
 	}
-	s.trouble = cmp.Or(s.trouble, "backend "+backend+": "+err.Error())
+	s.reloadReason = cmp.Or(s.reloadReason, "backend "+backend+": "+err.Error())
 }
 
 // A job is all that one backend needs.
 type job struct {
 	backend string
-	steps   []plan.Step
+	ops     []plan.ServerOp
 	goals   []goal
 }
 
-// jobs turns a plan into goals, and adds those for the servers that are in doubt.
+// jobs turns a plan into goals, and adds those for the servers that we are unsure of.
 func (s *Servers) jobs(p plan.Plan) []*job {
 	var jobs []*job
 	byBackend, planned := map[string]*job{}, map[key]bool{}
@@ -179,9 +179,9 @@ func (s *Servers) jobs(p plan.Plan) []*job {
 		}
 		return byBackend[backend]
 	}
-	for _, step := range p.Steps {
-		j, g := jobFor(step.Backend), goalOf(step)
-		j.steps = append(j.steps, step)
+	for _, op := range p.Ops {
+		j, g := jobFor(op.Backend), goalOf(op)
+		j.ops = append(j.ops, op)
 		j.goals = append(j.goals, g)
 		planned[g.key] = true
 	}
@@ -217,11 +217,11 @@ func (s *Servers) backendsOf(doc *conf.Document, keys []key) map[string]conf.Bac
 	return backends
 }
 
-func distinct(steps []plan.Step) []plan.Step {
-	seen := make(map[plan.Step]bool, len(steps))
-	return slices.DeleteFunc(steps, func(step plan.Step) bool {
-		again := seen[step]
-		seen[step] = true
+func distinct(ops []plan.ServerOp) []plan.ServerOp {
+	seen := make(map[plan.ServerOp]bool, len(ops))
+	return slices.DeleteFunc(ops, func(op plan.ServerOp) bool {
+		again := seen[op]
+		seen[op] = true
 		return again
 	})
 }

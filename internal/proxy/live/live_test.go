@@ -50,10 +50,10 @@ func TestRollingReplacementUnderLoadLosesNoRequestAndKeepsTheWorker(t *testing.T
 	defer stop()
 	for i := range 40 {
 		served()
-		r.follow(x, newTask(t, fmt.Sprint("t", i)).line("check"))
-		r.Sweep(t.Context())
+		r.update(x, newTask(t, fmt.Sprint("t", i)).line("check"))
+		r.DeleteIdle(t.Context())
 	}
-	r.sweep()
+	r.deleteIdle()
 	r.want("x/t39 UP")
 	if r.pid() != worker {
 		t.Error("the worker changed")
@@ -65,15 +65,15 @@ func TestARemovedServerFinishesItsRequestsAndIsDeletedOnceIdle(t *testing.T) {
 	a, b := newTask(t, "a"), newTask(t, "b")
 	r := start(t, x, a.line())
 	finish := a.occupy(r, "x")
-	if outcome := r.follow(x, b.line()); fmt.Sprint(outcome.Steps) != "[add x/b remove x/a]" || outcome.Leaving != 1 {
+	if outcome := r.update(x, b.line()); fmt.Sprint(outcome.Ops) != "[add x/b remove x/a]" || outcome.Leaving != 1 {
 		t.Errorf("got %+v", outcome)
 	}
-	if left := r.Sweep(t.Context()); left != 1 {
+	if left := r.DeleteIdle(t.Context()); left != 1 {
 		t.Errorf("%d left, want the busy server", left)
 	}
 	r.wantAnswer("/x", "b")
 	finish()
-	r.sweep()
+	r.deleteIdle()
 	r.want("x/b unchecked")
 }
 
@@ -81,11 +81,11 @@ func TestAnIPv6ServerIsAddedAndKeptInMaintenance(t *testing.T) {
 	t.Parallel()
 	a := newTaskAt(t, "a", "[::1]:0")
 	r := start(t, x)
-	r.follow(x, a.line("check"))
+	r.update(x, a.line("check"))
 	r.wantAnswer("/x", "a")
 	r.send("disable server x/a")
 	r.reload(x, a.line("check"))
-	r.wantMended(0)
+	r.wantFixed(0)
 	r.want("x/a MAINT")
 }
 
@@ -95,18 +95,18 @@ func TestAServerThatComesBack(t *testing.T) {
 	t.Run("cancels its deletion", func(t *testing.T) {
 		r := start(t, x, a.line("check"))
 		defer a.occupy(r, "x")()
-		r.follow(x)
-		if outcome := r.follow(x, a.line("check")); outcome.Leaving != 0 {
+		r.update(x)
+		if outcome := r.update(x, a.line("check")); outcome.Leaving != 0 {
 			t.Errorf("got %+v", outcome)
 		}
-		r.sweep()
+		r.deleteIdle()
 		r.wantAnswer("/x", "a")
 	})
 	t.Run("with other options is replaced", func(t *testing.T) {
 		r := start(t, x, a.line())
-		r.follow(x)
-		r.follow(x, a.line("weight 9"))
-		r.sweep()
+		r.update(x)
+		r.update(x, a.line("weight 9"))
+		r.deleteIdle()
 		if got := r.states("weight"); got != "x/a unchecked 9" {
 			t.Error(got)
 		}
@@ -114,23 +114,23 @@ func TestAServerThatComesBack(t *testing.T) {
 	t.Run("with other options while busy takes a reload", func(t *testing.T) {
 		r := start(t, x, a.line())
 		defer a.occupy(r, "x")()
-		r.follow(x)
+		r.update(x)
 		r.wantReload("backend x: server a must be replaced: it still has connections", x, a.line("weight 9"))
 		r.reload(x, a.line("weight 9"))
-		r.follow(x, a.line("weight 9"))
+		r.update(x, a.line("weight 9"))
 		r.wantAnswer("/x", "a")
 	})
 	t.Run("under another name gets its id", func(t *testing.T) {
 		r := start(t, x, "server old "+a.address+" id 5")
-		r.follow(x)
-		r.follow(x, "server new "+a.address+" id 5")
+		r.update(x)
+		r.update(x, "server new "+a.address+" id 5")
 		r.want("x/new unchecked")
 	})
 }
 
 func (r *rig) wantReload(reason string, backends ...string) {
 	r.t.Helper()
-	if got := r.Follow(r.t.Context(), r.doc(backends...)).Reload; !strings.Contains(got, reason) {
+	if got := r.Update(r.t.Context(), r.doc(backends...)).Reload; !strings.Contains(got, reason) {
 		r.t.Fatalf("the reason to reload is %q, want %q", got, reason)
 	}
 }
@@ -158,7 +158,7 @@ func TestEachFallbackTakesAKilledServerOutAndThenReloads(t *testing.T) {
 
 			added := strings.TrimSuffix(change.added, "ssl")
 			r.reload(change.head, b.line("disabled"), added)
-			r.follow(change.head, b.line("disabled"), added)
+			r.update(change.head, b.line("disabled"), added)
 			r.wantAnswer("/x", "c")
 		})
 	}
@@ -169,12 +169,12 @@ func TestARefusalCostsOneBackendAndAsksForAReloadUntilThereIsOne(t *testing.T) {
 	a, b := newTask(t, "a"), newTask(t, "b")
 	r := start(t, x, a.line(), "backend y", a.line())
 	r.wantReload("backend x: HAProxy answered add server c", x, a.line(), b.line(), line("c", b.address, "inter soon"), "backend y", b.line())
-	r.sweep()
+	r.deleteIdle()
 	r.want("x/a unchecked, y/b unchecked")
 	r.wantSameAsFresh()
 	r.wantReload("backend x: HAProxy answered", x, a.line(), "backend y", b.line())
 	r.reload(x, a.line(), "backend y", b.line())
-	r.follow(x, b.line(), "backend y", b.line())
+	r.update(x, b.line(), "backend y", b.line())
 }
 
 func TestADeadSocketAsksForAReloadAndLosesNoKill(t *testing.T) {
@@ -184,8 +184,8 @@ func TestADeadSocketAsksForAReloadAndLosesNoKill(t *testing.T) {
 	before := r.Running()
 	r.rename("admin", "away")
 	r.wantReload("no such file", x, b.line())
-	if _, _, err := r.Mend(t.Context()); err == nil || r.Running() != before {
-		t.Errorf("Mend gave %v, or the running document moved on", err)
+	if _, _, err := r.Reconcile(t.Context()); err == nil || r.Running() != before {
+		t.Errorf("Reconcile gave %v, or the running document moved on", err)
 	}
 	r.rename("away", "admin")
 	r.wantReload("no such file", x, b.line())
@@ -200,9 +200,9 @@ func (r *rig) rename(from, to string) {
 
 func TestNothingIsSentBeforeTheFirstConfig(t *testing.T) {
 	s := New("", conf.Oldest, nil)
-	mended, reload, err := s.Mend(t.Context())
-	if got := s.Follow(t.Context(), conf.Parse(x)); got.Reload != "first config" || s.Running() != nil || mended != 0 || reload != "" || err != nil {
-		t.Errorf("got %+v and %d, %q, %v", got, mended, reload, err)
+	fixed, reload, err := s.Reconcile(t.Context())
+	if got := s.Update(t.Context(), conf.Parse(x)); got.Reload != "first config" || s.Running() != nil || fixed != 0 || reload != "" || err != nil {
+		t.Errorf("got %+v and %d, %q, %v", got, fixed, reload, err)
 	}
 }
 
@@ -211,14 +211,14 @@ func TestAnOperatorsModeOutlastsOurDrain(t *testing.T) {
 	a := newTask(t, "a")
 	active, drained := a.line("check"), a.line("check disabled")
 	for name, changes := range map[string]func(*rig){
-		"at run time":        func(r *rig) { r.follow(x, drained); r.follow(x, active) },
-		"removed and back":   func(r *rig) { r.follow(x); r.follow(x, active) },
-		"across a reload":    func(r *rig) { r.follow(x, drained); r.reload(x, drained); r.follow(x, active); r.reload(x, active) },
-		"ended by a reload":  func(r *rig) { r.follow(x, drained); r.reload(x, active) },
+		"at run time":        func(r *rig) { r.update(x, drained); r.update(x, active) },
+		"removed and back":   func(r *rig) { r.update(x); r.update(x, active) },
+		"across a reload":    func(r *rig) { r.update(x, drained); r.reload(x, drained); r.update(x, active); r.reload(x, active) },
+		"ended by a reload":  func(r *rig) { r.update(x, drained); r.reload(x, active) },
 		"with reloads alone": func(r *rig) { r.reload(x, drained); r.reload(x, drained); r.reload(x, active) },
 		"ended during reload": func(r *rig) {
-			r.follow(x, drained)
-			r.reloadWith(r.Running(), func() { r.follow(x, active) }, func() {})
+			r.update(x, drained)
+			r.reloadWith(r.Running(), func() { r.update(x, active) }, func() {})
 		},
 	} {
 		for state, status := range map[string]string{"ready": "UP", "drain": "DRAIN", "maint": "MAINT"} {
@@ -227,8 +227,8 @@ func TestAnOperatorsModeOutlastsOurDrain(t *testing.T) {
 				r := start(t, x, active)
 				r.send("set server x/a state " + state)
 				changes(r)
-				r.follow(x, active)
-				r.wantMended(0)
+				r.update(x, active)
+				r.wantFixed(0)
 				r.want("x/a " + status)
 			})
 		}

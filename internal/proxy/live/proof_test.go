@@ -163,8 +163,8 @@ func prove(t *testing.T, head, options string) {
 	var k *task
 	for _, name := range []string{"task1", "task2", "task3"} {
 		k = newTask(t, name)
-		r.follow(head, withOptions(k, ""))
-		r.sweep()
+		r.update(head, withOptions(k, ""))
+		r.deleteIdle()
 		r.wantAnswer("/x", name)
 		r.wantAnswer("/x", name)
 	}
@@ -172,11 +172,11 @@ func prove(t *testing.T, head, options string) {
 	if strings.Contains(options, "ssl") {
 		interval = "500ms"
 	}
-	r.follow(head, withOptions(k, ""))
-	r.sweep()
-	r.follow(head, withOptions(k, "disabled"))
+	r.update(head, withOptions(k, ""))
+	r.deleteIdle()
+	r.update(head, withOptions(k, "disabled"))
 	r.want("x/task4 MAINT")
-	r.follow(head, withOptions(k, ""))
+	r.update(head, withOptions(k, ""))
 	got := behaviour(r, k)
 	r.stop()
 	k.checked.Store("")
@@ -211,7 +211,7 @@ func proveTCP(t *testing.T) {
 	r := start(t)
 	head := "listen tcp\n mode tcp\n bind " + r.path("tcp") + "\n default_backend x\nbackend x\n mode tcp"
 	r.reload(head, a.line())
-	r.follow(head, b.line())
+	r.update(head, b.line())
 	if err := os.Rename(r.path("tcp"), r.path("http")); err != nil {
 		t.Fatal(err)
 	}
@@ -224,7 +224,7 @@ func TestAStickyServerAddedLaterSticks(t *testing.T) {
 	a, b := newTask(t, "a"), newTask(t, "b")
 	r := start(t, head, a.line("cookie ca"))
 	both := []string{head, a.line("cookie ca"), b.line("cookie cb")}
-	reason := r.Follow(t.Context(), r.doc(both...)).Reload
+	reason := r.Update(t.Context(), r.doc(both...)).Reload
 	if (reason == "") != r.version.AtLeast(3, 0) {
 		t.Fatalf("on %s the reason to reload is %q", r.version, reason)
 	}

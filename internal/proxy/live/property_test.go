@@ -17,7 +17,7 @@ import (
 // wantSameAsFresh compares HAProxy with a new one started from the running document.
 func (r *rig) wantSameAsFresh() {
 	r.t.Helper()
-	r.sweep()
+	r.deleteIdle()
 	fresh := &rig{t: r.t, dir: testbed.Dir(r.t), client: r.client}
 	defer fresh.stop()
 	if err := fresh.launch(conf.Parse(strings.ReplaceAll(string(r.Running().Bytes()), r.dir, fresh.dir))); err != nil {
@@ -44,7 +44,7 @@ var changes = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) change {
 		Options: rapid.SampledFrom([]string{"check", "check disabled", "check", "check disabled", "weight 3"}).Draw(t, "options"),
 		Task:    rapid.SampledFrom([]int{0, 0, 0, 1}).Draw(t, "task"),
 		Drop:    rapid.Bool().Draw(t, "drop") && rapid.Bool().Draw(t, "really"),
-		Then:    rapid.SampledFrom([]string{"follow", "follow", "skip", "sweep", "mend", "reload", "reload early", "reload late", "reload fails"}).Draw(t, "then"),
+		Then:    rapid.SampledFrom([]string{"update", "update", "skip", "delete idle", "reconcile", "reload", "reload early", "reload late", "reload fails"}).Draw(t, "then"),
 	}
 }), 30, 40)
 
@@ -81,35 +81,35 @@ func TestAfterAnyChangesHAProxyIsAsAFreshOneWouldBe(t *testing.T) {
 			}
 			last := r.doc(state.apply(change{Backend: "backend x", Drop: true}, tasks)...)
 			if r.play("reload", last); r.Running() != last {
-				t.Fatal("the wanted document does not run")
+				t.Fatal("the desired document does not run")
 			}
 			r.wantSameAsFresh()
 		})
 	}
 }
 
-func (r *rig) play(then string, wanted *conf.Document) {
+func (r *rig) play(then string, desired *conf.Document) {
 	var reason string
-	follow, nothing := func() { reason = r.Follow(r.t.Context(), wanted).Reload }, func() {}
+	update, nothing := func() { reason = r.Update(r.t.Context(), desired).Reload }, func() {}
 	switch then {
 	case "skip":
 		return
-	case "sweep":
-		r.sweep()
-	case "mend":
-		r.wantMended(0)
+	case "delete idle":
+		r.deleteIdle()
+	case "reconcile":
+		r.wantFixed(0)
 	case "reload":
-		if follow(); reason != "" {
-			r.reloadWith(wanted, nothing, nothing)
+		if update(); reason != "" {
+			r.reloadWith(desired, nothing, nothing)
 		}
 	case "reload early":
-		r.reloadWith(r.Running(), follow, nothing)
+		r.reloadWith(r.Running(), update, nothing)
 	case "reload late":
-		r.reloadWith(r.Running(), nothing, follow)
+		r.reloadWith(r.Running(), nothing, update)
 	case "reload fails":
-		_ = r.Reload(r.t.Context(), wanted, func(context.Context) error { follow(); return context.Canceled })
+		_ = r.Reload(r.t.Context(), desired, func(context.Context) error { update(); return context.Canceled })
 	}
-	if follow(); strings.Contains(reason, "HAProxy answered") {
+	if update(); strings.Contains(reason, "HAProxy answered") {
 		r.t.Fatalf("a needless reload: %s", reason)
 	}
 }

@@ -22,14 +22,14 @@ const (
 // Reload calls reload, which makes HAProxy run next or says why not.
 // Failed checks and an operator's maintenance carry over through the server
 // state file, which is empty at all other times so that it is never loaded
-// stale. Call Follow next, whatever the result.
+// stale. Call Update next, whatever the result.
 func (s *Servers) Reload(ctx context.Context, next *conf.Document, reload func(context.Context) error) error {
 	s.mu.Lock()
 	s.reloading = true
 	s.mu.Unlock()
 
 	if path := stateFile(next); path != "" {
-		s.writeState(path, s.survivors(ctx, next))
+		s.writeState(path, s.stateToKeep(ctx, next))
 		defer s.writeState(path, "")
 	}
 	drained := s.drainedIn(next)
@@ -39,7 +39,7 @@ func (s *Servers) Reload(ctx context.Context, next *conf.Document, reload func(c
 	defer s.mu.Unlock()
 	s.reloading = false
 	if err == nil {
-		s.adopt(next, drained)
+		s.useNewWorker(next, drained)
 	}
 	return err
 }
@@ -64,10 +64,10 @@ func (s *Servers) handOver(ctx context.Context, reload func(context.Context) err
 	return nil
 }
 
-// adopt starts afresh with a new worker. It keeps the notes on servers whose
-// changes may have reached that worker, and an operator's wish for those that
-// our drain hides it on.
-func (s *Servers) adopt(doc *conf.Document, drained []key) {
+// useNewWorker starts afresh with a new worker. It keeps the notes on servers whose
+// changes may have reached that worker. For a server that we drain, it keeps the
+// operator's mode, which HAProxy cannot show while the drain lasts.
+func (s *Servers) useNewWorker(doc *conf.Document, drained []key) {
 	notes := map[key]note{}
 	for k := range s.unsure {
 		if n, ok := s.notes[k]; ok {
@@ -77,7 +77,7 @@ func (s *Servers) adopt(doc *conf.Document, drained []key) {
 	for _, k := range drained {
 		notes[k] = note{ours: true, operator: s.notes[k].operator, server: notes[k].server}
 	}
-	s.notes, s.leaving, s.trouble, s.refused = notes, map[key]bool{}, "", nil
+	s.notes, s.leaving, s.reloadReason, s.refused = notes, map[key]bool{}, "", nil
 	s.worker++
 	s.running.Store(doc)
 }
@@ -96,8 +96,8 @@ func (s *Servers) drainedIn(doc *conf.Document) (drained []key) {
 	return drained
 }
 
-// survivors returns the lines of the state file for a reload to next.
-func (s *Servers) survivors(ctx context.Context, next *conf.Document) string {
+// stateToKeep returns the lines of the state file for a reload to next.
+func (s *Servers) stateToKeep(ctx context.Context, next *conf.Document) string {
 	var rows []row
 	var keys []key
 	err := s.readAll(ctx, func(r row) {
@@ -106,7 +106,7 @@ func (s *Servers) survivors(ctx context.Context, next *conf.Document) string {
 		}
 	})
 	if err != nil {
-		// A socket that takes no connection is that of an HAProxy that is down, or out of our reach for good.
+		// If the socket takes no connection, HAProxy is down or we have no access to it. Neither is news.
 		if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" || ctx.Err() != nil {
 			s.log.WithError(err).Debug("reloading without the servers' state")
 		} else if text := "reloading without the servers' state: failed checks and maintenance are forgotten"; s.unread.IsNew(text) {
@@ -146,15 +146,15 @@ func (s *Servers) survivors(ctx context.Context, next *conf.Document) string {
 func (s *Servers) noteOperator(r row) mode {
 	n, noted := s.notes[r.key]
 	if noted && s.unsure[r.key] {
-		return n.operator // Follow may have changed the server since the row was read
+		return n.operator // Update may have changed the server since the row was read
 	}
 	n.operator = n.operatorMode(r)
 	s.notes[r.key] = n
 	return n.operator
 }
 
-// writeState replaces the state file. A reload is worth more than the state, so
-// a failure is only logged.
+// writeState replaces the state file. A failure is only logged, since the
+// reload matters more than the state.
 func (s *Servers) writeState(path, lines string) {
 	text := stateHeader + lines
 	old, _ := os.ReadFile(path)

@@ -32,7 +32,7 @@ func TestAReloadKeepsFailedChecksAndMaintenanceAndNothingElse(t *testing.T) {
 		r.send(command)
 	}
 	r.await("x/back UP, x/down DOWN, x/drain DRAIN, x/freed DOWN, x/maint MAINT, x/moved MAINT, x/ours MAINT")
-	r.Follow(t.Context(), conf.Parse(strings.Replace(string(r.Running().Bytes()), line("back", up.address, seldom), "", 1)))
+	r.Update(t.Context(), conf.Parse(strings.Replace(string(r.Running().Bytes()), line("back", up.address, seldom), "", 1)))
 
 	// First checks are spread over the interval, so the last server's is far off.
 	next := r.doc(x, line("freed", sick.address, ""), line("moved", other.address, never),
@@ -79,10 +79,10 @@ func TestMaintenanceThatTheOperatorEndedIsNotBroughtBack(t *testing.T) {
 	a := newTask(t, "a")
 	r := start(t, x, a.line())
 	r.send("disable server x/a")
-	r.wantMended(0)
+	r.wantFixed(0)
 	r.send("enable server x/a")
 	r.reload(x, a.line("disabled"))
-	r.follow(x, a.line())
+	r.update(x, a.line())
 	r.wantAnswer("/x", "a")
 }
 
@@ -104,9 +104,9 @@ func TestChangesDuringAReloadReachTheNewWorker(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := start(t, first...)
-			r.reloadWith(r.doc(first...), func() { r.follow(c.old...) }, func() { r.follow(c.new...) })
-			r.follow(c.last...)
-			r.sweep()
+			r.reloadWith(r.doc(first...), func() { r.update(c.old...) }, func() { r.update(c.new...) })
+			r.update(c.last...)
+			r.deleteIdle()
 			r.want(c.want)
 		})
 	}
@@ -117,7 +117,7 @@ func TestFailuresDuringAReloadCauseNoOther(t *testing.T) {
 	a, b := newTask(t, "a"), newTask(t, "b")
 	r := start(t, x, a.line(), "backend y", a.line())
 	during := func(backends ...string) {
-		if reason := r.Follow(t.Context(), r.doc(backends...)).Reload; reason != "" {
+		if reason := r.Update(t.Context(), r.doc(backends...)).Reload; reason != "" {
 			t.Errorf("asked for another reload: %s", reason)
 		}
 	}
@@ -126,7 +126,7 @@ func TestFailuresDuringAReloadCauseNoOther(t *testing.T) {
 		during(x, b.line(), "backend y", a.line())
 		r.rename("away", "admin")
 	}, func() { during(x, b.line(), "backend y", b.line()) })
-	r.follow(x, b.line())
+	r.update(x, b.line())
 	r.want("x/a MAINT, x/b unchecked")
 }
 
@@ -136,12 +136,12 @@ func TestAFailedReloadAdoptsNothingAndLeavesNoState(t *testing.T) {
 	r := start(t, x, a.line(), b.line())
 	r.send("disable server x/b")
 	failure := errors.New("no")
-	err := r.Reload(t.Context(), r.doc(x, b.line(), "backend y"), func(context.Context) error { r.follow(x, b.line()); return failure })
+	err := r.Reload(t.Context(), r.doc(x, b.line(), "backend y"), func(context.Context) error { r.update(x, b.line()); return failure })
 	if !errors.Is(err, failure) || r.savedState() != stateHeader {
 		t.Errorf("got %v and the state %q", err, r.savedState())
 	}
-	r.follow(x, b.line())
-	r.sweep()
+	r.update(x, b.line())
+	r.deleteIdle()
 	r.want("x/b MAINT")
 }
 
@@ -162,8 +162,8 @@ func TestADrainFromBeforeOurStartEndsWithItsCause(t *testing.T) {
 	t.Parallel()
 	a := newTask(t, "a")
 	r := start(t, x, a.line())
-	r.follow(x, a.line("disabled"))
-	r.Adopt(r.Running())
+	r.update(x, a.line("disabled"))
+	r.SetRunning(r.Running())
 	r.reload(x, a.line())
 	r.wantAnswer("/x", "a")
 }
@@ -191,14 +191,14 @@ func BenchmarkReadingTheStateOf15000Servers(b *testing.B) {
 	r.send("disable server b77/a")
 	b.Run("for a reload", func(b *testing.B) {
 		for b.Loop() {
-			if saved := r.survivors(b.Context(), r.Running()); strings.Count(saved, "\n") != 1 {
+			if saved := r.stateToKeep(b.Context(), r.Running()); strings.Count(saved, "\n") != 1 {
 				b.Fatal(saved)
 			}
 		}
 	})
-	b.Run("to mend", func(b *testing.B) {
+	b.Run("to reconcile", func(b *testing.B) {
 		for b.Loop() {
-			r.wantMended(0)
+			r.wantFixed(0)
 		}
 	})
 }

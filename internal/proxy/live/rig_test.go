@@ -157,21 +157,21 @@ func (r *rig) reloadWith(doc *conf.Document, before, after func()) {
 
 func (r *rig) reload(backends ...string) { r.reloadWith(r.doc(backends...), func() {}, func() {}) }
 
-// follow changes the backends, and wants that to need no reload.
-func (r *rig) follow(backends ...string) Outcome {
+// update changes the backends, and wants that to need no reload.
+func (r *rig) update(backends ...string) Result {
 	r.t.Helper()
 	doc := r.doc(backends...)
-	outcome := r.Follow(r.t.Context(), doc)
+	outcome := r.Update(r.t.Context(), doc)
 	if outcome.Reload != "" || r.Running() != doc {
 		r.t.Fatalf("not applied at run time: %+v", outcome)
 	}
 	return outcome
 }
 
-func (r *rig) sweep() {
+func (r *rig) deleteIdle() {
 	r.t.Helper()
 	testbed.Eventually(r.t, func() error {
-		if left := r.Sweep(r.t.Context()); left > 0 {
+		if left := r.DeleteIdle(r.t.Context()); left > 0 {
 			return fmt.Errorf("%d servers are left", left)
 		}
 		return nil

@@ -36,7 +36,7 @@ func (m mode) String() string {
 // The other flags and values of "show servers state" that we use.
 const (
 	adminDisabled = 0x04 // "disabled" in the config; it stays set when the server is enabled
-	adminAnyMaint = 0x23 // forced, inherited through "track", or for want of DNS
+	adminAnyMaint = 0x23 // forced, inherited through "track", or because its name does not resolve
 
 	checkConfigured = 0x02
 	checkEnabled    = 0x04
@@ -86,7 +86,7 @@ func (r row) isAt(s conf.Server) bool {
 	return isPath || s.Address == r.hostname+":"+strconv.Itoa(r.port)
 }
 
-// saved returns a line for the state file that sets the mode and the verdict of
+// saved returns a line for the state file that sets the mode and the result of
 // the check, and nothing else. Whatever else a line holds overrides the config,
 // so it has no address, the configured weight, an enabled check, and ends before
 // the fields for TLS and the check's port.

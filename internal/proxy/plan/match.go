@@ -8,9 +8,9 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/conf"
 )
 
-// A matcher pairs each running section, in order, with the wanted one of its name.
+// A matcher pairs each running section, in order, with the desired one of its name.
 type matcher struct {
-	running, wanted []*conf.Section
+	running, desired []*conf.Section
 
 	next    int
 	index   map[[2]string]int // made only if the two lists part ways
@@ -18,14 +18,14 @@ type matcher struct {
 }
 
 func (m *matcher) match(old *conf.Section) *conf.Section {
-	if m.next < len(m.wanted) && (m.wanted[m.next] == old || m.wanted[m.next].NamedAs(old)) {
+	if m.next < len(m.desired) && (m.desired[m.next] == old || m.desired[m.next].NamedAs(old)) {
 		m.next++
-		return m.wanted[m.next-1]
+		return m.desired[m.next-1]
 	}
 	if m.index == nil {
-		m.index = make(map[[2]string]int, len(m.wanted)-m.next)
-		for i := len(m.wanted) - 1; i >= m.next; i-- {
-			m.index[[2]string{m.wanted[i].Kind, m.wanted[i].Name}] = i
+		m.index = make(map[[2]string]int, len(m.desired)-m.next)
+		for i := len(m.desired) - 1; i >= m.next; i-- {
+			m.index[[2]string{m.desired[i].Kind, m.desired[i].Name}] = i
 		}
 	}
 	at, found := m.index[[2]string{old.Kind, old.Name}]
@@ -34,15 +34,15 @@ func (m *matcher) match(old *conf.Section) *conf.Section {
 		return nil
 	}
 	m.changed, m.next = m.difference(), at+1
-	return m.wanted[at]
+	return m.desired[at]
 }
 
 // difference describes the first place so far where the lists of sections differ.
 func (m *matcher) difference() string {
-	if m.changed != "" || m.next == len(m.wanted) {
+	if m.changed != "" || m.next == len(m.desired) {
 		return m.changed
 	}
-	extra := m.wanted[m.next]
+	extra := m.desired[m.next]
 	if extra.Name != "" && slices.ContainsFunc(m.running, extra.NamedAs) {
 		return titleOf(extra) + " moved"
 	}

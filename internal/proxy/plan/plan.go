@@ -9,40 +9,41 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/conf"
 )
 
-// A Plan takes a running HAProxy from one document towards another.
+// A Plan takes a running HAProxy from one document towards another. Servers change
+// by operations over the socket; every other change takes a reload.
 type Plan struct {
-	// Steps can be done now, even if a reload has to follow. Those of one backend
+	// Ops can be done now, even if a reload has to follow. Those of one backend
 	// stand together, and bring servers in before they take any out.
-	Steps []Step
-	// Reload is the reason why the steps are not enough, or empty.
+	Ops []ServerOp
+	// Reload is the reason why the operations are not enough, or empty.
 	Reload string
-	// After is what runs once the steps are done: the wanted document itself if
+	// After is what runs once the operations are done: the desired document itself if
 	// they are enough, and otherwise a valid config between the two.
 	After *conf.Document
 }
 
-// Diff plans the way from the running document to the wanted one. It reads only
+// Diff plans the way from the running document to the desired one. It reads only
 // the sections that the two do not share.
-func Diff(running, wanted *conf.Document, v conf.Version) Plan {
-	return DiffAround(running, wanted, v, nil)
+func Diff(running, desired *conf.Document, v conf.Version) Plan {
+	return DiffAround(running, desired, v, nil)
 }
 
-// DiffAround is Diff for when HAProxy has refused steps in some backends. It
+// DiffAround is Diff for when HAProxy has refused operations in some backends. It
 // treats those as if they needed a reload, but leaves the reason to the caller.
-func DiffAround(running, wanted *conf.Document, v conf.Version, refused []string) Plan {
-	d := differ{reader: conf.BackendReader{Version: v}, refused: refused, matcher: matcher{running: running.Sections, wanted: wanted.Sections}}
+func DiffAround(running, desired *conf.Document, v conf.Version, refused []string) Plan {
+	d := differ{reader: conf.BackendReader{Version: v}, refused: refused, matcher: matcher{running: running.Sections, desired: desired.Sections}}
 	for i, old := range running.Sections {
 		d.reader.Pass(old)
 		if next := d.match(old); next != old {
 			d.compare(i, old, next)
 		}
 	}
-	reason := cmp.Or(d.difference(), d.reason, mapsDifference(running.Maps, wanted.Maps))
+	reason := cmp.Or(d.difference(), d.reason, mapsDifference(running.Maps, desired.Maps))
 	if reason == "" && len(d.stale) == 0 {
-		return Plan{Steps: d.steps, After: wanted}
+		return Plan{Ops: d.ops, After: desired}
 	}
 	if pinned := d.pinned(); len(pinned) > 0 {
-		return DiffAround(running, wanted, v, append(pinned, refused...))
+		return DiffAround(running, desired, v, append(pinned, refused...))
 	}
 	after := running
 	if len(d.updates) > 0 {
@@ -51,7 +52,7 @@ func DiffAround(running, wanted *conf.Document, v conf.Version, refused []string
 			after.Sections[u.at] = u.section
 		}
 	}
-	return Plan{Steps: d.steps, Reload: reason, After: after}
+	return Plan{Ops: d.ops, Reload: reason, After: after}
 }
 
 type differ struct {
@@ -59,9 +60,9 @@ type differ struct {
 	reader  conf.BackendReader
 	refused []string
 
-	steps   []Step
+	ops     []ServerOp
 	reason  string
-	updates []update        // what the steps make of the running sections
+	updates []update        // what the operations make of the running sections
 	stale   []*conf.Section // running sections that stay until the reload
 }
 
@@ -84,20 +85,20 @@ func (d *differ) compare(at int, old, next *conf.Section) {
 }
 
 func (d *differ) compareBackends(at int, old, next *conf.Section) {
-	running, wanted := d.reader.Read(old), d.reader.Read(next)
-	steps, reason := serverSteps(running, wanted)
+	running, desired := d.reader.Read(old), d.reader.Read(next)
+	ops, reason := serverOps(running, desired)
 	if reason != "" {
 		d.reason = cmp.Or(d.reason, titleOf(old)+": "+reason)
 	}
-	if reason != "" || len(steps) > 0 && slices.Contains(d.refused, old.Name) {
+	if reason != "" || len(ops) > 0 && slices.Contains(d.refused, old.Name) {
 		d.stale = append(d.stale, old)
-		steps = interimSteps(running, wanted)
-		if len(steps) == 0 {
+		ops = interimOps(running, desired)
+		if len(ops) == 0 {
 			return
 		}
-		next, steps = withDrains(old, steps)
+		next, ops = withDrains(old, ops)
 	}
-	d.steps, d.updates = append(d.steps, steps...), append(d.updates, update{at, next})
+	d.ops, d.updates = append(d.ops, ops...), append(d.updates, update{at, next})
 }
 
 // pinned lists the backends that would lose a server which a stale section still
@@ -109,23 +110,23 @@ func (d *differ) pinned() (backends []string) {
 			references = append(references, s)
 		}
 	}
-	for _, step := range d.steps {
-		names := func(s *conf.Section) bool { return s.Contains(step.Backend + "/" + step.Server.Name) }
-		if step.Action == Remove && slices.ContainsFunc(references, names) {
-			backends = append(backends, step.Backend)
+	for _, op := range d.ops {
+		names := func(s *conf.Section) bool { return s.Contains(op.Backend + "/" + op.Server.Name) }
+		if op.Action == Remove && slices.ContainsFunc(references, names) {
+			backends = append(backends, op.Backend)
 		}
 	}
 	return backends
 }
 
-func mapsDifference(running, wanted []conf.Map) string {
-	for _, m := range wanted {
+func mapsDifference(running, desired []conf.Map) string {
+	for _, m := range desired {
 		if !slices.Contains(running, m) {
 			return "map " + m.Name + " changed"
 		}
 	}
 	for _, m := range running {
-		if !slices.Contains(wanted, m) {
+		if !slices.Contains(desired, m) {
 			return "map " + m.Name + " is gone"
 		}
 	}

@@ -21,13 +21,13 @@ func backendX(lines ...string) *conf.Document {
 	return planDoc(append([]string{"backend x"}, lines...)...)
 }
 
-func stepsOf(plan Plan) string { return strings.Trim(fmt.Sprint(plan.Steps), "[]") }
+func opsOf(plan Plan) string { return strings.Trim(fmt.Sprint(plan.Ops), "[]") }
 
 func TestDiffChangesServersWithoutAReload(t *testing.T) {
 	const repeated = "  timeout server 5s\n  option forwardfor"
 	for name, c := range map[string]struct {
-		running, wanted *conf.Document
-		steps           string
+		running, desired *conf.Document
+		ops              string
 	}{
 		"same text":            {backendX(serverA), backendX(serverA), ""},
 		"spacing and comments": {planDoc("frontend f", " mode http"), planDoc("", "frontend  f # x", "# y", "\tmode   http"), ""},
@@ -50,9 +50,9 @@ func TestDiffChangesServersWithoutAReload(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			plan := Diff(c.running, c.wanted, conf.Oldest)
-			if stepsOf(plan) != c.steps || plan.Reload != "" || plan.After != c.wanted {
-				t.Errorf("got steps %q and reload %q, want %q and the wanted document", stepsOf(plan), plan.Reload, c.steps)
+			plan := Diff(c.running, c.desired, conf.Oldest)
+			if opsOf(plan) != c.ops || plan.Reload != "" || plan.After != c.desired {
+				t.Errorf("got ops %q and reload %q, want %q and the desired document", opsOf(plan), plan.Reload, c.ops)
 			}
 		})
 	}
@@ -90,8 +90,8 @@ func TestDiffSaysWhyABackendTakesNoServers(t *testing.T) {
 		if want := "backend x: " + c[2] + " cannot take servers at run time"; plan.Reload != want {
 			t.Errorf("%q, %q: got %q, want %q", c[0], c[1], plan.Reload, want)
 		}
-		if len(plan.Steps) > 0 || !slices.Equal(plan.After.Bytes(), running.Bytes()) {
-			t.Errorf("%q, %q: got steps %v and\n%s", c[0], c[1], plan.Steps, plan.After.Bytes())
+		if len(plan.Ops) > 0 || !slices.Equal(plan.After.Bytes(), running.Bytes()) {
+			t.Errorf("%q, %q: got ops %v and\n%s", c[0], c[1], plan.Ops, plan.After.Bytes())
 		}
 	}
 }
@@ -100,9 +100,9 @@ func TestDiffDoesWhatItCanAheadOfAReload(t *testing.T) {
 	const static, off = "  balance source", " disabled"
 	withMap := func(text string) *conf.Document { return conf.Parse("", conf.Map{Name: "m", Text: text}) }
 	for name, c := range map[string]struct {
-		running, wanted *conf.Document
-		reason, steps   string
-		after           *conf.Document // nil if nothing changes
+		running, desired *conf.Document
+		reason, ops      string
+		after            *conf.Document // nil if nothing changes
 	}{
 		"new section": {
 			backendX(serverA), planDoc("frontend f", "backend x", serverB),
@@ -135,7 +135,7 @@ func TestDiffDoesWhatItCanAheadOfAReload(t *testing.T) {
 			backendX(static, serverA, serverB), backendX(static, serverB+off, serverC),
 			"backend x: balance source cannot take servers at run time", "drain x/a", backendX(static, serverA+off, serverB),
 		},
-		"the last server goes if none is wanted": {
+		"the last server goes if none is desired": {
 			backendX(static, serverA), backendX(static),
 			"backend x: balance source cannot take servers at run time", "drain x/a", backendX(static, serverA+off),
 		},
@@ -145,9 +145,9 @@ func TestDiffDoesWhatItCanAheadOfAReload(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			plan := Diff(c.running, c.wanted, conf.Oldest)
-			if plan.Reload != c.reason || stepsOf(plan) != c.steps {
-				t.Errorf("got %q and %q, want %q and %q", plan.Reload, stepsOf(plan), c.reason, c.steps)
+			plan := Diff(c.running, c.desired, conf.Oldest)
+			if plan.Reload != c.reason || opsOf(plan) != c.ops {
+				t.Errorf("got %q and %q, want %q and %q", plan.Reload, opsOf(plan), c.reason, c.ops)
 			}
 			if c.after == nil {
 				c.after = c.running
@@ -155,8 +155,8 @@ func TestDiffDoesWhatItCanAheadOfAReload(t *testing.T) {
 			if !slices.Equal(plan.After.Bytes(), c.after.Bytes()) || !slices.Equal(plan.After.Maps, c.after.Maps) {
 				t.Errorf("afterwards there runs\n%s", plan.After.Bytes())
 			}
-			if again := Diff(plan.After, c.wanted, conf.Oldest); len(again.Steps) > 0 || again.Reload == "" {
-				t.Errorf("a second plan has steps %v and reload %q", again.Steps, again.Reload)
+			if again := Diff(plan.After, c.desired, conf.Oldest); len(again.Ops) > 0 || again.Reload == "" {
+				t.Errorf("a second plan has ops %v and reload %q", again.Ops, again.Reload)
 			}
 		})
 	}
@@ -166,8 +166,8 @@ func TestDiffAroundOnlyDrainsInARefusedBackend(t *testing.T) {
 	running := backendX(serverA, serverB, "backend y")
 	plan := DiffAround(running, backendX(serverB, serverC, "backend y", serverA), conf.Oldest, []string{"x"})
 	after := backendX(serverA+" disabled", serverB, "backend y", serverA)
-	if stepsOf(plan) != "drain x/a add y/a" || plan.Reload != "" || !slices.Equal(plan.After.Bytes(), after.Bytes()) {
-		t.Errorf("got %v, %q and\n%s", plan.Steps, plan.Reload, plan.After.Bytes())
+	if opsOf(plan) != "drain x/a add y/a" || plan.Reload != "" || !slices.Equal(plan.After.Bytes(), after.Bytes()) {
+		t.Errorf("got %v, %q and\n%s", plan.Ops, plan.Reload, plan.After.Bytes())
 	}
 }
 
@@ -179,9 +179,9 @@ func TestAddedChecksGetWhatTheyWouldInherit(t *testing.T) {
 		"check ssl send-proxy port 9":    "check ssl send-proxy port 9",
 		"ssl":                            "ssl",
 	} {
-		steps := Diff(backendX(), backendX("  server a 127.0.0.1:1 "+line), conf.Oldest).Steps
-		if len(steps) != 1 || steps[0].Server.Options != want {
-			t.Errorf("%s: got %#v, want options %q", line, steps, want)
+		ops := Diff(backendX(), backendX("  server a 127.0.0.1:1 "+line), conf.Oldest).Ops
+		if len(ops) != 1 || ops[0].Server.Options != want {
+			t.Errorf("%s: got %#v, want options %q", line, ops, want)
 		}
 	}
 }
@@ -193,14 +193,14 @@ func BenchmarkDiff(b *testing.B) {
 		fmt.Fprintf(&text, "frontend f%d\n  bind 127.0.0.1:%d\nbackend b%[1]d\n  mode http\n%[3]s\n%[4]s\n", i, 10000+i, serverA, serverB)
 	}
 	running := conf.Parse(text.String())
-	wanted := &conf.Document{Sections: slices.Clone(running.Sections)}
-	wanted.Sections[5000] = planDoc("backend b2499", "  mode http", serverA, serverB, serverC).Sections[0]
-	grown := &conf.Document{Sections: slices.Insert(slices.Clone(wanted.Sections), 1, backendX().Sections...)}
-	for name, wanted := range map[string]*conf.Document{"one server": wanted, "and a new backend": grown, "nothing shared": conf.Parse(string(wanted.Bytes()))} {
+	desired := &conf.Document{Sections: slices.Clone(running.Sections)}
+	desired.Sections[5000] = planDoc("backend b2499", "  mode http", serverA, serverB, serverC).Sections[0]
+	grown := &conf.Document{Sections: slices.Insert(slices.Clone(desired.Sections), 1, backendX().Sections...)}
+	for name, desired := range map[string]*conf.Document{"one server": desired, "and a new backend": grown, "nothing shared": conf.Parse(string(desired.Bytes()))} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				if plan := Diff(running, wanted, conf.Oldest); len(plan.Steps) != 1 {
-					b.Fatal(plan.Steps)
+				if plan := Diff(running, desired, conf.Oldest); len(plan.Ops) != 1 {
+					b.Fatal(plan.Ops)
 				}
 			}
 		})

@@ -163,23 +163,23 @@ func configsOf(pid int) []string {
 	return files
 }
 
-// AllPIDs returns every process that is named like HAProxy, for when no socket can say which is ours.
-func AllPIDs() []int {
+// allPIDs returns every process that is named like HAProxy, for when no socket can say which is ours.
+func allPIDs() []int {
 	all, _ := processes() // without /proc the list is empty
 	return all.alive(func(p proc) bool { return strings.HasPrefix(p.Comm, "haproxy") })
 }
 
-// InSight reports whether any of the pids belongs to an HAProxy in our PID
+// canSeeAny reports whether any of the pids belongs to an HAProxy in our PID
 // namespace. Pids from another namespace mean nothing here.
-func InSight(pids []int) bool {
-	return slices.ContainsFunc(AllPIDs(), func(pid int) bool { return slices.Contains(pids, pid) })
+func canSeeAny(pids []int) bool {
+	return slices.ContainsFunc(allPIDs(), func(pid int) bool { return slices.Contains(pids, pid) })
 }
 
 var serviceFrontend = regexp.MustCompile(`(?m)^[^,\s]+_(\d+),FRONTEND,`)
 
-// ServicePorts returns the ports that the names of a running HAProxy's frontends
+// servicePorts returns the ports that the names of a running HAProxy's frontends
 // end in, as in shop_10000. It returns none if the socket does not answer.
-func ServicePorts(ctx context.Context, adminSocket string) map[uint16]bool {
+func servicePorts(ctx context.Context, adminSocket string) map[uint16]bool {
 	const frontendsOnly = "show stat -1 1 -1"
 	ports := map[uint16]bool{}
 	for _, match := range serviceFrontend.FindAllStringSubmatch(ask(ctx, adminSocket, frontendsOnly), -1) {

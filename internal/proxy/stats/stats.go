@@ -25,8 +25,8 @@ const (
 	// Sticky gets only the clients that are pinned to it. An unknown status
 	// counts as Sticky.
 	Sticky
-	// Trial gets requests, though its check has not passed yet or has begun to fail.
-	Trial
+	// Unconfirmed gets requests, though its check has not passed yet or has begun to fail.
+	Unconfirmed
 	// Up has passed its checks, or has none.
 	Up
 )
@@ -111,7 +111,7 @@ func stateOf(status string) State {
 	case status == "UP", status == "no check":
 		return Up
 	case strings.HasPrefix(status, "UP"):
-		return Trial
+		return Unconfirmed
 	case strings.HasPrefix(status, "MAINT"):
 		return Maint
 	case strings.HasPrefix(status, "DOWN"):

@@ -22,7 +22,7 @@ func TestColumnsAreFoundByName(t *testing.T) {
 
 func TestStatusesSayWhetherAServerGetsRequests(t *testing.T) {
 	for status, want := range map[string]State{
-		"UP": Up, "no check": Up, "UP 1/3": Trial, "UP -1/3": Trial, "UP 0/3": Trial,
+		"UP": Up, "no check": Up, "UP 1/3": Unconfirmed, "UP -1/3": Unconfirmed, "UP 0/3": Unconfirmed,
 		"DOWN": Down, "DOWN 1/2": Down, "DOWN (agent)": Down,
 		"MAINT": Maint, "MAINT (via a/b)": Maint, "MAINT (resolution)": Maint,
 		"DRAIN": Sticky, "NOLB 1/2": Sticky, "NOVEL": Sticky,

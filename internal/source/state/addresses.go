@@ -6,25 +6,24 @@ import (
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/marathonlb/marathon-lb/labels"
 )
 
 const (
 	addressLifetime = 30 * time.Second
-	lookupRetry     = 2 * time.Second
-)
-
-const (
-	outNoHost    = "Marathon names no host for it"
-	outNoAddress = "it has no IP address yet"
+	// MaxLookups is how many names may be resolved at once: enough that a few slow ones hold up no other.
+	MaxLookups  = 128
+	lookupRetry = 2 * time.Second
 )
 
 // addresses remembers what the agents' names resolve to. An address that has
-// expired stands until a lookup brings another.
+// expired is used until a lookup brings another.
 type addresses struct {
 	cache    *lru.Cache[string, *address]
 	capacity int
+	lifetime time.Duration
 	last     func(host string) netip.Addr
 	// listedAt is when the last whole list came. Names not used since have no task.
 	listedAt time.Time
@@ -39,24 +38,21 @@ type address struct {
 	asking, asked bool
 }
 
-func newAddresses(capacity int, last func(string) netip.Addr) *addresses {
+func newAddresses(capacity int, lifetime time.Duration, last func(string) netip.Addr) *addresses {
 	cache, _ := lru.New[string, *address](capacity) // fails only for a size below 1
-	return &addresses{cache: cache, capacity: capacity, last: last}
+	return &addresses{cache: cache, capacity: capacity, lifetime: lifetime, last: last}
 }
 
-// locate gives a task the address to dial. It only notes which names need a lookup.
-func (a *addresses) locate(task *labels.Task, ownIP, wanted bool, now time.Time) {
+// locate gives a task the address to dial, if that is known. It never waits for a
+// lookup; it only notes which names need one.
+func (a *addresses) locate(task *labels.Task, ownIP, mayServe bool, now time.Time) {
 	switch {
-	case task.Host == "":
-		task.Out = outNoHost
+	case task.Host == "" || !needsAddress(task.State):
 	case ownIP:
 		task.Addr = parseAddr(task.IP)
-		if !task.Addr.IsValid() {
-			task.Out = outNoAddress
-		}
 	default:
 		task.Addr = parseAddr(task.Host)
-		if !task.Addr.IsValid() && wanted {
+		if !task.Addr.IsValid() && mayServe {
 			task.Addr = a.use(task.Host, now)
 		}
 	}
@@ -66,16 +62,14 @@ func (a *addresses) locate(task *labels.Task, ownIP, wanted bool, now time.Time)
 func (a *addresses) retain(r *record, now time.Time) {
 	if r.app != nil {
 		for _, task := range r.app.Tasks {
-			if hasUseForAddress(task.State) {
-				a.locate(&task, r.app.Definition.IPPerTask, r.wanted, now)
-			}
+			a.locate(&task, r.app.Definition.IPPerTask, r.mayServe, now)
 		}
 	}
 }
 
-// hasUseForAddress includes a task that is starting, so that it need not wait for a lookup once it runs.
-func hasUseForAddress(state string) bool {
-	return stateOut(state) == "" || state == "TASK_STAGING" || state == "TASK_STARTING"
+// needsAddress includes a task that is starting, so that it need not wait for a lookup once it runs.
+func needsAddress(state string) bool {
+	return isRunning(state) || state == "TASK_STAGING" || state == "TASK_STARTING"
 }
 
 // parseAddr refuses a zone, which can be any text.
@@ -107,7 +101,7 @@ func (a *addresses) use(host string, now time.Time) netip.Addr {
 // awaits reports whether a task lacks nothing but the first lookup of its agent.
 func (a *addresses) awaits(task labels.Task) bool {
 	entry, known := a.cache.Peek(task.Host)
-	return task.Out == "" && known && !entry.asked
+	return task.Out == outUnresolved && known && !entry.asked
 }
 
 func (a *addresses) inUse(entry *address) bool { return !entry.usedAt.Before(a.listedAt) }
@@ -146,47 +140,64 @@ func (c *Cluster) Resolved(host string, answer []netip.Addr, now time.Time) (cha
 		return false
 	}
 	before := *entry
-	entry.answer(answer, now)
+	entry.answer(answer, now, c.addresses.lifetime)
 	c.addresses.expect(entry)
 	if before.asked && entry.addr == before.addr {
 		return false
 	}
 	for _, r := range c.records {
-		if r.app == nil || !r.wanted || r.app.Definition.IPPerTask {
+		if r.app == nil || !r.mayServe || r.app.Definition.IPPerTask {
 			continue
 		}
 		if entry.addr != before.addr {
-			r.move(host, entry.addr)
+			c.move(r, host, entry.addr)
 		}
-		if c.show(r) {
+		if c.publish(r) {
 			changed = true
 		}
 	}
 	return changed
 }
 
-// answer ends a lookup. After one that failed, the last address stands.
-func (e *address) answer(addrs []netip.Addr, now time.Time) {
+// ResolveAll resolves the names that are due and waits for that, for a caller that
+// does not follow the cluster. It calls lookUp from several goroutines.
+func (c *Cluster) ResolveAll(lookUp func(host string) []netip.Addr) {
+	hosts, _ := c.Lookups(time.Now())
+	answers := make([][]netip.Addr, len(hosts))
+	var lookups errgroup.Group
+	lookups.SetLimit(MaxLookups)
+	for i, host := range hosts {
+		lookups.Go(func() error {
+			answers[i] = lookUp(host)
+			return nil
+		})
+	}
+	_ = lookups.Wait() // none fails
+	for i, host := range hosts {
+		c.Resolved(host, answers[i], time.Now())
+	}
+}
+
+// answer ends a lookup. After one that failed, the last address is kept.
+func (e *address) answer(addrs []netip.Addr, now time.Time, lifetime time.Duration) {
 	e.asking, e.asked = false, true
 	if len(addrs) == 0 {
 		e.dueAt = now.Add(lookupRetry)
 		return
 	}
-	// The least address is the same on every balancer, and is IPv4 if there is one.
-	least := slices.MinFunc(addrs, func(a, b netip.Addr) int { return a.Unmap().Compare(b.Unmap()) })
-	e.addr, e.dueAt = least.Unmap().WithZone(""), now.Add(addressLifetime)
+	// The lowest address is the same on every balancer, and it is IPv4 if there is one.
+	lowest := slices.MinFunc(addrs, func(a, b netip.Addr) int { return a.Unmap().Compare(b.Unmap()) })
+	e.addr, e.dueAt = lowest.Unmap().WithZone(""), now.Add(lifetime)
 }
 
 // move gives the tasks on an agent its new address.
-func (r *record) move(host string, addr netip.Addr) {
+func (c *Cluster) move(r *record, host string, addr netip.Addr) {
 	if !slices.ContainsFunc(r.app.Tasks, func(t labels.Task) bool { return t.Host == host }) {
 		return
 	}
-	tasks := slices.Clone(r.app.Tasks)
-	for i := range tasks {
-		if tasks[i].Host == host {
-			tasks[i].Addr = addr
+	c.editTasks(r, func(task *labels.Task) {
+		if task.Host == host {
+			task.Addr = addr
 		}
-	}
-	r.setApp(r.app.Definition, tasks)
+	})
 }

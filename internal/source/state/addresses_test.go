@@ -114,9 +114,9 @@ func TestOnlyAgentsWithOurTasksAreLookedUp(t *testing.T) {
 func TestAgentsThatAListOfAppsDoesNotCoverStayInUse(t *testing.T) {
 	s := newScene(t, Options{})
 	s.list()
-	old := s.Stamp()
+	old := s.NewStamp()
 	s.pods(onAgents("/p", "of-pod"))
-	s.one(s.Stamp(), onAgents("/a", "of-newer-app"))
+	s.one(s.NewStamp(), onAgents("/a", "of-newer-app"))
 	s.now = s.now.Add(time.Second)
 	s.listAt(old)
 	s.asks(0, "of-newer-app of-pod")

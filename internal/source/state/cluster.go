@@ -4,7 +4,7 @@
 package state
 
 import (
-	"maps"
+	"cmp"
 	"net/netip"
 	"slices"
 	"time"
@@ -15,15 +15,17 @@ import (
 	"github.com/marathonlb/marathon-lb/marathon"
 )
 
-// Options say how tasks are admitted.
+// Options say which tasks are served.
 type Options struct {
 	// HealthCheck serves only the tasks that Marathon calls healthy.
 	HealthCheck     bool
 	IgnoreReadiness bool
 	// CacheCapacity bounds what is remembered of tasks and agents that are no longer listed.
 	CacheCapacity int
-	// Wanted tells by its labels whether we may serve an app. No lookup or poll is made for others.
-	Wanted func(labels map[string]string) bool
+	// MayServe tells by its labels whether we may serve an app. No lookup or poll is made for others.
+	MayServe func(labels map[string]string) bool
+	// AddressLifetime is how long a lookup's answer is used before the next lookup. 0 means 30 s.
+	AddressLifetime time.Duration
 	// LastAddress returns an agent's address from before a restart. It may be nil.
 	LastAddress func(host string) netip.Addr
 }
@@ -45,14 +47,14 @@ const (
 type Cluster struct {
 	options Options
 	clock   Stamp
-	// missed is when we last learned that events were lost. It stirs every record.
-	missed  Stamp
-	records map[string]*record
-	lists   [2]list
+	// reconnected is the stamp of the last reconnect. Any app fetched before it may be out of date.
+	reconnected Stamp
+	records     map[string]*record
+	lists       [2]list
 	// kills holds, by app, the deaths that no later fetch has confirmed or denied.
 	kills map[string]kills
-	// verdicts holds the health of tasks that left the list. Those of listed tasks are in their records.
-	verdicts  *lru.Cache[string, marathon.Verdict]
+	// health holds the last results of tasks that left the list. Those of listed tasks are in their records.
+	health    *lru.Cache[string, marathon.Verdict]
 	addresses *addresses
 }
 
@@ -61,36 +63,38 @@ type list struct {
 	order []*record
 }
 
+// A record is what we know of one app or pod.
 type record struct {
 	id    string
 	kind  Kind
 	stamp Stamp
-	// stirred is when an event last told of a task. The record is behind while that is later than stamp.
-	stirred Stamp
+	// staleSince is the stamp of the last event about one of its tasks. The record is
+	// out of date while that is later than stamp.
+	staleSince Stamp
 	// app is nil for an app that an event has deleted.
 	app *labels.App
-	// shown is what Apps hands out: app, or an earlier one while app waits for a lookup.
-	shown *labels.App
-	// marks belong to app.Tasks, by index.
-	marks  []mark
-	wanted bool
-	// cold is set from the first list until any task of the app has a health result.
-	cold bool
-	poll time.Duration
+	// published is what Apps hands out: app, or an earlier one while app waits for a lookup.
+	published *labels.App
+	// history belongs to app.Tasks, by index.
+	history  []history
+	mayServe bool
+	// coldStart is set from the first list until any task of the app has a health result.
+	coldStart bool
+	poll      time.Duration
 }
 
 // New returns a cluster of which nothing is known yet.
 func New(options Options) *Cluster {
 	capacity := max(options.CacheCapacity, 1)
-	verdicts, _ := lru.New[string, marathon.Verdict](capacity) // fails only for a size below 1
+	health, _ := lru.New[string, marathon.Verdict](capacity) // fails only for a size below 1
 	return &Cluster{
 		options: options, records: map[string]*record{}, kills: map[string]kills{},
-		verdicts: verdicts, addresses: newAddresses(capacity, options.LastAddress),
+		health: health, addresses: newAddresses(capacity, cmp.Or(options.AddressLifetime, addressLifetime), options.LastAddress),
 	}
 }
 
-// Stamp returns a stamp later than all before it.
-func (c *Cluster) Stamp() Stamp {
+// NewStamp returns a stamp later than all before it.
+func (c *Cluster) NewStamp() Stamp {
 	c.clock++
 	return c.clock
 }
@@ -106,7 +110,7 @@ func (c *Cluster) SetList(kind Kind, stamp Stamp, apps []marathon.App, now time.
 	for i := range apps {
 		r := c.record(kind, apps[i].ID)
 		if r.stamp < stamp {
-			r.kind, r.cold = kind, r.cold || previous.stamp == 0
+			r.kind, r.coldStart = kind, r.coldStart || previous.stamp == 0
 			c.update(r, stamp, &apps[i], previous.stamp == 0, now)
 		}
 		if r.kind == kind && !listed[r] {
@@ -120,21 +124,21 @@ func (c *Cluster) SetList(kind Kind, stamp Stamp, apps []marathon.App, now time.
 		case r.stamp > stamp:
 			next.order = append(next.order, r)
 		default:
-			c.forgetTasks(r)
+			c.cacheHealthOf(r)
 			delete(c.records, r.id)
 		}
 	}
 	c.lists[kind] = next
 	if kind == Apps {
-		c.tidy(stamp, now)
+		c.forgetUnused(stamp, now)
 	}
 }
 
-// tidy lets go of the kills and agents that a whole list of apps has left without a task.
-func (c *Cluster) tidy(stamp Stamp, now time.Time) {
+// forgetUnused drops the kills and agents that have no task after a whole list of apps.
+func (c *Cluster) forgetUnused(stamp Stamp, now time.Time) {
 	for id := range c.kills {
 		if c.records[id] == nil {
-			c.settleKills(id, stamp)
+			c.forgetKills(id, stamp)
 		}
 	}
 	c.addresses.listedAt = now
@@ -152,8 +156,8 @@ func (c *Cluster) record(kind Kind, id string) *record {
 	return c.records[id]
 }
 
-// enlist returns an app's record, which joins the end of the list if it is new.
-func (c *Cluster) enlist(id string) *record {
+// recordInList returns an app's record, which joins the end of the list if it is new.
+func (c *Cluster) recordInList(id string) *record {
 	if c.records[id] == nil {
 		c.lists[Apps].order = append(c.lists[Apps].order, c.record(Apps, id))
 	}
@@ -166,7 +170,7 @@ func (c *Cluster) SetApp(stamp Stamp, app marathon.App, now time.Time) bool {
 	if !c.Listed(Apps) || stamp < c.lists[Apps].stamp {
 		return false
 	}
-	r := c.enlist(app.ID)
+	r := c.recordInList(app.ID)
 	before := r.app
 	if r.stamp < stamp && r.kind == Apps {
 		c.update(r, stamp, &app, false, now)
@@ -176,14 +180,14 @@ func (c *Cluster) SetApp(stamp Stamp, app marathon.App, now time.Time) bool {
 
 // Delete removes an app or pod, until a fetch that starts later lists it.
 func (c *Cluster) Delete(id string) {
-	r := c.enlist(id)
-	c.forgetTasks(r)
-	r.app, r.shown, r.marks, r.poll, r.stamp = nil, nil, nil, 0, c.Stamp()
+	r := c.recordInList(id)
+	c.cacheHealthOf(r)
+	r.app, r.published, r.history, r.poll, r.stamp = nil, nil, nil, 0, c.NewStamp()
 }
 
 func (c *Cluster) update(r *record, stamp Stamp, app *marathon.App, firstList bool, now time.Time) {
-	c.settleKills(r.id, stamp)
-	r.stamp, r.wanted = stamp, c.options.Wanted(app.Labels)
+	c.forgetKills(r.id, stamp)
+	r.stamp, r.mayServe = stamp, c.options.MayServe(app.Labels)
 	tasks := make([]labels.Task, len(app.Tasks))
 	for i, task := range app.Tasks {
 		if c.kills[r.id].names(task.ID) {
@@ -191,10 +195,8 @@ func (c *Cluster) update(r *record, stamp Stamp, app *marathon.App, firstList bo
 		}
 		tasks[i].Task = task
 	}
-	def := r.definition(app)
-	c.admit(r, def, tasks, firstList, now)
-	r.setApp(def, tasks)
-	c.show(r)
+	c.setTasks(r, r.definition(app), tasks, firstList, now)
+	c.publish(r)
 }
 
 // definition returns the app without its tasks: the same pointer as before if nothing changed.
@@ -214,33 +216,21 @@ func (r *record) setApp(def *marathon.App, tasks []labels.Task) {
 	}
 }
 
-// show lets Apps hand out a record's app, and reports whether that is a change. An app
-// keeps its last tasks while their successors lack only the first lookup of their agent.
-func (c *Cluster) show(r *record) (changed bool) {
-	if r.shown == r.app {
+// publish lets Apps hand out a record's app, and reports whether that is a change. An app
+// keeps its old tasks while the new ones wait only for the first lookup of their agent.
+func (c *Cluster) publish(r *record) (changed bool) {
+	if r.published == r.app {
 		return false
 	}
-	if r.wanted && isServed(r.shown) && !isServed(r.app) && slices.ContainsFunc(r.app.Tasks, c.addresses.awaits) {
+	if r.mayServe && isServed(r.published) && !isServed(r.app) && slices.ContainsFunc(r.app.Tasks, c.addresses.awaits) {
 		return false
 	}
-	r.shown = r.app
+	r.published = r.app
 	return true
 }
 
 func isServed(app *labels.App) bool {
-	return app != nil && slices.ContainsFunc(app.Tasks, func(t labels.Task) bool { return t.Why() == "" })
-}
-
-func sameDefinition(a, b *marathon.App) bool {
-	return a.ID == b.ID && a.Pod == b.Pod && a.Instances == b.Instances && a.IPPerTask == b.IPPerTask &&
-		a.AwaitsReadiness == b.AwaitsReadiness && a.Malformed == b.Malformed &&
-		a.ScaledAt.Equal(b.ScaledAt) && a.ConfiguredAt.Equal(b.ConfiguredAt) &&
-		maps.Equal(a.Labels, b.Labels) && slices.Equal(a.Ports, b.Ports) && slices.Equal(a.HealthChecks, b.HealthChecks)
-}
-
-func sameTask(a, b labels.Task) bool {
-	return a.ID == b.ID && a.State == b.State && a.Host == b.Host && a.Addr == b.Addr && a.Out == b.Out &&
-		a.Healthy == b.Healthy && slices.Equal(a.Ports, b.Ports)
+	return app != nil && slices.ContainsFunc(app.Tasks, isIn)
 }
 
 // Apps returns the apps and then the pods, in Marathon's order. One that has not
@@ -250,7 +240,7 @@ func (c *Cluster) Apps() []*labels.App {
 	for kind, list := range c.lists {
 		for _, r := range list.order {
 			if r.app != nil && r.kind == Kind(kind) {
-				apps = append(apps, r.shown)
+				apps = append(apps, r.published)
 			}
 		}
 	}
@@ -266,9 +256,9 @@ func (c *Cluster) Has(kind Kind) bool {
 }
 
 // About returns an id's kind and whether we may serve it. An unknown id counts as an app that we may.
-func (c *Cluster) About(id string) (kind Kind, wanted bool) {
+func (c *Cluster) About(id string) (kind Kind, mayServe bool) {
 	if r := c.records[id]; r != nil && r.app != nil {
-		return r.kind, r.wanted
+		return r.kind, r.mayServe
 	}
 	return Apps, true
 }

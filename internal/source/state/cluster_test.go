@@ -20,14 +20,14 @@ type scene struct {
 }
 
 func newScene(t *testing.T, options Options) *scene {
-	options.Wanted = func(labels map[string]string) bool { return labels["HAPROXY_GROUP"] != "other" }
+	options.MayServe = func(labels map[string]string) bool { return labels["HAPROXY_GROUP"] != "other" }
 	return &scene{New(options), t, epoch}
 }
 
-func (s *scene) list(apps ...marathon.App)                { s.listAt(s.Stamp(), apps...) }
+func (s *scene) list(apps ...marathon.App)                { s.listAt(s.NewStamp(), apps...) }
 func (s *scene) listAt(stamp Stamp, apps ...marathon.App) { s.SetList(Apps, stamp, apps, s.now) }
-func (s *scene) pods(pods ...marathon.App)                { s.SetList(Pods, s.Stamp(), pods, s.now) }
-func (s *scene) kill(appID, taskID string) (changed bool) { return s.Kill(s.Stamp(), appID, taskID) }
+func (s *scene) pods(pods ...marathon.App)                { s.SetList(Pods, s.NewStamp(), pods, s.now) }
+func (s *scene) kill(appID, taskID string) (changed bool) { return s.Kill(s.NewStamp(), appID, taskID) }
 func (s *scene) one(stamp Stamp, app marathon.App) bool   { return s.SetApp(stamp, app, s.now) }
 
 // serves compares the served tasks with a text such as "/a[1 2] /b[]".
@@ -73,12 +73,12 @@ func TestTheNewerFactWins(t *testing.T) {
 	}{
 		"older list loses to a list": {func(s *scene, old Stamp) { s.list(app("/a", "3")); s.listAt(old, app("/a", "1")) }, "/a[3]"},
 		"older list loses to an app": {func(s *scene, old Stamp) {
-			s.one(s.Stamp(), app("/a", "3"))
+			s.one(s.NewStamp(), app("/a", "3"))
 			s.listAt(old, app("/a", "1"), app("/b", "4"))
 		}, "/a[3] /b[4]"},
 		"older app loses to a list":              {func(s *scene, old Stamp) { s.list(app("/a", "3")); s.one(old, app("/a", "1")) }, "/a[3]"},
-		"older app loses to an app":              {func(s *scene, old Stamp) { s.one(s.Stamp(), app("/a", "3")); s.one(old, app("/a", "1")) }, "/a[3]"},
-		"older list does not drop a new app":     {func(s *scene, old Stamp) { s.one(s.Stamp(), app("/b", "3")); s.listAt(old) }, "/b[3]"},
+		"older app loses to an app":              {func(s *scene, old Stamp) { s.one(s.NewStamp(), app("/a", "3")); s.one(old, app("/a", "1")) }, "/a[3]"},
+		"older list does not drop a new app":     {func(s *scene, old Stamp) { s.one(s.NewStamp(), app("/b", "3")); s.listAt(old) }, "/b[3]"},
 		"older app does not undo its absence":    {func(s *scene, old Stamp) { s.list(); s.one(old, app("/a", "1")) }, ""},
 		"older list does not undo an absence":    {func(s *scene, old Stamp) { s.list(); s.listAt(old, app("/a", "1")) }, ""},
 		"kill acts at once":                      {func(s *scene, _ Stamp) { s.kill("/a", "1") }, "/a[2]"},
@@ -101,7 +101,7 @@ func TestTheNewerFactWins(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t, Options{})
 			s.list(app("/a", "1", "2"))
-			test.then(s, s.Stamp())
+			test.then(s, s.NewStamp())
 			s.serves(test.want)
 		})
 	}
@@ -126,13 +126,13 @@ func TestWhatHasNotChangedKeepsItsPointer(t *testing.T) {
 	s := newScene(t, Options{})
 	s.list(app("/a", "1"), app("/b", "2"))
 	before := s.Apps()
-	equal(t, "news from the same app", s.one(s.Stamp(), app("/a", "1")), false)
+	equal(t, "news from the same app", s.one(s.NewStamp(), app("/a", "1")), false)
 	equal(t, "news from the kill of another task", s.kill("/a", "9"), false)
 	s.list(app("/a", "1"), app("/b", "2"))
 	equal(t, "same apps", slices.Equal(s.Apps(), before), true)
 
 	equal(t, "news from a kill", s.kill("/b", "2"), true)
-	equal(t, "news from a new task", s.one(s.Stamp(), app("/a", "1", "3")), true)
+	equal(t, "news from a new task", s.one(s.NewStamp(), app("/a", "1", "3")), true)
 	equal(t, "definition", s.Apps()[0].Definition, before[0].Definition)
 	equal(t, "the task that was handed out", before[1].Tasks[0].Out, "")
 }
@@ -143,18 +143,18 @@ func TestLastTaskHandsOverWhileASuccessorMayBeUp(t *testing.T) {
 		want bool
 	}{
 		"nothing is awaited":       {func(*scene) {}, false},
-		"an event awaits a fetch":  {func(s *scene) { s.Stir("/a") }, true},
-		"the fetch was older":      {func(s *scene) { old := s.Stamp(); s.Stir("/a"); s.one(old, app("/a", "old")) }, true},
-		"the fetch has come":       {func(s *scene) { s.Stir("/a"); s.one(s.Stamp(), app("/a", "old")) }, false},
-		"another task serves":      {func(s *scene) { s.list(app("/a", "old", "2")); s.Stir("/a") }, false},
-		"it is out already":        {func(s *scene) { s.kill("/a", "old"); s.Stir("/a") }, false},
+		"an event awaits a fetch":  {func(s *scene) { s.MarkStale("/a") }, true},
+		"the fetch was older":      {func(s *scene) { old := s.NewStamp(); s.MarkStale("/a"); s.one(old, app("/a", "old")) }, true},
+		"the fetch has come":       {func(s *scene) { s.MarkStale("/a"); s.one(s.NewStamp(), app("/a", "old")) }, false},
+		"another task serves":      {func(s *scene) { s.list(app("/a", "old", "2")); s.MarkStale("/a") }, false},
+		"it is out already":        {func(s *scene) { s.kill("/a", "old"); s.MarkStale("/a") }, false},
 		"a successor is not ready": {func(s *scene) { s.list(deploying(oldTask, probed("new", marathon.No))) }, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t, Options{})
 			s.list(app("/a", "old"))
 			test.then(s)
-			equal(t, "hands over", s.HandsOver("/a", "old"), test.want)
+			equal(t, "hands over", s.AwaitsSuccessor("/a", "old"), test.want)
 		})
 	}
 }

@@ -20,7 +20,7 @@ func (k kills) names(taskID string) bool {
 	return false
 }
 
-// isTask also matches a task with its instance, whose id is the start of its own.
+// isTask also matches an instance's id, which is a prefix of its task's id.
 func isTask(id, named string) bool {
 	if len(id) < len(named) {
 		id, named = named, id
@@ -43,49 +43,47 @@ func (c *Cluster) Kill(stamp Stamp, appID, taskID string) bool {
 	if r == nil || r.app == nil {
 		return false
 	}
-	tasks := slices.Clone(r.app.Tasks)
-	for i := range tasks {
-		if isTask(tasks[i].ID, taskID) {
-			tasks[i].State, tasks[i].Out = killing, stateOut(killing)
+	c.editTasks(r, func(task *labels.Task) {
+		if isTask(task.ID, taskID) {
+			task.State = killing
 		}
-	}
-	r.setApp(r.app.Definition, tasks)
-	return c.show(r)
+	})
+	return c.publish(r)
 }
 
-// settleKills forgets the kills that a fetch with this stamp knows about.
-func (c *Cluster) settleKills(appID string, stamp Stamp) {
+// forgetKills drops the kills that came before a fetch with this stamp, whose answer shows them.
+func (c *Cluster) forgetKills(appID string, stamp Stamp) {
 	maps.DeleteFunc(c.kills[appID], func(_ string, at Stamp) bool { return at < stamp })
 	if len(c.kills[appID]) == 0 {
 		delete(c.kills, appID)
 	}
 }
 
-// Stir notes that an event has told of a task of an app, which the next fetch will show.
-func (c *Cluster) Stir(appID string) {
+// MarkStale notes that an event has told of a task of an app, which the next fetch will show.
+func (c *Cluster) MarkStale(appID string) {
 	if r := c.records[appID]; r != nil {
-		r.stirred = c.Stamp()
+		r.staleSince = c.NewStamp()
 	}
 }
 
-// StirAll notes that events about any app may have been missed.
-func (c *Cluster) StirAll() { c.missed = c.Stamp() }
+// MarkAllStale notes that events about any app may have been missed.
+func (c *Cluster) MarkAllStale() { c.reconnected = c.NewStamp() }
 
-// Unready reports whether readiness holds back a task of an app.
-func (c *Cluster) Unready(appID string) bool {
+// HasUnready reports whether readiness holds back a task of an app.
+func (c *Cluster) HasUnready(appID string) bool {
 	r := c.records[appID]
-	return r != nil && r.wanted && r.app != nil && slices.ContainsFunc(r.app.Tasks, isUnready)
+	return r != nil && r.mayServe && r.app != nil && slices.ContainsFunc(r.app.Tasks, isUnready)
 }
 
-// HandsOver reports whether a task is the last that serves an app whose next
-// fetch may well show a successor.
-func (c *Cluster) HandsOver(appID, taskID string) bool {
+// AwaitsSuccessor reports whether a task is the last one in service of an app that
+// is out of date, so that the next fetch may show a successor.
+func (c *Cluster) AwaitsSuccessor(appID, taskID string) bool {
 	r := c.records[appID]
-	if r == nil || r.app == nil || max(r.stirred, c.missed) < r.stamp && !c.Unready(appID) {
+	if r == nil || r.app == nil || max(r.staleSince, c.reconnected) < r.stamp && !c.HasUnready(appID) {
 		return false
 	}
 	serves := func(named bool) bool {
-		return slices.ContainsFunc(r.app.Tasks, func(t labels.Task) bool { return t.Why() == "" && isTask(t.ID, taskID) == named })
+		return slices.ContainsFunc(r.app.Tasks, func(t labels.Task) bool { return isIn(t) && isTask(t.ID, taskID) == named })
 	}
 	return !serves(false) && serves(true)
 }

@@ -1,0 +1,218 @@
+// Package loop joins the sources' snapshots with what applying earlier configs has
+// taught us, builds a config from both, and hands it to the applier.
+//
+// "Build, learn what was refused, build again" happens here and nowhere else. The
+// balancer calls Run, a single sync calls Once, and `check` and `explain` call Check.
+package loop
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
+	"github.com/marathonlb/marathon-lb/internal/certs"
+	"github.com/marathonlb/marathon-lb/internal/problem"
+	"github.com/marathonlb/marathon-lb/internal/proxy/apply"
+	"github.com/marathonlb/marathon-lb/internal/schedule"
+	"github.com/marathonlb/marathon-lb/internal/source"
+	"github.com/marathonlb/marathon-lb/labels"
+)
+
+// A Source is one cluster, such as a *source.Source.
+type Source interface {
+	Run(ctx context.Context, publish func(source.Snapshot))
+	Sync()
+}
+
+// Applier is an *apply.Applier.
+type Applier interface {
+	Set(apply.Desired, apply.Trigger)
+}
+
+// Monitor is a *status.Tracker.
+type Monitor interface {
+	SetBuild(*pipeline.Result)
+	SetCerts(certs.Set)
+	// SetApplied says that HAProxy has run a config from the sources.
+	SetApplied()
+	SetError(topic problem.Topic, message string)
+}
+
+// Options are the loop's parts and settings.
+type Options struct {
+	Pipeline pipeline.Options
+	Applier  Applier
+	// Check is the applier's own. The loop uses it to find the apps at fault.
+	Check apply.Check
+	// RefuseWhole refuses an invalid config instead of the apps at fault.
+	RefuseWhole bool
+
+	Certs *certs.Poller
+	// WatchLabelCerts also watches the certificates that labels name.
+	WatchLabelCerts bool
+
+	Monitor Monitor
+	Log     logrus.FieldLogger
+}
+
+// A Loop keeps the desired config in step with its sources. Only Sync is safe
+// for concurrent use.
+type Loop struct {
+	sources []Source
+	inbox   *schedule.Mailbox[news]
+	*owner
+}
+
+// news is what the loop hears from the goroutines that never wait for it.
+type news struct {
+	// apps holds the latest of each source that has new ones, by its place in the list.
+	apps    map[int][]*labels.App
+	trigger apply.Trigger
+	certs   *certs.Set
+	sync    bool
+}
+
+// An owner holds the fields that belong to the loop's goroutine.
+type owner struct {
+	Options
+	builder *pipeline.Builder
+
+	// What a build is made from.
+	apps        map[int][]*labels.App
+	certPaths   []string
+	certVersion int
+	feedback    *pipeline.Feedback
+
+	latest  *pipeline.Result
+	reports chan report
+	// done carries the results of the searches, which take too long for the loop itself.
+	done     chan func(context.Context)
+	searches sync.WaitGroup
+	blame    blame
+	recheck  recheck
+	portsAt  time.Time // when to look at the busy ports again, or zero
+
+	// end is set once the latest build has been applied, or cannot be without help.
+	end *ending
+}
+
+// New returns a loop that has built nothing yet. The first config waits for all the sources.
+func New(options Options, sources ...Source) *Loop {
+	options.Monitor.SetCerts(options.Certs.First())
+	return &Loop{sources, schedule.NewMailbox[news](), &owner{
+		Options: options, builder: pipeline.New(options.Pipeline),
+		apps: map[int][]*labels.App{}, certPaths: options.Certs.First().Paths, feedback: &pipeline.Feedback{},
+		reports: make(chan report), done: make(chan func(context.Context)),
+	}}
+}
+
+// Sync does what SIGHUP asks for. It fetches from every source now, and tries again
+// whatever was refused or given up on. It does not wait.
+func (l *Loop) Sync() {
+	l.inbox.Put(func(n *news) { n.sync = true })
+	for _, s := range l.sources {
+		s.Sync()
+	}
+}
+
+// Run runs the sources and the loop until ctx ends.
+func (l *Loop) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer l.searches.Wait()
+	for i, s := range l.sources {
+		running.Go(func() { s.Run(ctx, func(snapshot source.Snapshot) { l.post(i, snapshot) }) })
+	}
+	running.Go(func() {
+		l.Certs.Run(ctx, func(set certs.Set) { l.inbox.Put(func(n *news) { n.certs = &set }) })
+	})
+	l.recheck.at = time.Now().Add(recheckInterval)
+	for ctx.Err() == nil {
+		l.step(ctx)
+		if end := l.takeEnd(); end != nil && end.gaveUpAfter > 0 {
+			l.Log.Errorf("giving up on this reload after %d attempts, until the next change or SIGHUP", end.gaveUpAfter)
+		}
+		// New feedback makes the next build go over every app. Do that now, while no change waits for it.
+		if l.latest != nil && l.latest.Feedback() != l.feedback {
+			l.build(apply.Trigger{})
+		}
+	}
+}
+
+func (l *Loop) post(from int, snapshot source.Snapshot) {
+	l.inbox.Put(func(n *news) {
+		if n.apps == nil {
+			n.apps = map[int][]*labels.App{}
+		}
+		n.apps[from] = snapshot.Apps
+		n.trigger = n.trigger.Merge(apply.Trigger{ChangedAt: snapshot.ChangedAt, Resync: snapshot.Resynced})
+	})
+}
+
+// step waits for one thing to happen, and handles it.
+func (l *Loop) step(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+	case <-l.inbox.Ready():
+		l.takeNews(ctx, l.inbox.Take())
+	case r := <-l.reports:
+		l.handleOutcome(ctx, r.build, r.Outcome)
+		close(r.handled)
+	case record := <-l.done:
+		record(ctx)
+	case <-schedule.At(l.blame.retryAt):
+		l.blame.retryAt = time.Time{}
+		l.build(apply.Trigger{Retry: true})
+	case <-schedule.At(l.recheck.at):
+		l.recheck.at = time.Now().Add(recheckInterval)
+		l.startRecheck(ctx)
+	case <-schedule.At(l.portsAt):
+		l.releasePorts()
+	}
+}
+
+func (l *Loop) takeNews(ctx context.Context, n news) {
+	maps.Copy(l.apps, n.apps)
+	if n.certs != nil {
+		l.Monitor.SetCerts(*n.certs)
+		l.certPaths = n.certs.Paths
+		l.certVersion++
+	}
+	if n.sync {
+		l.Log.Info("syncing now, as asked")
+		l.forgetUnbindable()
+		n.trigger.Retry = true
+	}
+	if len(l.apps) < len(l.sources) {
+		return
+	}
+	l.build(n.trigger)
+	if n.sync || n.certs != nil {
+		l.startRecheck(ctx)
+	}
+}
+
+// build runs the pipeline, and hands the result to the applier.
+func (o *owner) build(trigger apply.Trigger) {
+	var apps []*labels.App
+	for _, from := range slices.Sorted(maps.Keys(o.apps)) {
+		apps = append(apps, o.apps[from]...)
+	}
+	result := o.builder.Build(pipeline.Input{Apps: apps, Certs: o.certPaths, Feedback: o.feedback})
+	o.latest = result
+	monitor, reports := o.Monitor, o.reports
+	o.Applier.Set(apply.Desired{
+		Document: result.Config.Document, CertVersion: o.certVersion, Incomplete: result.Config.Fault != nil,
+		OptionalPorts: result.ServicePorts,
+		Sent:          func() { monitor.SetBuild(result) },
+		Report:        func(ctx context.Context, outcome apply.Outcome) { deliver(ctx, reports, result, outcome) },
+	}, trigger)
+	if o.WatchLabelCerts {
+		o.Certs.WatchExtra(result.LabelCerts)
+	}
+}

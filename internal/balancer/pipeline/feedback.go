@@ -1,0 +1,79 @@
+package pipeline
+
+import (
+	"maps"
+
+	"github.com/marathonlb/marathon-lb/haproxy"
+	"github.com/marathonlb/marathon-lb/internal/problem"
+)
+
+// Feedback is what applying earlier builds has taught the loop. It is never changed once made.
+type Feedback struct {
+	// Refused holds the definitions that HAProxy does not accept.
+	Refused map[Key]problem.Problem
+	Busy    []haproxy.BusyPort
+
+	lastGood map[name]lastGood
+}
+
+var noFeedback = &Feedback{}
+
+// lastGood is what an app was last served with.
+type lastGood struct {
+	key    Key
+	labels map[string]string
+	ports  []int
+}
+
+// Refusing returns the feedback with more refusals.
+func (f Feedback) Refusing(refusals map[Key]problem.Problem) *Feedback {
+	refused := make(map[Key]problem.Problem, len(refusals)+len(f.Refused))
+	maps.Copy(refused, refusals)
+	maps.Copy(refused, f.Refused)
+	f.Refused = refused
+	return &f
+}
+
+// Accepting returns the feedback without the refusals of some definitions.
+func (f Feedback) Accepting(keys []Key) *Feedback {
+	f.Refused = maps.Clone(f.Refused)
+	for _, key := range keys {
+		delete(f.Refused, key)
+	}
+	return &f
+}
+
+// WithBusy returns the feedback with another list of busy ports.
+func (f Feedback) WithBusy(busy []haproxy.BusyPort) *Feedback {
+	f.Busy = busy
+	return &f
+}
+
+// Applied returns the feedback for when HAProxy runs the result. Its labels become
+// the last good ones, and the refusals of definitions that are gone are dropped. If
+// that changes nothing, it returns f itself.
+func (r *Result) Applied(f *Feedback) *Feedback {
+	next := &Feedback{Busy: f.Busy, Refused: map[Key]problem.Problem{}, lastGood: make(map[name]lastGood, len(f.lastGood))}
+	changed := false
+	for _, app := range r.Apps {
+		for _, v := range []*variant{app.own, app.fallback} {
+			if v == nil {
+				continue
+			}
+			if refusal, ok := f.Refused[v.key]; ok {
+				next.Refused[v.key] = refusal
+			}
+		}
+		last, known := f.lastGood[app.name]
+		switch failing := app.Excluded || app.LastGood; {
+		case !failing && app.rendered != nil && app.rendered.Served() && last.key != app.own.key:
+			next.lastGood[app.name], changed = lastGood{app.own.key, app.Definition.Labels, app.own.ports()}, true
+		case known && (failing || app.rendered != nil):
+			next.lastGood[app.name] = last
+		}
+	}
+	if !changed && len(next.lastGood) == len(f.lastGood) && len(next.Refused) == len(f.Refused) {
+		return f
+	}
+	return next
+}

@@ -1,0 +1,116 @@
+// Package status is where the balancer's goroutines post what they know, for
+// the log, the status page and the metrics to read.
+package status
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
+	"github.com/marathonlb/marathon-lb/internal/certs"
+	"github.com/marathonlb/marathon-lb/internal/problem"
+)
+
+// A Snapshot is the balancer's state at one moment. Nothing in it changes afterwards.
+type Snapshot struct {
+	// Marathon is the host in use, of the first source.
+	Marathon string
+	// Streaming is set while the event stream of every source is open.
+	Streaming bool
+	// LastSync is when a whole list was last accepted, from the source that is furthest behind.
+	LastSync time.Time
+	// Ready is set while HAProxy runs a config from Marathon.
+	Ready bool
+	// Build is the latest one, or nil before the first.
+	Build *pipeline.Result
+	// Problems are those of the build and of the balancer itself, errors first.
+	Problems []problem.Problem
+	// Changes are the most recent ones, oldest first.
+	Changes []Change
+	Certs   []certs.Cert
+}
+
+// A Tracker holds the balancer's state, and logs each problem once. It is the monitor
+// of the loop and of the applier. It is safe for concurrent use.
+type Tracker struct {
+	*failures
+	log       logrus.FieldLogger
+	metrics   *metrics
+	onServing func()
+
+	mu                          sync.Mutex
+	sources                     []*Source
+	build                       *pipeline.Result
+	certs                       []certs.Cert
+	buildProblems, certProblems problemList
+	changes                     []Change
+	applied, haproxyDown        bool
+}
+
+// NewTracker returns an empty tracker. It calls onServing, if that is not nil, when HAProxy first serves.
+func NewTracker(log logrus.FieldLogger, onServing func()) *Tracker {
+	if onServing == nil {
+		onServing = func() {}
+	}
+	t := &Tracker{log: log, onServing: sync.OnceFunc(onServing)}
+	t.metrics = newMetrics(t)
+	t.failures = newFailures(log, t.metrics.failures)
+	return t
+}
+
+// Snapshot returns the present state.
+func (t *Tracker) Snapshot() Snapshot {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := Snapshot{
+		Ready: t.applied && !t.haproxyDown, Build: t.build, Changes: t.changes, Certs: t.certs,
+		Problems: slices.Concat(t.buildProblems.now, t.certProblems.now, t.problems()),
+	}
+	for i, source := range t.sources {
+		source.addTo(&s, i == 0)
+	}
+	s.Problems = problem.Sorted(s.Problems)
+	return s
+}
+
+// SetApplied notes that HAProxy has run a config from Marathon.
+func (t *Tracker) SetApplied() {
+	t.mu.Lock()
+	t.applied = true
+	t.mu.Unlock()
+	t.onServing()
+}
+
+// SetServing notes that HAProxy has started or died. The last good config counts as
+// serving: a service manager that waited for Marathon would end us during its outage.
+func (t *Tracker) SetServing(up bool) {
+	t.mu.Lock()
+	t.haproxyDown = !up
+	t.mu.Unlock()
+	if up {
+		t.onServing()
+	}
+}
+
+// SetBuild posts a build, and logs the problems that are new.
+func (t *Tracker) SetBuild(result *pipeline.Result) {
+	problems := result.Problems()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if notice := result.Config.Notice; notice != "" && (t.build == nil || t.build.Config.Notice != notice) {
+		t.log.Warn(notice)
+	}
+	t.build = result
+	t.buildProblems.replace(problems, t.log)
+}
+
+// SetCerts posts the certificates, and logs the problems that are new.
+func (t *Tracker) SetCerts(set certs.Set) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.certs = set.Certs
+	t.certProblems.replace(set.Problems, t.log)
+}

@@ -1,0 +1,201 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/problem"
+	"github.com/marathonlb/marathon-lb/internal/proxy/process"
+)
+
+const (
+	validAgain   = "the config is valid again"
+	writtenAgain = "the config is written again"
+)
+
+// failed tells the monitor of a failure, unless that comes from our own shutdown.
+func (s *slowPath) failed(ctx context.Context, how Result, topic problem.Topic, message string) result {
+	if ctx.Err() == nil {
+		s.Monitor.SetError(topic, message)
+	}
+	return result{failure: &Outcome{Result: how}}
+}
+
+// checkUnlessItDies drops a check, which can take minutes, if HAProxy needs a restart meanwhile.
+func (s *slowPath) checkUnlessItDies(ctx context.Context, desired *Desired) result {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	checked := make(chan result)
+	go func() { checked <- s.check(ctx, desired) }()
+	for {
+		select {
+		case r := <-checked:
+			return r
+		case err := <-s.exited():
+			if s.noteDeath(err); s.state.haproxy.up && !s.isUp() {
+				cancel()
+			}
+		}
+	}
+}
+
+func (s *slowPath) check(ctx context.Context, desired *Desired) result {
+	if busy := s.busyPorts(ctx, desired); len(busy) > 0 {
+		return result{failure: &Outcome{Result: PortsBusy, Ports: busy}}
+	}
+	alerts, err := s.Check(ctx, desired.Document)
+	if err != nil {
+		return s.failed(ctx, CheckFailed, TopicCheck, CheckFailure(err))
+	}
+	if len(alerts) > 0 {
+		path, _ := s.Store.KeepRefused(filesOf(desired.Document)) // the copy is only a help for the operator
+		return result{failure: &Outcome{Result: Refused, Alerts: alerts, KeptAt: path}}
+	}
+	s.Monitor.ClearError(TopicCheck, validAgain)
+	return result{}
+}
+
+// CheckFailure words the error of a Check.
+func CheckFailure(err error) string {
+	return fmt.Sprintf("the config could not be checked: %v", err)
+}
+
+// busyPorts finds the new ports that another program holds. `haproxy -c` misses
+// them, and a reload would pause every port for two seconds before it fails.
+func (s *slowPath) busyPorts(ctx context.Context, desired *Desired) (busy []process.BusyPort) {
+	held := map[netip.AddrPort]bool{}
+	// An unconfirmed config may have failed on one of its own ports.
+	if running := s.Servers.Running(); running != nil && !s.state.disk.unconfirmed {
+		for _, addr := range running.Binds() {
+			held[addr] = true
+		}
+	}
+	added := slices.DeleteFunc(desired.optionalPorts(), func(addr netip.AddrPort) bool { return held[addr] })
+	for _, addr := range s.HAProxy.BusyPorts(ctx, added) {
+		busy = append(busy, process.BusyPort{Addr: addr})
+	}
+	return busy
+}
+
+// write puts the running config in the files.
+func (s *slowPath) write(doc *conf.Document) result {
+	if _, err := s.Store.Install(filesOf(doc)); err != nil {
+		return s.writeFailed(err)
+	}
+	if s.state.setback.result != WriteFailed { // otherwise the desired config still waits for room
+		s.Monitor.ClearError(TopicWrite, writtenAgain)
+	}
+	return result{}
+}
+
+func (s *slowPath) writeFailed(err error) result {
+	s.Monitor.SetError(TopicWrite, fmt.Sprintf("the files on disk are unchanged: %v", err))
+	return result{failure: &Outcome{Result: WriteFailed}}
+}
+
+// reload puts a config in the files, and has HAProxy load it.
+func (s *slowPath) reload(ctx context.Context, r reload) result {
+	if err := s.install(r.doc); err != nil {
+		return s.writeFailed(err)
+	}
+	s.Monitor.ClearError(TopicWrite, writtenAgain)
+	if !r.isRetry {
+		s.Monitor.Reloading(r.reason, s.Servers.Running(), r.doc)
+	}
+	if err := s.loadFiles(ctx, r.doc); err != nil {
+		if busy := s.unbindable(r.desired, err); len(busy) > 0 {
+			return result{failure: &Outcome{Result: PortsBusy, Ports: busy}}
+		}
+		return s.failed(ctx, ReloadFailed, TopicReload, err.Error())
+	}
+	s.Monitor.Changed(Change{Kind: Reloaded, Reason: r.reason, Delay: since(r.changedAt)})
+	return result{}
+}
+
+// install marks the files as pending first, so that a crash before the reload is noticed too.
+func (s *slowPath) install(doc *conf.Document) error {
+	confirmed := !s.state.disk.unconfirmed
+	if confirmed { // a config that never ran must not push one that did out of the archive
+		if err := s.Store.Archive(); err != nil {
+			s.Log.Debugf("going on without an archive: %v", err)
+		}
+	}
+	if err := s.Store.SetPending(true); err != nil {
+		return err
+	}
+	_, err := s.Store.Install(filesOf(doc))
+	if err != nil && confirmed {
+		_ = s.Store.SetPending(false) // at worst, one reload too many after a restart
+	}
+	return err
+}
+
+// unbindable returns the optional ports that a reload failed on. No check foresees
+// that where HAProxy has other rights than we do.
+func (s *slowPath) unbindable(desired *Desired, err error) []process.BusyPort {
+	if s.Check == nil {
+		return nil
+	}
+	optional := desired.optionalPorts()
+	return slices.DeleteFunc(process.BindFailures(err), func(p process.BusyPort) bool { return !slices.Contains(optional, p.Addr) })
+}
+
+// loadFiles has HAProxy load the files on disk, which hold doc.
+func (s *slowPath) loadFiles(ctx context.Context, doc *conf.Document) error {
+	if err := s.Servers.Reload(ctx, doc, s.HAProxy.Reload); err != nil {
+		return err
+	}
+	_ = s.Store.SetPending(false) // at worst, one reload too many after a restart
+	return nil
+}
+
+// start serves the last good config, without waiting for the cluster or a check.
+func (s *slowPath) start(ctx context.Context) result {
+	doc, _ := s.load()
+	if !s.isOurs(doc) {
+		return result{}
+	}
+	if err := s.loadFiles(ctx, doc); err != nil {
+		return s.failed(ctx, ReloadFailed, TopicProcess, fmt.Sprintf("the last good config cannot be served: %v", err))
+	}
+	s.Monitor.Changed(Change{Kind: Started})
+	return result{loaded: doc}
+}
+
+// reloadFiles only logs a failure, since the operator who asked is there to read it.
+func (s *slowPath) reloadFiles(ctx context.Context) result {
+	const reason = "asked to reload the config on disk"
+	doc, err := s.loadChecked(ctx)
+	if err == nil {
+		s.Monitor.Reloading(reason, nil, doc)
+		err = s.loadFiles(ctx, doc)
+	}
+	if err != nil {
+		s.Log.Errorf("the config on disk is not reloaded: %v", err)
+		return result{}
+	}
+	s.Monitor.Changed(Change{Kind: Reloaded, Reason: reason})
+	return result{loaded: doc}
+}
+
+func (s *slowPath) loadChecked(ctx context.Context) (*conf.Document, error) {
+	doc, err := s.load()
+	if err != nil {
+		return nil, err
+	}
+	if !s.isUp() && !s.isOurs(doc) {
+		return nil, errors.New("HAProxy is not running, and we did not write this config")
+	}
+	if s.Check == nil {
+		return doc, nil
+	}
+	alerts, err := s.Check(ctx, doc)
+	if len(alerts) > 0 {
+		err = &process.Refusal{Alerts: alerts}
+	}
+	return doc, err
+}

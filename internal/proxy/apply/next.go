@@ -1,0 +1,182 @@
+package apply
+
+import (
+	"time"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/proxy/plan"
+	"github.com/marathonlb/marathon-lb/internal/schedule"
+)
+
+// A policy holds the settings that the slow path's decisions depend on. Its methods
+// are pure: they touch no clock, disk or socket.
+type policy struct {
+	version conf.Version
+	// ours is set if we run HAProxy, and checks if there is a Check.
+	ours, checks, runtimeAPI bool
+	reloadGap                time.Duration
+	reloadRetry              schedule.Backoff
+	maxRetries               int
+}
+
+// next is the slow path's state machine. It takes in an input, and says what to do.
+func (p policy) next(s state, in input) (state, action) {
+	act := p.record(&s, in)
+	switch {
+	case act != nil:
+	case s.phase == checking:
+		act = p.beginReload(&s)
+	default:
+		act = p.decide(&s, in.now)
+	}
+	s.phase = act.phase()
+	return s, act
+}
+
+// decide picks the most urgent work.
+func (p policy) decide(s *state, now time.Time) action {
+	restart := &s.haproxy.restart
+	isDown := !s.haproxy.up
+	switch {
+	case s.goal.reloadFiles:
+		return beginReloadFiles(s)
+	case isDown && now.Before(restart.at):
+		return wait{down, restart.at}
+	case isDown && restart.round == filesUntried:
+		if p.mustWrite(s, now) {
+			return beginWrite(s)
+		}
+		return start{}
+	}
+
+	resting := wait{in: idle}
+	if reason := s.reloadReason(); reason != "" {
+		if resting = p.obstacle(s, now); resting.in == idle {
+			return p.beginAttempt(s, reason, now)
+		}
+	}
+	switch {
+	case p.mustWrite(s, now):
+		return beginWrite(s)
+	case s.inSync() && s.applied != s.goal.desired:
+		return s.markApplied(s.goal.desired)
+	case isDown && restart.round == filesFailed && (s.goal.current || s.goal.desired == nil):
+		restart.postpone(now)
+		return wait{down, restart.at}
+	case isDown:
+		resting.in = down
+	}
+	if p.filesLag(s) {
+		resting.until = schedule.Earliest(resting.until, s.disk.retryAt)
+	}
+	return resting
+}
+
+// reloadReason says why the desired config needs a reload. It is empty if it
+// needs none, and also while the fast path has yet to tell.
+func (s *state) reloadReason() string {
+	switch desired := s.goal.desired; {
+	case !s.goal.current || s.request.overridden != nil:
+		return ""
+	case s.goal.reload != "":
+		return s.goal.reload
+	case !s.haproxy.up:
+		return "HAProxy is not running"
+	case s.disk.unconfirmed:
+		return "the last reload was not confirmed"
+	case desired.CertVersion != s.haproxy.certVersion:
+		return "a certificate changed"
+	case desired.Incomplete:
+		return "the config is incomplete"
+	}
+	return ""
+}
+
+// inSync reports whether HAProxy runs the desired config.
+func (s *state) inSync() bool {
+	return s.goal.current && s.request.overridden == nil && s.reloadReason() == ""
+}
+
+// obstacle says what keeps a needed reload from starting now. Its phase is idle if nothing does.
+func (p policy) obstacle(s *state, now time.Time) wait {
+	desired, last := s.goal.desired, s.setback
+	failedReload := last.result == ReloadFailed || last.result == GaveUp
+	switch {
+	case last.result == "", s.goal.retry:
+	case failedReload && !s.haproxy.up: // the rounds of restart set the pace
+	case last.result == GaveUp:
+		if desired.sameAs(last.desired) {
+			return wait{in: gaveUp}
+		}
+	case !now.Before(last.retryAt), !p.alike(last.desired, desired):
+	case last.result == Refused, last.result == PortsBusy:
+		return wait{blocked, last.retryAt}
+	// Without the Runtime API only a reload can change servers, so new ones are worth another.
+	case !failedReload || p.runtimeAPI || desired.sameAs(last.desired):
+		return wait{waitingToRetry, last.retryAt}
+	}
+	if s.haproxy.up && now.Before(s.haproxy.nextReload) {
+		return wait{pausing, s.haproxy.nextReload}
+	}
+	return wait{in: idle}
+}
+
+// alike reports whether two configs differ at most in servers that can change at run
+// time. Such a change cannot fix a config that was refused or failed to load.
+func (p policy) alike(earlier, later *Desired) bool {
+	return earlier != nil && earlier.CertVersion == later.CertVersion && earlier.Incomplete == later.Incomplete &&
+		plan.Diff(earlier.Document, later.Document, p.version).Reload == ""
+}
+
+// filesLag reports whether the files should be rewritten with the running config.
+// Someone else's HAProxy may yet load an unconfirmed config, so that one stays on disk.
+func (p policy) filesLag(s *state) bool {
+	running := s.haproxy.running
+	return running != nil && running != s.disk.holds && s.request.overridden == nil && (p.ours || !s.disk.unconfirmed)
+}
+
+func (p policy) mustWrite(s *state, now time.Time) bool {
+	return p.filesLag(s) && !now.Before(s.disk.retryAt)
+}
+
+func beginWrite(s *state) action {
+	s.attempt = attempt{doc: s.haproxy.running}
+	if s.inSync() {
+		s.attempt.desired = s.goal.desired
+	}
+	return write{s.attempt}
+}
+
+func (p policy) beginAttempt(s *state, reason string, now time.Time) action {
+	desired := s.goal.desired
+	if s.goal.retry {
+		s.goal.retry, s.setback = false, setback{}
+	}
+	s.attempt = attempt{desired, desired.Document, reason}
+	switch {
+	case desired.Incomplete:
+		return p.fail(s, Outcome{Result: Refused}, now)
+	case p.checks && !desired.Checked:
+		return check{s.attempt}
+	}
+	return p.beginReload(s)
+}
+
+// beginReload loads the config of the attempt, with the server changes that have come
+// since it began. Otherwise the new worker would start with tasks that have died.
+func (p policy) beginReload(s *state) action {
+	if latest := s.goal.desired; latest != s.attempt.desired && !latest.Incomplete {
+		s.attempt.doc = plan.Diff(s.attempt.doc, latest.Document, p.version).After
+	}
+	isRetry := s.setback.failures > 0 && p.alike(s.setback.desired, s.attempt.desired)
+	return reload{s.attempt, s.goal.changedAt, isRetry}
+}
+
+func beginReloadFiles(s *state) action {
+	s.goal.reloadFiles = false
+	// Files that merely lag behind HAProxy, as on a full disk, hold no edit.
+	if s.applied != nil && s.disk.holds == s.applied.Document {
+		s.request.overridden = s.applied
+	}
+	return reloadFiles{}
+}

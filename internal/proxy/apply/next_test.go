@@ -1,0 +1,169 @@
+package apply
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
+)
+
+var (
+	noon = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
+
+	first      = &Desired{Document: config("first", 1)}
+	firstMoved = &Desired{Document: config("first", 2)}
+	second     = &Desired{Document: config("second", 1)}
+	// secondMoved differs from second only in a server.
+	secondMoved = &Desired{Document: config("second", 2)}
+	third       = &Desired{Document: config("third", 1)}
+)
+
+// describe words an action as the table does.
+func describe(act action) string {
+	short := func(doc *conf.Document) string {
+		text := textOf(doc)
+		return nameIn(text) + "/" + text[len(text)-2:len(text)-1]
+	}
+	switch act := act.(type) {
+	case check:
+		return "check " + short(act.doc)
+	case reload:
+		return "reload " + short(act.doc) + ": " + act.reason
+	case write:
+		return "write " + short(act.doc)
+	case report:
+		return fmt.Sprint("report ", short(act.desired.Document), " ", act.Result)
+	case wait:
+		if !act.until.IsZero() {
+			return fmt.Sprint(act.in, " for ", act.until.Sub(noon))
+		}
+	}
+	return string(act.phase())
+}
+
+// A setup changes the policy, the state or the input of a case. By default an HAProxy
+// of ours is idle on the config first, and nothing has happened.
+type setup func(*policy, *state, *input)
+
+// hears is progress from the fast path, in the present epoch.
+func hears(desired *Desired, trigger Trigger) setup {
+	return func(_ *policy, s *state, in *input) {
+		in.progress = &progress{desired: desired, trigger: trigger, epoch: s.request.epoch, running: desired.Document}
+		if nameIn(textOf(desired.Document)) != "first" {
+			in.progress.running, in.progress.reload = first.Document, "global changed"
+		}
+	}
+}
+
+func wants(desired *Desired) setup { return hears(desired, Trigger{}) }
+
+// ends is the end of an action on the config second. It failed unless the result is empty.
+func ends(p phase, result Result) setup {
+	return func(_ *policy, s *state, in *input) {
+		s.phase, s.attempt = p, attempt{second, second.Document, "global changed"}
+		s.goal = goal{desired: second, current: true, reload: "global changed"}
+		if result != "" {
+			in.failure = &Outcome{Result: result}
+		}
+	}
+}
+
+// after is a failed attempt at the config second, with five seconds left to wait.
+func after(result Result) setup {
+	return func(_ *policy, s *state, _ *input) {
+		s.setback = setback{result: result, desired: second, retryAt: noon.Add(5 * time.Second), attempts: 2, failures: 2}
+	}
+}
+
+func later(d time.Duration) setup {
+	return func(_ *policy, _ *state, in *input) { in.now = noon.Add(d) }
+}
+
+func downIn(round roundStep) setup {
+	return func(_ *policy, s *state, in *input) {
+		s.haproxy.up, in.up, s.haproxy.restart = false, false, restart{round: round, failures: 2}
+	}
+}
+
+func dies(_ *policy, _ *state, in *input)     { in.up = false }
+func external(p *policy, _ *state, _ *input)  { p.ours = false }
+func noRuntime(p *policy, _ *state, _ *input) { p.runtimeAPI = false }
+
+func unconfirmed(_ *policy, s *state, _ *input) {
+	s.disk = diskState{holds: second.Document, unconfirmed: true}
+}
+
+func TestNext(t *testing.T) {
+	type setups = []setup
+	for name, c := range map[string]struct {
+		given setups
+		want  string
+	}{
+		"nothing has happened":                {nil, "idle"},
+		"the same config again":               {setups{wants(first)}, "idle"},
+		"a server has changed":                {setups{wants(firstMoved)}, "write first/2"},
+		"a resync looks at the files":         {setups{hears(first, Trigger{Resync: true})}, "write first/1"},
+		"a new config with the same document": {setups{wants(&Desired{Document: first.Document})}, "report first/1 applied"},
+		"a change that needs a reload":        {setups{wants(second)}, "check second/1"},
+		"a certificate has changed":           {setups{wants(&Desired{Document: first.Document, CertVersion: 1})}, "check first/1"},
+		"the caller has checked it":           {setups{wants(&Desired{Document: second.Document, Checked: true})}, "reload second/1: global changed"},
+		"there is no check":                   {setups{wants(second), func(p *policy, _ *state, _ *input) { p.checks = false }}, "reload second/1: global changed"},
+		"an incomplete config":                {setups{wants(&Desired{Document: first.Document, Incomplete: true})}, "report first/1 refused"},
+		"progress from before a reload":       {setups{wants(second), func(_ *policy, s *state, _ *input) { s.request.epoch++ }}, "idle"},
+		"the last reload was just now":        {setups{wants(second), func(_ *policy, s *state, _ *input) { s.haproxy.nextReload = noon.Add(time.Second) }}, "pausing between reloads for 1s"},
+
+		"the check passes":                    {setups{ends(checking, "")}, "reload second/1: global changed"},
+		"a task died during the check":        {setups{ends(checking, ""), wants(secondMoved)}, "reload second/2: global changed"},
+		"a new config came during the check":  {setups{ends(checking, ""), wants(third)}, "reload second/1: global changed"},
+		"the check refuses":                   {setups{ends(checking, Refused)}, "report second/1 refused"},
+		"the check cannot run":                {setups{ends(checking, CheckFailed)}, "report second/1 check failed"},
+		"the reload works":                    {setups{ends(reloading, "")}, "report second/1 applied"},
+		"the reload fails":                    {setups{ends(reloading, ReloadFailed)}, "report second/1 reload failed"},
+		"the last retry fails":                {setups{after(ReloadFailed), ends(reloading, ReloadFailed)}, "report second/1 gave up"},
+		"a start never gives up":              {setups{after(ReloadFailed), downIn(filesFailed), ends(reloading, ReloadFailed)}, "report second/1 reload failed"},
+		"a report waits for fresh progress":   {setups{ends(reporting, "")}, "idle"},
+		"the running config cannot be stored": {setups{ends(writing, WriteFailed)}, "report second/1 write failed"},
+
+		"a refused config waits":                      {setups{after(Refused), wants(second)}, "blocked for 5s"},
+		"other servers do not fix a refusal":          {setups{after(Refused), wants(secondMoved)}, "blocked for 5s"},
+		"another config may":                          {setups{after(Refused), wants(third)}, "check third/1"},
+		"a refused config is checked again in time":   {setups{after(Refused), wants(second), later(5 * time.Second)}, "check second/1"},
+		"a retry is asked for":                        {setups{after(Refused), hears(second, Trigger{Retry: true})}, "check second/1"},
+		"other servers do not hurry a failed reload":  {setups{after(ReloadFailed), wants(secondMoved)}, "waiting to retry for 5s"},
+		"without the Runtime API they do":             {setups{after(ReloadFailed), wants(secondMoved), noRuntime}, "check second/2"},
+		"time does not end giving up":                 {setups{after(GaveUp), wants(second), later(time.Hour)}, "gave up"},
+		"any change does":                             {setups{after(GaveUp), wants(secondMoved)}, "check second/2"},
+		"our files go back after a failed reload":     {setups{after(ReloadFailed), unconfirmed, wants(second)}, "write first/1"},
+		"someone else's HAProxy may still load them":  {setups{after(ReloadFailed), unconfirmed, wants(second), external}, "waiting to retry for 5s"},
+		"going back takes a reload while unconfirmed": {setups{unconfirmed, wants(first)}, "check first/1"},
+		"a failed write waits":                        {setups{wants(firstMoved), func(_ *policy, s *state, _ *input) { s.applied, s.disk.retryAt = firstMoved, noon.Add(time.Second) }}, "idle for 1s"},
+
+		"HAProxy dies":                             {setups{dies}, "starting from the files"},
+		"it dies while the files lag":              {setups{dies, func(_ *policy, s *state, _ *input) { s.haproxy.running = firstMoved.Document }}, "write first/2"},
+		"it dies again soon":                       {setups{dies, func(_ *policy, s *state, _ *input) { s.haproxy.restart = restart{failures: 2, startedAt: noon} }}, "down for 200ms"},
+		"the files do not start, so try the goal":  {setups{downIn(filesUntried), ends(starting, ReloadFailed)}, "check second/1"},
+		"neither starts, so wait for a new round":  {setups{downIn(filesFailed), after(Refused), wants(second)}, "down for 200ms"},
+		"there are no files and there is no goal":  {setups{downIn(filesMissing), func(_ *policy, s *state, _ *input) { s.goal = goal{} }}, "down"},
+		"a reload that we gave up on may start it": {setups{downIn(filesFailed), after(GaveUp), wants(second)}, "check second/1"},
+
+		"the operator asks for the files": {setups{func(_ *policy, _ *state, in *input) { in.reloadFiles = true }}, "reloading the files"},
+		"an edit stays":                   {setups{wants(first), unconfirmed, func(_ *policy, s *state, _ *input) { s.request.overridden = first }}, "idle"},
+		"a change ends it":                {setups{wants(second), func(_ *policy, s *state, _ *input) { s.request.overridden = first }}, "check second/1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := policy{version: conf.Oldest, ours: true, checks: true, runtimeAPI: true, reloadRetry: everyTenSeconds, maxRetries: 2}
+			s := state{
+				phase: idle, goal: goal{desired: first, current: true}, applied: first,
+				haproxy: haproxyState{up: true, running: first.Document}, disk: diskState{holds: first.Document},
+			}
+			in := input{now: noon, up: true}
+			for _, change := range c.given {
+				change(&p, &s, &in)
+			}
+			if next, act := p.next(s, in); describe(act) != c.want || next.phase != act.phase() {
+				t.Errorf("got %q in phase %q, want %q", describe(act), next.phase, c.want)
+			}
+		})
+	}
+}

@@ -1,0 +1,193 @@
+package apply
+
+import (
+	"time"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/schedule"
+)
+
+const (
+	// transientRetry is the wait after a check or a write could not be done.
+	transientRetry = 2 * time.Second
+	// recheckInterval is the wait after a refusal. The config may lack only a file
+	// or a name that comes back.
+	recheckInterval = time.Minute
+	// An HAProxy that ran for steadyAfter before it died is restarted at once.
+	steadyAfter = 30 * time.Second
+)
+
+var restartBackoff = schedule.Backoff{First: 100 * time.Millisecond, Max: 5 * time.Second}
+
+// record brings the state up to date with an input. If there is an outcome to
+// report, it returns that action, and otherwise nil.
+func (p policy) record(s *state, in input) action {
+	s.recordProcess(in)
+	report := p.recordResult(s, in)
+	if in.progress != nil {
+		s.recordProgress(*in.progress)
+	}
+	s.goal.reloadFiles = s.goal.reloadFiles || in.reloadFiles
+	return report
+}
+
+func (s *state) recordProcess(in input) {
+	restart := &s.haproxy.restart
+	switch {
+	case s.haproxy.up && !in.up:
+		if in.now.Sub(restart.startedAt) > steadyAfter {
+			restart.failures = 0
+		}
+		restart.postpone(in.now)
+		s.newEpoch()
+	case !s.haproxy.up && in.up:
+		restart.startedAt = in.now
+	}
+	s.haproxy.up = in.up
+}
+
+// postpone ends a round of starts, and sets the time of the next.
+func (r *restart) postpone(now time.Time) {
+	r.round, r.at = filesUntried, now.Add(restartBackoff.After(r.failures))
+	r.failures++
+}
+
+// newEpoch discards what the fast path has told us so far, and has it tell again.
+func (s *state) newEpoch() {
+	s.request.epoch++
+	s.goal.current = false
+}
+
+func (p policy) recordResult(s *state, in input) action {
+	switch s.phase {
+	case checking:
+		if in.failure != nil {
+			return p.fail(s, *in.failure, in.now)
+		}
+	case reloading:
+		s.newEpoch()
+		return p.recordReload(s, in)
+	case writing:
+		return s.recordWrite(in)
+	case reporting:
+		s.newEpoch() // the caller may have set another config in answer
+	case starting:
+		s.recordStart(in)
+	case reloadingFiles:
+		if s.newEpoch(); in.loaded != nil {
+			s.recordLoad(in.loaded)
+		}
+	}
+	return nil
+}
+
+func (p policy) recordReload(s *state, in input) action {
+	if in.failure != nil && in.failure.Result == WriteFailed { // HAProxy was not asked
+		s.disk.holds = nil
+		return p.fail(s, *in.failure, in.now)
+	}
+	s.haproxy.nextReload = in.now.Add(p.reloadGap)
+	s.endRoundIfDown(in.now)
+	if in.failure != nil {
+		s.disk.holds, s.disk.unconfirmed = s.attempt.doc, true
+		return p.fail(s, *in.failure, in.now)
+	}
+	s.recordLoad(s.attempt.doc)
+	s.haproxy.certVersion, s.goal.changedAt = s.attempt.desired.CertVersion, time.Time{}
+	return s.markApplied(s.attempt.desired)
+}
+
+func (s *state) recordLoad(doc *conf.Document) {
+	s.haproxy.running, s.disk = doc, diskState{holds: doc}
+}
+
+// endRoundIfDown ends a round of starts after its last chance to leave HAProxy running.
+func (s *state) endRoundIfDown(now time.Time) {
+	if restart := &s.haproxy.restart; !s.haproxy.up && restart.round != filesUntried {
+		restart.postpone(now)
+	}
+}
+
+func (s *state) recordWrite(in input) action {
+	if in.failure != nil {
+		s.disk.retryAt = in.now.Add(transientRetry)
+		if s.goal.desired == nil {
+			return nil
+		}
+		return report{s.goal.desired, *in.failure}
+	}
+	s.disk.holds = s.attempt.doc
+	if desired := s.attempt.desired; desired != nil && desired != s.applied {
+		return s.markApplied(desired)
+	}
+	return nil
+}
+
+func (s *state) recordStart(in input) {
+	restart := &s.haproxy.restart
+	restart.round = filesMissing
+	switch {
+	case in.loaded != nil:
+		s.newEpoch()
+		s.recordLoad(in.loaded)
+		s.endRoundIfDown(in.now) // it may have died again already
+	case in.failure != nil:
+		restart.round = filesFailed
+		s.request.overridden = nil // an edit that does not load must not keep our own config out
+	}
+}
+
+func (s *state) recordProgress(p progress) {
+	g := &s.goal
+	g.desired, g.reload, g.current = p.desired, p.reload, p.epoch == s.request.epoch
+	g.retry = g.retry || p.trigger.Retry
+	if p.trigger.Resync {
+		s.disk.holds = nil // someone may have changed the files
+	}
+	if p.trigger.Resync || !p.desired.sameAs(s.request.overridden) {
+		s.request.overridden = nil
+	}
+	if p.reload != "" {
+		g.changedAt = schedule.Earliest(g.changedAt, p.trigger.ChangedAt)
+	}
+	if s.inSync() {
+		g.changedAt, g.retry, s.setback = time.Time{}, false, setback{}
+	}
+	// The files of someone else's HAProxy are left alone until it first runs a config of ours.
+	if g.current && p.running != nil && (s.haproxy.running != nil || s.inSync()) {
+		s.haproxy.running = p.running
+	}
+}
+
+func (s *state) markApplied(desired *Desired) action {
+	s.applied, s.setback = desired, setback{}
+	return report{desired, Outcome{Result: Applied}}
+}
+
+// fail notes that the attempt has failed, and when to try again.
+func (p policy) fail(s *state, outcome Outcome, now time.Time) action {
+	last, desired := s.setback, s.attempt.desired
+	next := setback{result: outcome.Result, desired: desired, retryAt: now.Add(transientRetry)}
+	if desired.sameAs(last.desired) {
+		next.attempts = last.attempts
+	}
+	if last.failures > 0 && p.alike(last.desired, desired) {
+		next.failures = last.failures
+	}
+	switch outcome.Result {
+	case Refused, PortsBusy:
+		next.retryAt = now.Add(recheckInterval)
+	case ReloadFailed:
+		next.attempts++
+		next.failures++
+		next.retryAt = now.Add(p.reloadRetry.After(next.failures))
+		if p.maxRetries >= 0 && next.attempts > p.maxRetries && s.haproxy.up {
+			next.result = GaveUp
+		}
+	}
+	if s.applied == desired { // as after a death. Its success must be reported anew.
+		s.applied = nil
+	}
+	s.setback, outcome.Result, outcome.Attempts = next, next.result, next.attempts
+	return report{desired, outcome}
+}

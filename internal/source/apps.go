@@ -1,0 +1,133 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/marathonlb/marathon-lb/internal/schedule"
+	"github.com/marathonlb/marathon-lb/internal/source/state"
+	"github.com/marathonlb/marathon-lb/marathon"
+)
+
+const (
+	// After more than manyEvents about one app, its next fetch waits at least busyAppGap.
+	manyEvents      = 32
+	busyAppGap      = 25 * time.Millisecond
+	maxAppsInFlight = 4
+	// With more apps than maxAppsWaiting, one whole list is cheaper. Single apps are
+	// then not fetched for floodPause.
+	maxAppsWaiting = 12
+	floodPause     = time.Second
+)
+
+// appGap is the time between two fetches of one app, which grows while they show no change.
+var appGap = schedule.Backoff{First: 4 * time.Millisecond, Max: time.Second, Factor: 3}
+
+// An appFetcher paces the fetches of single apps.
+type appFetcher struct {
+	byID        map[string]*appFetch
+	inFlight    int
+	pausedUntil time.Time
+}
+
+// An appFetch is the pace of one app's fetches.
+type appFetch struct {
+	// eventTime is when the oldest event came that no fetch has covered, or zero.
+	eventTime time.Time
+	events    int
+	inFlight  bool
+	// gapStep says how far the gap has grown since the last change.
+	gapStep   int
+	notBefore time.Time
+}
+
+// request asks for a fetch of an app. It returns false in a flood of events about many apps.
+func (a *appFetcher) request(id string, now time.Time) bool {
+	if now.Before(a.pausedUntil) {
+		return false
+	}
+	if a.byID[id] == nil {
+		a.byID[id] = &appFetch{}
+	}
+	app := a.byID[id]
+	app.eventTime = schedule.Earliest(app.eventTime, now)
+	app.events++
+	waiting := 0
+	for _, other := range a.byID {
+		if !other.eventTime.IsZero() {
+			waiting++
+		}
+	}
+	if waiting <= maxAppsWaiting {
+		return true
+	}
+	for _, other := range a.byID {
+		other.eventTime = time.Time{}
+	}
+	a.pausedUntil = now.Add(floodPause)
+	return false
+}
+
+// startAppFetches starts the fetches that are due, and returns when to call again.
+func (f *follower) startAppFetches(ctx context.Context, now time.Time) (next time.Time) {
+	for id, app := range f.apps.byID {
+		switch {
+		case app.inFlight:
+		case now.Before(app.notBefore):
+			next = schedule.Earliest(next, app.notBefore)
+		case app.eventTime.IsZero():
+			delete(f.apps.byID, id)
+		case f.apps.inFlight < maxAppsInFlight:
+			f.startAppFetch(ctx, id, app, now)
+		}
+	}
+	return next
+}
+
+func (f *follower) startAppFetch(ctx context.Context, id string, app *appFetch, startedAt time.Time) {
+	stamp, eventTime, busy := f.cluster.NewStamp(), app.eventTime, app.events > manyEvents
+	app.eventTime, app.events, app.inFlight = time.Time{}, 0, true
+	f.apps.inFlight++
+	f.workers.Go(func() {
+		answer, err := f.Marathon.App(ctx, id)
+		f.post(ctx, func(now time.Time) {
+			changed := err == nil && f.cluster.SetApp(stamp, answer, now)
+			if changed {
+				f.changed(eventTime)
+			}
+			app.inFlight = false
+			app.pace(now, now.Sub(startedAt), changed, busy)
+			f.apps.inFlight--
+			f.afterAppFetch(id, err, eventTime, now)
+		})
+	})
+}
+
+func (a *appFetch) pace(now time.Time, took time.Duration, changed, busy bool) {
+	if changed {
+		a.gapStep = 0
+	}
+	a.gapStep++
+	gap := appGap.After(a.gapStep)
+	if busy {
+		gap = min(max(gap, busyAppGap, took), appGap.Max)
+		for appGap.After(a.gapStep) < gap { // further gaps grow from this one
+			a.gapStep++
+		}
+	}
+	a.notBefore = now.Add(gap)
+}
+
+// afterAppFetch leaves an app that could not be fetched to the whole lists. Only
+// they can tell a deleted app from a pod, or from an app that we may no longer see.
+func (f *follower) afterAppFetch(id string, err error, eventTime, now time.Time) {
+	if err == nil {
+		f.poll(f.lists[state.Apps], now)
+		return
+	}
+	if !errors.Is(err, marathon.ErrNotFound) {
+		f.Log.Debugf("%s is left to the next resync: %v", id, err)
+	}
+	f.resync(now, eventTime)
+}

@@ -1,0 +1,101 @@
+// Package source follows one Marathon cluster, and hands out snapshots of its apps.
+//
+// One goroutine, the follower, owns all that is known of the cluster. It decides what
+// to fetch, and takes in events and answers. All that can be slow runs beside it.
+package source
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/marathonlb/marathon-lb/internal/problem"
+	"github.com/marathonlb/marathon-lb/internal/schedule"
+	"github.com/marathonlb/marathon-lb/internal/source/state"
+	"github.com/marathonlb/marathon-lb/labels"
+	"github.com/marathonlb/marathon-lb/marathon"
+)
+
+// Marathon is a *marathon.Client.
+type Marathon interface {
+	Apps(context.Context) ([]marathon.App, error)
+	App(ctx context.Context, id string) (marathon.App, error)
+	Pods(context.Context) ([]marathon.App, error)
+	Follow(context.Context, func(marathon.Event))
+	Host() string
+}
+
+// A Monitor hears how the source is doing, for the log, the status page and the metrics.
+type Monitor interface {
+	// Synced is called for each whole list of apps that is accepted.
+	Synced(host string, at time.Time)
+	SetStreaming(open bool)
+	SetError(topic problem.Topic, message string)
+	ClearError(topic problem.Topic, message string)
+}
+
+// What can fail.
+const (
+	TopicApps   problem.Topic = "fetch_apps"
+	TopicPods   problem.Topic = "fetch_pods"
+	TopicStream problem.Topic = "stream"
+	TopicDNS    problem.Topic = "dns"
+)
+
+// Topics lists them all.
+var Topics = []problem.Topic{TopicApps, TopicPods, TopicStream, TopicDNS}
+
+const defaultDoubt = 10 * time.Second
+
+// Options are a source's parts and settings.
+type Options struct {
+	Marathon Marathon
+	// Lookup resolves the agents' names. If it is nil, the system does.
+	Lookup Lookup
+	// State says which tasks are served.
+	State state.Options
+	// PollInterval, if not 0, replaces the event stream.
+	PollInterval time.Duration
+	// Serving is set when an earlier run has left a config with servers. A doubtful
+	// or partial first answer must not remove those.
+	Serving bool
+	// DoubtFor is how long the source waits before it accepts an answer that may be
+	// wrong: a list that is suddenly empty, or a start without the pods. 0 means 10 s.
+	DoubtFor time.Duration
+
+	Monitor Monitor
+	Log     logrus.FieldLogger
+}
+
+// A Snapshot is a cluster's apps and pods at one moment. Nothing in it changes afterwards.
+type Snapshot struct {
+	// Apps are in Marathon's order. One that has not changed is the same pointer as before.
+	Apps []*labels.App
+	// ChangedAt is when we first heard of what has changed since the last snapshot, or zero.
+	ChangedAt time.Time
+	// Resynced is set if a whole list of apps has been accepted since the last snapshot.
+	Resynced bool
+}
+
+// A Source is one cluster. Its methods are safe for concurrent use.
+type Source struct {
+	options Options
+	syncDue schedule.Signal
+}
+
+// New returns a source that has not fetched anything yet.
+func New(options Options) *Source {
+	options.DoubtFor = cmp.Or(options.DoubtFor, defaultDoubt)
+	return &Source{options, schedule.NewSignal()}
+}
+
+// Sync fetches the whole lists now, and accepts them even if they are empty. It does not wait.
+func (s *Source) Sync() { s.syncDue.Notify() }
+
+// Run follows the cluster until ctx ends. It calls publish, which must not wait,
+// with a snapshot after each change.
+func (s *Source) Run(ctx context.Context, publish func(Snapshot)) {
+	newFollower(s.options, publish).run(ctx, s.syncDue)
+}

@@ -1,0 +1,107 @@
+package state
+
+import (
+	"slices"
+	"time"
+
+	"github.com/marathonlb/marathon-lb/labels"
+	"github.com/marathonlb/marathon-lb/marathon"
+)
+
+const killing = "TASK_KILLING"
+
+// The reasons why a task is out, besides its state.
+const (
+	outNoHost    = "Marathon names no host for it"
+	outNoAddress = "it has no IP address yet"
+	outUnhealthy = "Marathon reports it as unhealthy"
+	outUnchecked = "it has no health result yet"
+	outUnready   = "it has not passed its readiness check yet"
+)
+
+// outUnresolved is the reason that package labels gives for any task without an address.
+var outUnresolved = labels.Task{}.Why()
+
+// whyOut answers "is this task in?". It returns the reason why the task gets no
+// requests, or "" if it does. No other code decides that.
+func (c *Cluster) whyOut(def *marathon.App, task labels.Task, h history) string {
+	switch {
+	case !isRunning(task.State):
+		return "its state is " + task.State
+	case task.Host == "":
+		return outNoHost
+	case def.IPPerTask && !task.Addr.IsValid():
+		return outNoAddress
+	case c.usesHealth(def) && task.Healthy == marathon.No:
+		return outUnhealthy
+	case c.usesHealth(def) && task.Healthy == marathon.Unknown && !h.presumedHealthy:
+		return outUnchecked
+	case !h.ready:
+		return outUnready
+	case !task.Addr.IsValid():
+		return outUnresolved
+	}
+	return ""
+}
+
+// decide sets Out for each of an app's tasks. Call it after any change to them or their history.
+func (c *Cluster) decide(def *marathon.App, tasks []labels.Task, history []history) {
+	for i := range tasks {
+		tasks[i].Out = c.whyOut(def, tasks[i], history[i])
+	}
+}
+
+// isRunning counts lost and unreachable tasks too: the agent may only be cut off from Mesos.
+func isRunning(state string) bool {
+	switch state {
+	case "", "TASK_RUNNING", "TASK_LOST", "TASK_UNREACHABLE":
+		return true
+	}
+	return false
+}
+
+func (c *Cluster) usesHealth(def *marathon.App) bool {
+	return c.options.HealthCheck && len(def.HealthChecks) > 0
+}
+
+func isIn(task labels.Task) bool      { return task.Out == "" }
+func isUnready(task labels.Task) bool { return task.Out == outUnready }
+
+const (
+	readinessPoll = time.Second
+	// After an election, the results of checks that Mesos runs come back without an event.
+	healthPoll = 5 * time.Second
+)
+
+// setTasks takes in the tasks of a fetched app.
+func (c *Cluster) setTasks(r *record, def *marathon.App, tasks []labels.Task, firstList bool, now time.Time) {
+	lacksResults := slices.ContainsFunc(tasks, func(t labels.Task) bool { return t.Healthy == marathon.Unknown && isRunning(t.State) })
+	c.updateHistory(r, def, tasks, now)
+	for i := range tasks {
+		c.addresses.locate(&tasks[i], def.IPPerTask, r.mayServe, now)
+	}
+	c.decide(def, tasks, r.history)
+	if presumeReady(tasks, r.history, func(task *labels.Task) bool { return firstList || isOld(def, task) }) {
+		c.decide(def, tasks, r.history)
+	}
+	r.setApp(def, tasks)
+
+	r.poll = 0
+	switch {
+	case !r.mayServe:
+	case slices.ContainsFunc(tasks, isUnready):
+		r.poll = readinessPoll
+	case c.usesHealth(def) && lacksResults:
+		r.poll = healthPoll
+	}
+}
+
+// editTasks changes a copy of an app's tasks between two fetches.
+func (c *Cluster) editTasks(r *record, edit func(*labels.Task)) {
+	tasks := slices.Clone(r.app.Tasks)
+	for i := range tasks {
+		edit(&tasks[i])
+	}
+	c.decide(r.app.Definition, tasks, r.history)
+	r.setApp(r.app.Definition, tasks)
+}
