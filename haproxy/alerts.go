@@ -22,15 +22,15 @@ type cited struct {
 	text string
 }
 
-func (t trial) citedLines(alert Alert) []cited {
+func (c checked) citedLines(alert Alert) []cited {
 	var lines []cited
 	for _, number := range []int{alert.Line, alert.Also} {
-		if text, origin, ok := t.doc.Line(number); ok {
+		if text, origin, ok := c.doc.Line(number); ok {
 			lines = append(lines, cited{origin, text})
 		}
 	}
 	if m := missingBackend.FindStringSubmatch(alert.Text); m != nil {
-		for _, section := range t.doc.Sections {
+		for _, section := range c.doc.Sections {
 			for line, origin := range section.Lines() {
 				if routesTo(line, m[1]) {
 					lines = append(lines, cited{origin, line})
@@ -41,18 +41,18 @@ func (t trial) citedLines(alert Alert) []cited {
 	return lines
 }
 
-func (t trial) templateError() *TemplateError {
-	alert, template := t.alerts[0], ""
-	if lines := t.citedLines(alert); len(lines) > 0 {
+func (c checked) templateError() *TemplateError {
+	alert, template := c.alerts[0], ""
+	if lines := c.citedLines(alert); len(lines) > 0 {
 		template = lines[0].Template
 	}
 	return &TemplateError{template, errors.New(alert.Text)}
 }
 
 // problemOf turns the first alert into a problem, with the label that most likely caused it.
-func (t trial) problemOf(app *App) problem.Problem {
-	alert, label := t.alerts[0], ""
-	for _, line := range t.citedLines(alert) {
+func (c checked) problemOf(app *App) problem.Problem {
+	alert, label := c.alerts[0], ""
+	for _, line := range c.citedLines(alert) {
 		if line.App == app.id() {
 			label = cmp.Or(label, line.Label, app.labelIn(alert.Text), app.labelIn(line.text))
 		}

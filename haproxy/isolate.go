@@ -18,7 +18,7 @@ type Alert struct {
 }
 
 // A Validator returns no alert for a config that HAProxy accepts. An error means
-// that it reached no verdict.
+// that it could not tell.
 type Validator func(context.Context, *conf.Document) ([]Alert, error)
 
 // A Refusal is an app that HAProxy does not accept.
@@ -27,7 +27,7 @@ type Refusal struct {
 	Problem problem.Problem
 }
 
-// Isolate finds the apps to blame for the alerts that the config drew, so that
+// Isolate finds the apps to blame for HAProxy's alerts about the config, so that
 // it is valid without them. If a global template is to blame instead, the error
 // is a *TemplateError.
 func (c *Config) Isolate(ctx context.Context, validate Validator, alerts []Alert) ([]Refusal, error) {
@@ -38,7 +38,7 @@ func (c *Config) Isolate(ctx context.Context, validate Validator, alerts []Alert
 		return nil, bare.templateError()
 	}
 	rest := s.served()
-	for last := (trial{c.Document, alerts}); last.failed(); {
+	for last := (checked{c.Document, alerts}); last.failed(); {
 		err := s.refuseSome(last, rest)
 		if err != nil {
 			return nil, err
@@ -59,13 +59,13 @@ type search struct {
 	refusals []Refusal
 }
 
-// A trial is a document with the validator's verdict.
-type trial struct {
+// checked is a document with the validator's alerts.
+type checked struct {
 	doc    *conf.Document
 	alerts []Alert
 }
 
-func (t trial) failed() bool { return len(t.alerts) > 0 }
+func (c checked) failed() bool { return len(c.alerts) > 0 }
 
 func (s *search) served() []*App {
 	return slices.DeleteFunc(slices.Clone(s.apps), func(app *App) bool { return !app.Served() })
@@ -76,10 +76,10 @@ func (s *search) refused(app *App) bool {
 }
 
 // try validates a config that serves only the given apps.
-func (s *search) try(served ...*App) (trial, error) { return s.tryWith(s.renderer, served, nil, nil) }
+func (s *search) try(served ...*App) (checked, error) { return s.tryWith(s.renderer, served, nil, nil) }
 
 // tryWith is like try, with a given renderer and a substitute in the place of one app.
-func (s *search) tryWith(r *Renderer, served []*App, original, substitute *App) (trial, error) {
+func (s *search) tryWith(r *Renderer, served []*App, original, substitute *App) (checked, error) {
 	in := make(map[*App]bool, len(served))
 	for _, app := range served {
 		in[app] = true
@@ -97,13 +97,13 @@ func (s *search) tryWith(r *Renderer, served []*App, original, substitute *App) 
 	}
 	doc := r.layOut(apps, s.machine).Document
 	alerts, err := s.validate(s.ctx, doc)
-	return trial{doc, alerts}, err
+	return checked{doc, alerts}, err
 }
 
-// refuseSome finds at least one of the apps to blame for a failed trial.
-func (s *search) refuseSome(t trial, apps []*App) error {
+// refuseSome finds at least one of the apps to blame for a failed check.
+func (s *search) refuseSome(c checked, apps []*App) error {
 	known := len(s.refusals)
-	if err := s.blameByLine(t, apps); err != nil || len(s.refusals) > known {
+	if err := s.blameByLine(c, apps); err != nil || len(s.refusals) > known {
 		return err
 	}
 	if _, err := problem.Bisect(nil, byTrust(apps), s.passes, s.blame); err != nil || len(s.refusals) > known {
@@ -114,10 +114,10 @@ func (s *search) refuseSome(t trial, apps []*App) error {
 
 // blameByLine refuses each app that owns a line in an alert and also fails by
 // itself. HAProxy can name the good one of two lines that clash.
-func (s *search) blameByLine(t trial, apps []*App) error {
+func (s *search) blameByLine(c checked, apps []*App) error {
 	suspects := map[string]bool{}
-	for _, alert := range t.alerts {
-		for _, line := range t.citedLines(alert) {
+	for _, alert := range c.alerts {
+		for _, line := range c.citedLines(alert) {
 			suspects[line.App] = true
 		}
 	}
@@ -150,19 +150,19 @@ func byTrust(apps []*App) []*App {
 	})
 }
 
-func (s *search) passes(served []*App) (trial, bool, error) {
-	t, err := s.try(served...)
-	return t, !t.failed(), err
+func (s *search) passes(served []*App) (checked, bool, error) {
+	c, err := s.try(served...)
+	return c, !c.failed(), err
 }
 
 // blame refuses an app that fails beside good ones, unless a global template is the cause.
-func (s *search) blame(app *App, good []*App, t trial) error {
+func (s *search) blame(app *App, good []*App, c checked) error {
 	switch global, err := s.globalAtFault(app, good); {
 	case err != nil:
 		return err
 	case global:
-		return t.templateError()
+		return c.templateError()
 	}
-	s.refusals = append(s.refusals, Refusal{app, t.problemOf(app)})
+	s.refusals = append(s.refusals, Refusal{app, c.problemOf(app)})
 	return nil
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Mask stands in the place of a secret.
+// Mask replaces a secret.
 const Mask = "***"
 
 // Redactor returns a function that hides secrets in a message: the given ones,

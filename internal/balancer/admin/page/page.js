@@ -1,7 +1,7 @@
 // The status page. It polls /_mlb/status, and puts all text into text nodes.
 
 const pollMilliseconds = 2000;
-const patienceMilliseconds = 15000;
+const timeoutMilliseconds = 15000;
 
 const $ = (selector, within = document) => within.querySelector(selector);
 
@@ -158,7 +158,7 @@ async function refresh() {
   const response = await fetch(`${location.origin}/_mlb/status`, {
     cache: "no-store",
     headers: shownTag ? { "If-None-Match": shownTag } : {},
-    signal: AbortSignal.timeout(patienceMilliseconds),
+    signal: AbortSignal.timeout(timeoutMilliseconds),
   });
   if (response.status !== 304) {
     if (!response.ok) throw new Error(`status ${response.status}`);
