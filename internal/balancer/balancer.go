@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/sirupsen/logrus"
 
@@ -129,6 +130,9 @@ func (b *balancer) external() *process.External {
 	return process.NewExternal(command, b.pipeline.Renderer.Places().AdminSocket, b.ReloadInterval, b.log)
 }
 
+// firstReloadGap doubles to 5 s within six reloads, which take 11 s.
+const firstReloadGap = 400 * time.Millisecond
+
 func (b *balancer) newApplier(store *files.Store, target apply.HAProxy) *apply.Applier {
 	version := versionOf(b.binary)
 	o := apply.Options{
@@ -136,6 +140,9 @@ func (b *balancer) newApplier(store *files.Store, target apply.HAProxy) *apply.A
 		Store: store, MapNames: []string{haproxy.VHostMap, haproxy.AppMap, haproxy.CertList}, IsOurs: hasControlBackend,
 		RuntimeAPI: b.RuntimeAPI, MaxRetries: b.MaxReloadRetries, ReloadRetry: schedule.Backoff{First: b.ReloadInterval, Max: b.ReloadInterval},
 		Monitor: b.tracker, Log: b.log,
+	}
+	if b.RuntimeAPI { // otherwise a dead task would wait for the gap too
+		o.ReloadGap = schedule.Backoff{First: firstReloadGap, Max: b.MaxReloadGap}
 	}
 	if !b.SkipValidation {
 		o.Check = apply.CheckWith(*b.binary, store.Dir())

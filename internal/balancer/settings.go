@@ -87,6 +87,7 @@ type Settings struct {
 	RuntimeAPI        bool
 	MaxReloadRetries  int // -1: no limit
 	ReloadInterval    time.Duration
+	MaxReloadGap      time.Duration // 0: none
 	HardStopAfter     time.Duration // 0: no bound
 	SkipValidation    bool
 	SkipConfigCleanup bool

@@ -142,6 +142,8 @@ func (s *settings) applyFlags() []cli.Flag {
 			Usage: "Retry a failed reload `N` times: 0 for never, -1 for ever."},
 		&cli.DurationFlag{Name: "reload-interval", Category: groupApplying, Value: 10 * time.Second, Destination: &s.ReloadInterval,
 			Usage: "The `TIME` to wait before retrying a failed reload."},
+		&cli.DurationFlag{Name: "max-reload-gap", EnvVars: env("MAX_RELOAD_GAP"), Category: groupApplying, Value: 5 * time.Second, Destination: &s.MaxReloadGap,
+			Usage: "While changes keep coming, the gap between reloads grows up to this `TIME`. The first reload never waits. 0 turns the gap off."},
 		&cli.DurationFlag{Name: "hard-stop-after", EnvVars: env("HARD_STOP_AFTER"), Category: groupApplying, Destination: &s.HardStopAfter,
 			Usage: "The `TIME` that old workers get to finish their connections, such as 15m. 0 sets no limit."},
 		&cli.BoolFlag{Name: "skip-config-cleanup", Category: groupApplying, Destination: &s.SkipConfigCleanup,

@@ -179,6 +179,13 @@ func (s *Sim) Tasks(id string) []Task {
 	return slices.DeleteFunc(info.Tasks, func(t Task) bool { return t.State == Killing })
 }
 
+// HasTask reports whether a task has yet to end, even if its app is deleted.
+func (s *Sim) HasTask(id string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.tasks[id] != nil
+}
+
 // withTask runs f on a task and lets the scheduler react.
 func (s *Sim) withTask(id string, f func(*task) error) error {
 	return s.locked(func() error {

@@ -120,7 +120,34 @@ func (s *Sim) openHostPort(t *task, index int, addr netip.AddrPort) (netip.AddrP
 		}
 		return s.shared[key].addr, nil
 	}
+	if addr.Port() == 0 && s.opts.HostPort != nil {
+		addr = s.nextHostPort(t, addr.Addr())
+	}
 	return s.open(t, index, addr)
+}
+
+// A freedPort is a host port of a task that has ended.
+type freedPort struct {
+	addr  netip.AddrPort
+	appID string
+}
+
+func (s *Sim) nextHostPort(t *task, agent netip.Addr) netip.AddrPort {
+	for i, freed := range slices.Backward(s.freed) {
+		if freed.addr.Addr() == agent && freed.appID != t.spec.id {
+			s.freed = slices.Delete(s.freed, i, i+1)
+			return freed.addr
+		}
+	}
+	return netip.AddrPortFrom(agent, uint16(s.opts.HostPort()))
+}
+
+func (s *Sim) freeHostPorts(t *task) {
+	for _, srv := range t.servers {
+		if s.opts.HostPort != nil && slices.Contains(t.hostPorts, int(srv.addr.Port())) {
+			s.freed = append(s.freed, freedPort{srv.addr, t.spec.id})
+		}
+	}
 }
 
 func (s *Sim) openContainerPorts(t *task) error {

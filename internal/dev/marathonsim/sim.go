@@ -49,6 +49,9 @@ type Options struct {
 	ServicePort func() int
 	// StartDelay is how long a new task is staging. By default it runs at once.
 	StartDelay time.Duration
+	// HostPort, if set, supplies the host ports of tasks. The port of a task that has
+	// ended then goes to the next task of another app, as it can under Mesos.
+	HostPort func() int
 	// KillGrace is how long a killed task keeps accepting requests: 2 s by default.
 	// An app's taskKillGracePeriodSeconds wins, and [Sim.EndGrace] cuts it short.
 	KillGrace time.Duration
@@ -81,6 +84,7 @@ type Sim struct {
 	deployments []*deployment
 	ports       servicePorts
 	shared      map[sharedSlot]*server
+	freed       []freedPort
 	addresses   uint32
 
 	streams map[*stream]struct{}

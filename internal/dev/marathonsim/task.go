@@ -165,6 +165,7 @@ func (s *Sim) finish(t *task, state State) {
 	}
 	t.cancelTimer()
 	t.unplug()
+	s.freeHostPorts(t)
 	delete(s.tasks, t.id)
 	w := t.workload
 	w.tasks = slices.DeleteFunc(w.tasks, func(other *task) bool { return other == t })

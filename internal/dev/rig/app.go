@@ -131,3 +131,10 @@ func (a AppHandle) EndGrace() {
 		}
 	}
 }
+
+// AwaitTaskEnd lets a killed task die, and waits until Marathon says that it has.
+func (b *Balancer) AwaitTaskEnd(task marathonsim.Task) {
+	b.t.Helper()
+	Must(b.t, b.Sim.EndGrace(task.ID))
+	Await(b.t, "the task has ended", func() bool { return !b.Sim.HasTask(task.ID) })
+}

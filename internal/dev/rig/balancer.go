@@ -30,6 +30,9 @@ type Balancer struct {
 	HTTPPort, HTTPSPort, AppIDPort, StatsPort int
 	// Env holds more NAME=value pairs.
 	Env []string
+	// MaxReloadGap is the value of that flag, or empty for its default. New turns the gap
+	// off, or a test that makes one change after another would mostly wait.
+	MaxReloadGap string
 	// Program is the binary, if not the one built from this checkout.
 	Program string
 	// Wrapper is a command that runs the binary, such as prlimit with its flags.
@@ -46,7 +49,7 @@ type Balancer struct {
 func New(t testing.TB, sim *marathonsim.Sim) *Balancer {
 	t.Helper()
 	return &Balancer{
-		t: t, Sim: sim, Dir: testbed.Dir(t), Hosts: []string{sim.URL()}, Groups: []string{Group}, Addr: "127.0.0.1",
+		t: t, Sim: sim, Dir: testbed.Dir(t), Hosts: []string{sim.URL()}, Groups: []string{Group}, Addr: "127.0.0.1", MaxReloadGap: "0",
 		HTTPPort: testbed.Port(t), HTTPSPort: testbed.Port(t), AppIDPort: testbed.Port(t), StatsPort: testbed.Port(t),
 	}
 }
@@ -93,6 +96,9 @@ func (b *Balancer) Start(args ...string) *Balancer {
 		"--http-bind", at(b.HTTPPort), "--https-bind", at(b.HTTPSPort), "--appid-bind", at(b.AppIDPort),
 		"--stats-bind", at(b.StatsPort), "--service-addr", b.Addr, "--syslog-socket", "/dev/null",
 	})
+	if b.MaxReloadGap != "" {
+		argv = append(argv, "--max-reload-gap", b.MaxReloadGap)
+	}
 	for _, group := range b.Groups {
 		argv = append(argv, "--group", group)
 	}

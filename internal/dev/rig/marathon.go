@@ -60,3 +60,10 @@ func AwaitRequests(t testing.TB, sim *marathonsim.Sim, kinds marathonsim.Kind, m
 		return nil
 	})
 }
+
+// MarathonReusingPorts is like Marathon, but the port of a task that has ended goes to
+// the next task of another app. The test decides when a killed task dies.
+func MarathonReusingPorts(t testing.TB, apps ...marathonsim.Definition) *marathonsim.Sim {
+	t.Helper()
+	return MarathonWith(t, marathonsim.Options{HostPort: func() int { return testbed.Port(t) }, KillGrace: UntilEndGrace}, apps...)
+}

@@ -44,11 +44,14 @@ exec `+testbed.HAProxy(t)+` "$@"
 
 // ReloadScript returns a script for --command. It says "out of order" and fails while
 // the switch "fail" is on. Otherwise it reloads the master in the file "pid", if there is one.
+// It waits before that while "hold" is on, and after it while "linger" is.
 func ReloadScript(t testing.TB) Script {
 	t.Helper()
 	return NewScript(t, `echo >> $d/runs
 [ -e $d/fail ] && { echo "out of order"; exit 3; }
+while [ -e $d/hold ]; do sleep 0.05; done
 [ ! -e $d/pid ] || kill -USR2 "$(cat $d/pid)"
+while [ -e $d/linger ]; do sleep 0.05; done
 `)
 }
 

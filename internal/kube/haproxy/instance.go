@@ -66,7 +66,7 @@ func openInstance(ctx context.Context, env *runner.Env, program, dir string, env
 	return &instance{env: env, store: store, supervisor: supervisor, Applier: apply.New(apply.Options{
 		HAProxy: supervisor, Version: binary.Version, Servers: live.New(filepath.Join(dir, adminSocket), binary.Version, env.Log),
 		Store: store, Check: apply.CheckWith(binary, dir),
-		RuntimeAPI: true, ReloadGap: reloadGap, ReloadRetry: schedule.Backoff{First: reloadGap, Max: maxReloadRetry}, MaxRetries: -1,
+		RuntimeAPI: true, ReloadGap: schedule.Backoff{First: reloadGap, Max: reloadGap}, ReloadRetry: schedule.Backoff{First: reloadGap, Max: maxReloadRetry}, MaxRetries: -1,
 		Monitor: monitor{env}, Log: env.Log,
 	})}, nil
 }

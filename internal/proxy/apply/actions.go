@@ -167,8 +167,7 @@ func (s *slowPath) start(ctx context.Context) result {
 }
 
 // reloadFiles only logs a failure, since the operator who asked is there to read it.
-func (s *slowPath) reloadFiles(ctx context.Context) result {
-	const reason = "asked to reload the config on disk"
+func (s *slowPath) reloadFiles(ctx context.Context, reason string) result {
 	doc, err := s.loadChecked(ctx)
 	if err == nil {
 		s.Monitor.Reloading(reason, nil, doc)

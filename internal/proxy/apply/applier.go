@@ -14,7 +14,6 @@ import (
 	"context"
 	"net/netip"
 	"sync"
-	"time"
 
 	"github.com/sirupsen/logrus"
 
@@ -73,8 +72,9 @@ type Options struct {
 
 	// RuntimeAPI allows changes over the socket. Without it, each change is a reload.
 	RuntimeAPI bool
-	// ReloadGap is the least time between two reloads.
-	ReloadGap time.Duration
+	// ReloadGap is the least time between two reloads. It grows with each reload of a
+	// burst, since each leaves an old worker behind.
+	ReloadGap schedule.Backoff
 	// ReloadRetry is the wait after a failed reload, and MaxRetries bounds the
 	// retries of one config. Below 0 there is no bound.
 	ReloadRetry schedule.Backoff
@@ -127,6 +127,12 @@ func (a *Applier) Set(desired Desired, trigger Trigger) {
 // the edit stays until the next change or resync. It does not wait.
 func (a *Applier) ReloadFiles() {
 	a.toSlow.Put(func(news *slowNews) { news.reloadFiles = true })
+}
+
+// Rewrite writes the running config again and reloads it, for when someone has deleted
+// its files or sockets. It does not wait.
+func (a *Applier) Rewrite(reason string) {
+	a.toSlow.Put(func(news *slowNews) { news.rewrite = reason })
 }
 
 // Reconcile does the upkeep now and waits for it, for a caller that is about to

@@ -69,7 +69,7 @@ func TestTaskChangesDoNotHurryAFailingReloadButOtherChangesDo(t *testing.T) {
 
 func TestReloadsKeepTheirGapAndBackOff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		m, r := serving(t, Options{ReloadGap: time.Second, MaxRetries: -1, ReloadRetry: schedule.Backoff{First: time.Second, Max: time.Minute}})
+		m, r := serving(t, Options{ReloadGap: schedule.Backoff{First: time.Second, Max: time.Second}, MaxRetries: -1, ReloadRetry: schedule.Backoff{First: time.Second, Max: time.Minute}})
 		began := time.Now()
 		for i := range 3 {
 			r.set(config(fmt.Sprint("burst", i), 1), Trigger{})
@@ -77,6 +77,35 @@ func TestReloadsKeepTheirGapAndBackOff(t *testing.T) {
 		m.set(faults{reload: true})
 		if got := m.loadsWithin(began, 10*time.Second); got != "[0s 1s 2s 4s 8s]" {
 			t.Errorf("loads at %s", got)
+		}
+	})
+}
+
+func TestGapGrowsWhileChangesKeepComingAndEndsAfterAPause(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m, r := serving(t, Options{ReloadGap: schedule.Backoff{First: time.Second, Max: 5 * time.Second}})
+		for round := range 2 {
+			began := time.Now()
+			for i := range 150 {
+				r.set(config(fmt.Sprint("storm", round, "-", i), 1), Trigger{})
+				time.Sleep(100 * time.Millisecond)
+			}
+			if got := m.loadsWithin(began, 17*time.Second+5*time.Second+burstEndsAfter); got != "[0s 1s 3s 7s 12s 17s]" {
+				t.Errorf("loads at %s", got)
+			}
+		}
+	})
+}
+
+func TestRewriteBringsBackTheRunningConfigEvenWhileTheDesiredOneIsRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m, r := serving(t, Options{RuntimeAPI: true})
+		r.set(config("bad", 1), Trigger{})
+		began := time.Now()
+		m.with(func() { m.disk = "" })
+		r.Rewrite("deleted")
+		if got := m.loadsWithin(began, time.Hour); got != "[0s]" || nameIn(m.disk) != "first" || nameIn(m.runs) != "first" {
+			t.Errorf("loads at %s, and the disk has %q", got, m.disk)
 		}
 	})
 }

@@ -32,6 +32,7 @@ type progress struct {
 	// running is what HAProxy runs now, or nil. reload says why that is not the desired config.
 	running *conf.Document
 	reload  string
+	urgent  bool
 }
 
 // The fastPath sends server changes as soon as they are set, also during a check or a reload.

@@ -54,7 +54,7 @@ func newScenario(t *testing.T, seed uint64) *scenario {
 	s := &scenario{Rand: rand.New(rand.NewPCG(seed, 0)), m: newMachine(t), name: "c0", servers: []int{1, 2}}
 	s.ours = s.IntN(3) > 0
 	s.options = Options{
-		RuntimeAPI: s.IntN(4) > 0, MaxRetries: s.IntN(4) - 1, ReloadGap: time.Duration(s.IntN(2)) * time.Second,
+		RuntimeAPI: s.IntN(4) > 0, MaxRetries: s.IntN(4) - 1, ReloadGap: schedule.Backoff{First: time.Second, Max: time.Duration(s.IntN(3)) * time.Second},
 		ReloadRetry: schedule.Backoff{First: time.Second, Max: 10 * time.Second},
 	}
 	s.r = s.m.start(s.options, s.ours)

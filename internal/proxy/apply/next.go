@@ -14,8 +14,7 @@ type policy struct {
 	version conf.Version
 	// ours is set if we run HAProxy, and checks if there is a Check.
 	ours, checks, runtimeAPI bool
-	reloadGap                time.Duration
-	reloadRetry              schedule.Backoff
+	reloadGap, reloadRetry   schedule.Backoff
 	maxRetries               int
 }
 
@@ -58,6 +57,10 @@ func (p policy) decide(s *state, now time.Time) action {
 	switch {
 	case p.mustWrite(s, now):
 		return beginWrite(s)
+	case s.goal.rewrite != "" && !isDown && !p.filesLag(s):
+		reason := s.goal.rewrite
+		s.goal.rewrite = ""
+		return reloadFiles{reason}
 	case s.inSync() && s.applied != s.goal.desired:
 		return s.markApplied(s.goal.desired)
 	case isDown && restart.round == filesFailed && (s.goal.current || s.goal.desired == nil):
@@ -115,8 +118,8 @@ func (p policy) obstacle(s *state, now time.Time) wait {
 	case !failedReload || p.runtimeAPI || desired.sameAs(last.desired):
 		return wait{waitingToRetry, last.retryAt}
 	}
-	if s.haproxy.up && now.Before(s.haproxy.nextReload) {
-		return wait{pausing, s.haproxy.nextReload}
+	if end := s.haproxy.burst.gapEnd(p.reloadGap, s.goal.urgent); s.haproxy.up && now.Before(end) {
+		return wait{pausing, end}
 	}
 	return wait{in: idle}
 }
@@ -152,7 +155,7 @@ func (p policy) beginAttempt(s *state, reason string, now time.Time) action {
 	if s.goal.retry {
 		s.goal.retry, s.setback = false, setback{}
 	}
-	s.attempt = attempt{desired, desired.Document, reason}
+	s.attempt, s.haproxy.burst = attempt{desired, desired.Document, reason}, s.haproxy.burst.at(now, p.reloadGap)
 	switch {
 	case desired.Incomplete:
 		return p.fail(s, Outcome{Result: Refused}, now)
@@ -178,5 +181,5 @@ func beginReloadFiles(s *state) action {
 	if s.applied != nil && s.disk.holds == s.applied.Document {
 		s.request.overridden = s.applied
 	}
-	return reloadFiles{}
+	return reloadFiles{"asked to reload the config on disk"}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/schedule"
 )
 
 var (
@@ -76,6 +77,12 @@ func after(result Result) setup {
 	}
 }
 
+func reloadedJustNow(reloads int) setup {
+	return func(p *policy, s *state, _ *input) {
+		p.reloadGap, s.haproxy.burst = schedule.Backoff{First: time.Second, Max: time.Minute}, burst{reloads, noon}
+	}
+}
+
 func later(d time.Duration) setup {
 	return func(_ *policy, _ *state, in *input) { in.now = noon.Add(d) }
 }
@@ -111,7 +118,9 @@ func TestNext(t *testing.T) {
 		"there is no check":                   {setups{wants(second), func(p *policy, _ *state, _ *input) { p.checks = false }}, "reload second/1: global changed"},
 		"an incomplete config":                {setups{wants(&Desired{Document: first.Document, Incomplete: true})}, "report first/1 refused"},
 		"progress from before a reload":       {setups{wants(second), func(_ *policy, s *state, _ *input) { s.request.epoch++ }}, "idle"},
-		"the last reload was just now":        {setups{wants(second), func(_ *policy, s *state, _ *input) { s.haproxy.nextReload = noon.Add(time.Second) }}, "pausing between reloads for 1s"},
+		"the last reload was just now":        {setups{wants(second), reloadedJustNow(1)}, "pausing between reloads for 1s"},
+		"it was the third of a burst":         {setups{wants(second), reloadedJustNow(3)}, "pausing between reloads for 4s"},
+		"a backend has no server meanwhile":   {setups{wants(second), reloadedJustNow(3), func(_ *policy, _ *state, in *input) { in.progress.urgent = true }}, "pausing between reloads for 1s"},
 
 		"the check passes":                    {setups{ends(checking, "")}, "reload second/1: global changed"},
 		"a task died during the check":        {setups{ends(checking, ""), wants(secondMoved)}, "reload second/2: global changed"},

@@ -28,6 +28,9 @@ func (p policy) record(s *state, in input) action {
 		s.recordProgress(*in.progress)
 	}
 	s.goal.reloadFiles = s.goal.reloadFiles || in.reloadFiles
+	if in.rewrite != "" {
+		s.goal.rewrite, s.disk.holds, s.request.overridden = in.rewrite, nil, nil
+	}
 	return report
 }
 
@@ -86,11 +89,14 @@ func (p policy) recordReload(s *state, in input) action {
 		s.disk.holds = nil
 		return p.fail(s, *in.failure, in.now)
 	}
-	s.haproxy.nextReload = in.now.Add(p.reloadGap)
 	s.endRoundIfDown(in.now)
 	if in.failure != nil {
+		s.haproxy.burst = burst{1, in.now} // it has left no worker behind, and its retries have their own pace
 		s.disk.holds, s.disk.unconfirmed = s.attempt.doc, true
 		return p.fail(s, *in.failure, in.now)
+	}
+	if s.haproxy.running != nil { // otherwise this was the start
+		s.haproxy.burst = burst{s.haproxy.burst.reloads + 1, in.now}
 	}
 	s.recordLoad(s.attempt.doc)
 	s.haproxy.certVersion, s.goal.changedAt = s.attempt.desired.CertVersion, time.Time{}
@@ -98,7 +104,7 @@ func (p policy) recordReload(s *state, in input) action {
 }
 
 func (s *state) recordLoad(doc *conf.Document) {
-	s.haproxy.running, s.disk = doc, diskState{holds: doc}
+	s.haproxy.running, s.disk, s.goal.rewrite = doc, diskState{holds: doc}, ""
 }
 
 // endRoundIfDown ends a round of starts after its last chance to leave HAProxy running.
@@ -139,7 +145,7 @@ func (s *state) recordStart(in input) {
 
 func (s *state) recordProgress(p progress) {
 	g := &s.goal
-	g.desired, g.reload, g.current = p.desired, p.reload, p.epoch == s.request.epoch
+	g.desired, g.reload, g.urgent, g.current = p.desired, p.reload, p.urgent, p.epoch == s.request.epoch
 	g.retry = g.retry || p.trigger.Retry
 	if p.trigger.Resync {
 		s.disk.holds = nil // someone may have changed the files

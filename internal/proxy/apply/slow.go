@@ -92,7 +92,7 @@ func (s *slowPath) do(ctx context.Context, act action) result {
 	case start:
 		return s.start(ctx)
 	case reloadFiles:
-		return s.reloadFiles(ctx)
+		return s.reloadFiles(ctx, act.reason)
 	case report:
 		s.report(ctx, act)
 	case wait:

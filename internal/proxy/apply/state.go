@@ -51,11 +51,15 @@ type goal struct {
 	// Only then does reload say what is left to do.
 	current bool
 	reload  string
+	// urgent is set if a backend has no lasting server until that reload.
+	urgent bool
 	// changedAt is when we heard of the oldest change that waits for a reload.
 	changedAt time.Time
 	// retry is set from a Trigger.Retry until the next attempt starts.
 	retry       bool
 	reloadFiles bool
+	// rewrite is the reason to write and load the running config again, or empty.
+	rewrite string
 }
 
 type attempt struct {
@@ -79,9 +83,8 @@ type haproxyState struct {
 	// running is the config that it runs, or ran before it died. The files should hold it.
 	running     *conf.Document
 	certVersion int
-	// nextReload is the end of the gap after a reload.
-	nextReload time.Time
-	restart    restart
+	burst       burst
+	restart     restart
 }
 
 // restart paces the starts of an HAProxy of ours. They come in rounds: first the
@@ -121,6 +124,7 @@ type input struct {
 type slowNews struct {
 	progress    *progress
 	reloadFiles bool
+	rewrite     string
 }
 
 // result is how an action ended.
@@ -147,7 +151,7 @@ type (
 		Outcome
 	}
 	start       struct{}
-	reloadFiles struct{}
+	reloadFiles struct{ reason string }
 	// wait ends with the next news, or at until unless that is zero.
 	wait struct {
 		in    phase
