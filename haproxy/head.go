@@ -19,6 +19,16 @@ const (
 	stockStateFile     = "/var/state/haproxy/global"
 )
 
+// A new worker spreads its first health checks over max-spread-checks, in
+// milliseconds. Reloads that come faster than that keep some from ever running.
+const (
+	checkSpread    = "2000"
+	originalSpread = "15000"
+)
+
+// endlessReloads stands for "no limit", for which mworker-max-reloads has no word.
+const endlessReloads = "2147483647"
+
 var headOrigin = conf.Origin{Template: "HEAD"}
 
 // A head is HAPROXY_HEAD, adapted to a current HAProxy and to the balancer's
@@ -94,6 +104,7 @@ func (o Options) modernLine(line string, _ conf.Origin) string {
 	switch first, second := wordAt(words, 0), wordAt(words, 1); {
 	case first == "daemon", first == "debug",
 		first == "hard-stop-after" && o.HardStopAfter > 0,
+		first == "max-spread-checks" && second == originalSpread,
 		first == "lua-load" && isOriginalScript(conf.Words(line)),
 		o.NoPrometheus && second == "use-service" && wordAt(words, 2) == "prometheus-exporter":
 		return ""
@@ -191,6 +202,13 @@ func (h *head) addGlobal(words ...string) {
 	h.sections[i] = h.sections[i].Append(own(conf.Directive(words...)))
 }
 
+// defaultGlobal adds a global setting, unless the head has its own.
+func (h *head) defaultGlobal(keyword, value string) {
+	if h.global(keyword) == "" {
+		h.addGlobal(keyword, value)
+	}
+}
+
 func own(text string) conf.Fragment { return conf.Fragment{Text: text, Origin: headOrigin} }
 
 // addAdminSocket makes sure that there is a socket with admin level. If the
@@ -210,12 +228,13 @@ func (h *head) addAdminSocket(path string) {
 	h.addGlobal("stats socket", conf.Quote(h.places.AdminSocket), "mode 600 level admin expose-fd listeners")
 }
 
-// addReloadSettings adds the settings that keep a reload from losing requests
-// or server state.
+// addReloadSettings adds the settings that keep a reload from losing requests,
+// health checks or server state.
 func (h *head) addReloadSettings(o Options) {
-	if h.global("server-state-file") == "" {
-		h.addGlobal("server-state-file", conf.Quote(cmp.Or(o.StateFile, stockStateFile)))
-	}
+	h.defaultGlobal("server-state-file", conf.Quote(cmp.Or(o.StateFile, stockStateFile)))
+	h.defaultGlobal("max-spread-checks", checkSpread)
+	// HAProxy 3.4 cuts an old worker's connections at the 51st reload; 2.6 never does.
+	h.defaultGlobal("mworker-max-reloads", endlessReloads)
 	if o.HardStopAfter > 0 {
 		h.addGlobal("hard-stop-after", strconv.FormatInt(max(1, o.HardStopAfter.Milliseconds()), 10)+"ms")
 	}

@@ -63,7 +63,7 @@ const head = `global
   log /dev/log local1 notice
   maxconn 50000
   spread-checks 5
-  max-spread-checks 15000
+  max-spread-checks 2000
   ssl-default-bind-ciphers ECDHE+AESGCM:ECDHE+CHACHA20:ECDHE+AES:RSA+AESGCM:!SHA1:!AESCCM:!aNULL
   ssl-default-bind-options no-sslv3 no-tlsv10 no-tlsv11 no-tls-tickets
   ssl-default-server-options no-sslv3 no-tlsv10 no-tlsv11 no-tls-tickets
