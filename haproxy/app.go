@@ -21,6 +21,8 @@ type App struct {
 	// parts holds the services that are served.
 	parts []part
 	fault *TemplateError
+	// awaited is set if the app should have tasks and has none.
+	awaited bool
 }
 
 // A part is a rendered service. Only its backend depends on its tasks.
@@ -65,6 +67,9 @@ func (r *Renderer) App(services []labels.MarathonService, previous *App) *App {
 	if app.fault != nil || problem.Fatal(app.Problems) {
 		app.parts = nil
 	}
+	if app.awaited { // an app that serves nothing must not hold up the others
+		app.fault = nil
+	}
 	return app
 }
 
@@ -72,7 +77,8 @@ func (r *Renderer) renderApp(services []labels.MarathonService, previous *App) *
 	app := &App{services: services}
 	for i := range services {
 		s := &services[i]
-		if len(s.Servers) == 0 && !r.options.KeepEmptyBackends {
+		app.awaited = s.Awaited
+		if len(s.Servers) == 0 && !s.Awaited && !r.options.KeepEmptyBackends {
 			continue
 		}
 		e := r.newEmitter(s)
@@ -106,7 +112,7 @@ func (a *App) entry(index int) *entry {
 
 func (r *Renderer) newEntry(service *labels.MarathonService, backend []*conf.Section, mentions []mention) *entry {
 	s := *service
-	s.Servers = nil
+	s.Servers, s.Awaited, s.AwaitedCheckPort = nil, false, 0
 	e := r.newEmitter(&s)
 	en := &entry{service: &s, name: s.Backend(), backendless: backend == nil, backendBinds: sectionBinds(backend), backendMentions: mentions}
 	if s.Auth != nil {

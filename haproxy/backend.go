@@ -3,6 +3,8 @@ package haproxy
 import (
 	"cmp"
 	"maps"
+	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
@@ -24,7 +26,12 @@ func (e *emitter) backend() []*conf.Section {
 	if s.Sticky {
 		fragments = append(fragments, e.emit("BACKEND_STICKY_OPTIONS"))
 	}
-	sections := e.sections(append(fragments, e.servers()...)...)
+	if s.Awaited {
+		fragments = append(fragments, e.serverSettings()...)
+	} else {
+		fragments = append(fragments, e.servers(s.Servers)...)
+	}
+	sections := e.sections(fragments...)
 	if s.Auth != nil && e.options.StrictAuth {
 		e.requireAuth(sections)
 	}
@@ -113,23 +120,47 @@ func (e *emitter) networkRules() []conf.Fragment {
 }
 
 // servers renders the health check options and a line for each server.
-func (e *emitter) servers() []conf.Fragment {
+func (e *emitter) servers(servers []labels.Server) []conf.Fragment {
 	s := e.service
-	fragments := make([]conf.Fragment, 0, len(s.Servers)+1)
+	fragments := make([]conf.Fragment, 0, len(servers)+1)
 	backendCheck, serverCheck := "BACKEND_HTTP_HEALTHCHECK_OPTIONS", "BACKEND_SERVER_HTTP_HEALTHCHECK_OPTIONS"
 	if s.Check != nil {
 		if s.Mode == labels.TCP || strings.HasSuffix(s.Check.Protocol, "TCP") {
 			backendCheck, serverCheck = "BACKEND_TCP_HEALTHCHECK_OPTIONS", "BACKEND_SERVER_TCP_HEALTHCHECK_OPTIONS"
 		}
-		if len(s.Servers) > 0 {
-			e.setCheckPort(cmp.Or(s.Servers[0].CheckPort, int(s.Servers[0].Addr.Port())))
+		if len(servers) > 0 {
+			e.setCheckPort(cmp.Or(servers[0].CheckPort, int(servers[0].Addr.Port())))
 		}
 		fragments = append(fragments, e.emit(backendCheck))
 	}
-	for _, server := range s.Servers {
+	for _, server := range servers {
 		fragments = append(fragments, e.serverLine(server, serverCheck))
 	}
 	return fragments
+}
+
+// serverSettings renders what the first server will bring into a backend besides
+// its own line, so that it can be added without a reload. It tries two made-up
+// servers, and leaves out a template whose text tells them apart.
+func (e *emitter) serverSettings() []conf.Fragment {
+	try := func(n byte) []conf.Fragment {
+		addr := netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, n}), uint16(n))
+		host := addr.Addr().String()
+		fragments := e.servers([]labels.Server{{
+			Name: labels.ServerName(host, addr), ID: int(n), Host: host, Addr: addr,
+			CheckPort: cmp.Or(e.service.AwaitedCheckPort, int(n)),
+		}})
+		last := &fragments[len(fragments)-1]
+		last.Text = conf.EditLines(last.Text, func(line string) string {
+			if conf.Keyword(line) == "server" {
+				return ""
+			}
+			return line
+		})
+		return fragments
+	}
+	one, other := try(1), try(2)
+	return slices.DeleteFunc(one, func(f conf.Fragment) bool { return !slices.Contains(other, f) })
 }
 
 func (e *emitter) serverLine(server labels.Server, checkTemplate string) conf.Fragment {

@@ -13,7 +13,7 @@ import (
 // blame, or any app could stop all updates.
 func (s *search) globalAtFault(app *App, good []*App) (bool, error) {
 	used := s.overridesUsedBy(app)
-	if len(used) == 0 {
+	if len(used) == 0 || app.awaited { // the templates may only need a server
 		return false, nil
 	}
 	stock := s.renderer.withStockTemplates()
@@ -35,7 +35,7 @@ func (s *search) workForAnother(used []string, app *App) (bool, error) {
 	const mostTries = 3
 	tries := 0
 	for _, other := range byTrust(s.served()) {
-		if other == app || s.refused(other) || !s.usesAll(other, used) {
+		if other == app || other.awaited || s.refused(other) || !s.usesAll(other, used) {
 			continue
 		}
 		if t, err := s.try(other); err != nil || !t.failed() {

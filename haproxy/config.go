@@ -37,8 +37,9 @@ type Config struct {
 	Routes []Route
 
 	renderer *Renderer
-	apps     []*App
-	machine  Machine
+	// given are the apps that Render got, and apps those that were laid out.
+	given, apps []*App
+	machine     Machine
 	// backendAt holds the index of each service's backend in the document's
 	// sections.
 	backendAt map[*entry]int
@@ -59,11 +60,17 @@ type Route struct {
 
 // Render combines apps, which must be sorted by id, into a config. If previous
 // is given and only tasks have changed since, it replaces just their backends.
+//
+// An app whose services are Awaited gets empty backends, unless its routes would
+// take requests from an app that has tasks.
 func (r *Renderer) Render(apps []*App, machine Machine, previous *Config) *Config {
-	if patched := previous.patch(apps, machine); patched != nil {
-		return patched
+	admitted := r.admit(apps, previous)
+	c := previous.patch(admitted, machine)
+	if c == nil {
+		c = r.layOut(admitted, machine)
 	}
-	return r.layOut(apps, machine)
+	c.given = apps
+	return c
 }
 
 // patch swaps the backends that changed, or returns nil if anything else did.

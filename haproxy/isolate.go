@@ -136,17 +136,20 @@ func (s *search) blameByLine(c checked, apps []*App) error {
 	return nil
 }
 
-// byTrust orders apps so that, of two that clash, the one that supplies config
-// text or has changed last is added back later, and gets the blame.
+// byTrust orders apps so that, of two that clash, the one that has no task,
+// supplies config text or has changed last is added back later, and gets the blame.
 func byTrust(apps []*App) []*App {
-	texts := func(app *App) int {
-		if app.suppliesText() {
+	doubt := func(app *App) int {
+		switch {
+		case app.awaited:
+			return 2
+		case app.suppliesText():
 			return 1
 		}
 		return 0
 	}
 	return slices.SortedStableFunc(slices.Values(apps), func(a, b *App) int {
-		return cmp.Or(cmp.Compare(texts(a), texts(b)), a.configuredAt().Compare(b.configuredAt()))
+		return cmp.Or(cmp.Compare(doubt(a), doubt(b)), a.configuredAt().Compare(b.configuredAt()))
 	})
 }
 

@@ -68,6 +68,8 @@ type Renderer struct {
 	// global returns the operator's template, or else our default. stock always
 	// returns our default.
 	global, stock templateSource
+	// fallbacks are the backends that the shared frontends use if no rule matches.
+	fallbacks []string
 }
 
 type templateSource func(name string) *templates.Template
@@ -80,6 +82,7 @@ func NewRenderer(options Options) (*Renderer, error) {
 	if r.head, err = r.newHead(); err != nil {
 		return nil, fmt.Errorf("HAPROXY_HEAD: %w", err)
 	}
+	r.fallbacks = fallbacksOf(r.layOut(nil, Machine{}).Document)
 	return r, nil
 }
 

@@ -143,6 +143,17 @@ func checkOf(app *marathon.App, index int) *marathon.HealthCheck {
 	return nil
 }
 
+// sharedCheckPort returns the port on which every task is checked, or 0 if each has its own.
+func (d *draft) sharedCheckPort() int {
+	switch {
+	case !d.app.IPPerTask:
+		return 0
+	case d.checkIndex >= 0:
+		return d.app.Ports[d.checkIndex].Container
+	}
+	return d.app.Ports[d.Index].Container
+}
+
 // warnOfIneffective reports the labels that parse but have no effect.
 func (d *draft) warnOfIneffective(inUse []label) {
 	d.key = d.Label("PORT")

@@ -15,6 +15,8 @@ type App struct {
 	// Definition has no tasks of its own.
 	Definition *marathon.App
 	Tasks      []Task
+	// WantsTasks marks the app's services as Awaited while none of them has a server.
+	WantsTasks bool
 }
 
 // A Task is a task as the balancer sees it.
@@ -81,6 +83,11 @@ type MarathonService struct {
 	// Templates holds the values of template labels, by template name.
 	Templates map[string]string
 	Servers   []Server
+
+	// Awaited is set while the app should have tasks and has none to serve.
+	Awaited bool
+	// AwaitedCheckPort is the port on which those tasks will be checked, or 0 if each has its own.
+	AwaitedCheckPort int
 }
 
 // Backend returns the name of the service's backend.

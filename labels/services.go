@@ -43,6 +43,9 @@ func Services(app App, o Options) ([]MarathonService, []problem.Problem) {
 		return nil, problem.Sorted(problems)
 	}
 	services, duplicates := finish(drafts, app.Tasks)
+	if app.WantsTasks && !slices.ContainsFunc(services, func(s MarathonService) bool { return len(s.Servers) > 0 }) {
+		await(services, drafts)
+	}
 	return services, problem.Sorted(append(problems, duplicates...))
 }
 
@@ -72,4 +75,13 @@ func finish(drafts []*draft, tasks []Task) (services []MarathonService, problems
 		}
 	}
 	return services, problems
+}
+
+// await marks the services of an app that has no task to serve.
+func await(services []MarathonService, drafts []*draft) {
+	for i := range services {
+		s := &services[i]
+		s.Awaited = true
+		s.AwaitedCheckPort = drafts[slices.IndexFunc(drafts, func(d *draft) bool { return d.Index == s.Index })].sharedCheckPort()
+	}
 }

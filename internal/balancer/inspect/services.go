@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"slices"
@@ -32,8 +33,8 @@ type Route struct {
 // A Service is a route with the tasks behind it.
 type Service struct {
 	App string `json:"app"`
-	// InConfig is false for a service that is left out, for example because it
-	// has no task.
+	// InConfig is false for a service that is left out, for example because its
+	// app is scaled to 0.
 	InConfig bool `json:"inConfig"`
 	Route
 	Tasks []Task `json:"tasks"`
@@ -99,10 +100,19 @@ func routesOf(result *pipeline.Result) routes {
 
 // displaces reports whether s, rather than holder, is the service in the
 // config. An app and a deployment group can have the same id and port, and then
-// a route does not say which it belongs to. Of those that have a task, the
-// older one is served.
+// a route does not say which it belongs to. One that has a task is served
+// before one that waits for it, and then the older one.
 func displaces(s, holder *labels.MarathonService) bool {
-	return len(s.Servers) > 0 && (len(holder.Servers) == 0 || s.ConfiguredAt.Before(holder.ConfiguredAt))
+	claim := func(s *labels.MarathonService) int {
+		switch {
+		case len(s.Servers) > 0:
+			return 2
+		case s.Awaited:
+			return 1
+		}
+		return 0
+	}
+	return cmp.Or(cmp.Compare(claim(s), claim(holder)), holder.ConfiguredAt.Compare(s.ConfiguredAt)) > 0
 }
 
 func (r routes) services(app *pipeline.App) []Service {

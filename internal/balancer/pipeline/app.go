@@ -75,6 +75,8 @@ func (b *Builder) decide(app App, feedback *Feedback) *App {
 	}
 	if app.Excluded && app.rendered != nil {
 		app.Services, app.rendered = nil, app.rendered.Withheld()
+	} else if chosen.refusedAsItIs(feedback) { // it may only lack a server, so that is no problem yet
+		app.rendered = app.rendered.Withheld()
 	}
 	return &app
 }
@@ -98,7 +100,7 @@ func (b *Builder) lastGood(app *App, feedback *Feedback) *variant {
 	}
 	def := *app.Definition
 	def.Labels = good.labels
-	v := b.variant(labels.App{Definition: &def, Tasks: app.Tasks}, app.fallback)
+	v := b.variant(labels.App{Definition: &def, Tasks: app.Tasks, WantsTasks: app.WantsTasks}, app.fallback)
 	if !slices.Equal(v.ports(), good.ports) {
 		return nil
 	}

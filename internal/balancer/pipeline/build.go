@@ -22,6 +22,8 @@ type Options struct {
 	MinPort, MaxPort int
 	// KeepEmptyBackends assigns ports to apps without tasks too.
 	KeepEmptyBackends bool
+	// AwaitTasks keeps a place in the config for an app that should have tasks and has none.
+	AwaitTasks bool
 }
 
 // MayServe tells by its labels whether an app's tasks can end up in the config.
@@ -60,20 +62,32 @@ func New(options Options) *Builder {
 // Build returns the config for the input. The result depends on nothing else.
 func (b *Builder) Build(in Input) *Result {
 	feedback := cmp.Or(in.Feedback, noFeedback)
-	result := &Result{Apps: make([]*App, 0, len(in.Apps)), options: b.options, feedback: feedback,
+	result := &Result{Apps: b.mergeAll(in.Apps), options: b.options, feedback: feedback,
 		machine: haproxy.Machine{Certs: in.Certs, Busy: feedback.Busy}}
-	ports := newPortRange(b.options.MinPort, b.options.MaxPort)
+	for i, assigned := range b.options.assignPorts(result.Apps) {
+		result.Apps[i] = b.update(result.Apps[i], assigned, feedback)
+	}
+	slices.SortStableFunc(result.Apps, func(a, b *App) int { return cmp.Compare(a.name.id, b.name.id) })
+	b.prune(result.Apps)
+	result.Config = result.render(b.last.Config, func(app *App) *haproxy.App { return app.rendered })
+	b.last = result
+	return result
+}
+
+// mergeAll returns the ordinary apps in Marathon's order, and then the deployment groups.
+func (b *Builder) mergeAll(apps []*labels.App) []*App {
+	merged := make([]*App, 0, len(apps))
 	add := func(n name, sources []*labels.App) {
 		if n.id != "/"+b.options.FrameworkName {
-			result.Apps = append(result.Apps, b.app(n, sources, ports, feedback))
+			merged = append(merged, b.merge(n, sources))
 		}
 	}
 	var groups []string
 	colours := map[string][]*labels.App{}
-	for i, app := range in.Apps {
+	for i, app := range apps {
 		group := zdd.GroupID(app.Definition.Labels)
 		if group == "" {
-			add(name{id: app.Definition.ID}, in.Apps[i:i+1])
+			add(name{id: app.Definition.ID}, apps[i:i+1])
 			continue
 		}
 		if colours[group] == nil {
@@ -84,33 +98,14 @@ func (b *Builder) Build(in Input) *Result {
 	for _, group := range groups {
 		add(name{group, true}, colours[group])
 	}
-	slices.SortStableFunc(result.Apps, func(a, b *App) int { return cmp.Compare(a.name.id, b.name.id) })
-	b.prune(result.Apps)
-	result.Config = result.render(b.last.Config, func(app *App) *haproxy.App { return app.rendered })
-	b.last = result
-	return result
+	return merged
 }
 
-// app returns the same pointer as before if nothing about the app has changed.
-func (b *Builder) app(n name, sources []*labels.App, ports *portRange, feedback *Feedback) *App {
-	previous := b.apps[n]
-	app := previous
-	if previous == nil || !slices.Equal(previous.Sources, sources) {
-		app = b.merge(n, sources)
-	}
-	if assigned := ports.assign(app.merged, b.options.KeepEmptyBackends); app != previous || !slices.Equal(assigned, app.assigned) {
-		app = b.read(*app, assigned, previous)
-	}
-	if app.feedback != feedback {
-		app = b.decide(*app, feedback)
-	}
-	if app != previous {
-		b.apps[n] = app
-	}
-	return app
-}
-
+// merge returns the app of the last build if its sources are the same, and else one that is yet to be read.
 func (b *Builder) merge(n name, sources []*labels.App) *App {
+	if previous := b.apps[n]; previous != nil && slices.Equal(previous.Sources, sources) {
+		return previous
+	}
 	app := &App{name: n, Sources: slices.Clone(sources), merged: *sources[0]}
 	if n.group {
 		colours := make([]labels.App, len(sources))
@@ -118,6 +113,23 @@ func (b *Builder) merge(n name, sources []*labels.App) *App {
 			colours[i] = *source
 		}
 		app.merged, app.mergeProblems = zdd.Merge(colours)
+	}
+	app.merged.WantsTasks = b.options.AwaitTasks &&
+		slices.ContainsFunc(sources, func(source *labels.App) bool { return source.Definition.Instances > 0 })
+	return app
+}
+
+// update returns the same pointer if nothing about the app has changed.
+func (b *Builder) update(merged *App, assigned []int, feedback *Feedback) *App {
+	app := merged
+	if app.own == nil || !slices.Equal(assigned, app.assigned) {
+		app = b.read(*app, assigned, b.apps[app.name])
+	}
+	if app.feedback != feedback {
+		app = b.decide(*app, feedback)
+	}
+	if app != merged {
+		b.apps[app.name] = app
 	}
 	return app
 }

@@ -14,11 +14,12 @@ import (
 )
 
 func TestIncrementalBuildEqualsAFreshOne(t *testing.T) {
-	for seed := range uint64(12) {
+	for seed := range uint64(24) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, seed))
 			o := options(t, haproxy.Options{Maps: seed%2 == 0, KeepEmptyBackends: seed%3 == 0, GroupByVHost: seed%4 == 1})
 			o.MaxPort = o.MinPort + 1 // so that apps compete for ports
+			o.AwaitTasks = seed >= 12
 			r, slots := newRun(t, o, "fastest"), make([]*labels.App, 6)
 			for step := range 120 {
 				switch i, roll := random.IntN(len(slots)), random.IntN(12); {

@@ -49,9 +49,9 @@ func (f Feedback) WithBusy(busy []haproxy.BusyPort) *Feedback {
 	return &f
 }
 
-// Applied returns the feedback for when HAProxy runs the result. Its labels become
-// the last good ones, and the refusals of definitions that are gone are dropped. If
-// that changes nothing, it returns f itself.
+// Applied returns the feedback for when HAProxy runs the result. The labels that
+// have served a task become the last good ones, and the refusals of definitions that
+// are gone are dropped. If that changes nothing, it returns f itself.
 func (r *Result) Applied(f *Feedback) *Feedback {
 	next := &Feedback{Busy: f.Busy, Refused: map[Key]problem.Problem{}, lastGood: make(map[name]lastGood, len(f.lastGood))}
 	changed := false
@@ -60,13 +60,15 @@ func (r *Result) Applied(f *Feedback) *Feedback {
 			if v == nil {
 				continue
 			}
-			if refusal, ok := f.Refused[v.key]; ok {
-				next.Refused[v.key] = refusal
+			for _, key := range []Key{v.key, v.key.whileEmpty()} {
+				if refusal, ok := f.Refused[key]; ok {
+					next.Refused[key] = refusal
+				}
 			}
 		}
 		last, known := f.lastGood[app.name]
 		switch failing := app.Excluded || app.LastGood; {
-		case !failing && app.rendered != nil && app.rendered.Served() && last.key != app.own.key:
+		case !failing && app.rendered != nil && app.rendered.Served() && !app.own.awaited() && last.key != app.own.key:
 			next.lastGood[app.name], changed = lastGood{app.own.key, app.Definition.Labels, app.own.ports()}, true
 		case known && (failing || app.rendered != nil):
 			next.lastGood[app.name] = last

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/marathonlb/marathon-lb/internal/problem"
-	"github.com/marathonlb/marathon-lb/labels"
 	"github.com/marathonlb/marathon-lb/marathon"
 )
 
@@ -25,14 +24,37 @@ func newPortRange(first, last int) *portRange {
 	return &portRange{first: first, size: last - first + 1, taken: map[int]bool{}}
 }
 
-// assign returns a service port for each of the app's ports, 0 where the range
-// is used up, or nil if the app needs none.
-func (r *portRange) assign(app labels.App, evenIfEmpty bool) []int {
-	def := app.Definition
-	if !def.IPPerTask || def.Pod || len(app.Tasks) == 0 && !evenIfEmpty ||
-		slices.ContainsFunc(def.Ports, func(p marathon.Port) bool { return p.Service != 0 }) {
-		return nil
+// assignPorts returns the service ports for each app, or nil for one that gets none.
+//
+// An app that waits for its first task must move no other app's port, now or
+// then. So it gets the ports that it will get then, and only if they stay free.
+func (o Options) assignPorts(apps []*App) [][]int {
+	r, assigned := newPortRange(o.MinPort, o.MaxPort), make([][]int, len(apps))
+	var waiting []int
+	for i, app := range apps {
+		switch def := app.merged.Definition; {
+		case !needsPorts(def):
+		case len(app.merged.Tasks) > 0 || o.KeepEmptyBackends:
+			assigned[i] = r.assign(def)
+		case app.merged.WantsTasks && o.Labels.Concerns(def.Labels):
+			assigned[i], waiting = r.assign(def), append(waiting, i)
+			r.release(assigned[i])
+		}
 	}
+	for _, i := range waiting {
+		if !r.claim(assigned[i]) {
+			assigned[i] = nil
+		}
+	}
+	return assigned
+}
+
+func needsPorts(def *marathon.App) bool {
+	return def.IPPerTask && !def.Pod && !slices.ContainsFunc(def.Ports, func(p marathon.Port) bool { return p.Service != 0 })
+}
+
+// assign takes a service port for each of the app's ports, or 0 where the range is used up.
+func (r *portRange) assign(def *marathon.App) []int {
 	assigned := make([]int, len(def.Ports))
 	for i, port := range def.Ports {
 		if twin := slices.IndexFunc(def.Ports[:i], func(p marathon.Port) bool { return p.Container == port.Container }); twin >= 0 {
@@ -43,6 +65,23 @@ func (r *portRange) assign(app labels.App, evenIfEmpty bool) []int {
 		}
 	}
 	return assigned
+}
+
+func (r *portRange) release(ports []int) {
+	for _, port := range ports {
+		delete(r.taken, port)
+	}
+}
+
+// claim takes all the ports, or none.
+func (r *portRange) claim(ports []int) bool {
+	if slices.ContainsFunc(ports, func(port int) bool { return port == 0 || r.taken[port] }) {
+		return false
+	}
+	for _, port := range ports {
+		r.taken[port] = true
+	}
+	return true
 }
 
 func (r *portRange) free(appID string, taskPort int) int {

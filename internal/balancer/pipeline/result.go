@@ -73,9 +73,9 @@ func (r *Result) Isolate(ctx context.Context, validate haproxy.Validator, alerts
 	for _, refusal := range refusals {
 		app := r.Apps[slices.IndexFunc(r.Apps, func(app *App) bool { return app.rendered == refusal.App })]
 		if app.LastGood {
-			refused[app.fallback.key] = refusal.Problem
+			refused[app.fallback.checkedKey()] = refusal.Problem
 		} else {
-			refused[app.own.key] = refusal.Problem
+			refused[app.own.checkedKey()] = refusal.Problem
 		}
 	}
 	return refused, err
@@ -91,7 +91,7 @@ func (r *Result) Recheck(ctx context.Context, validate haproxy.Validator) ([]Key
 			return nil, err
 		}
 		if v != nil {
-			candidates[v.rendered], tried[app] = v.key, v.rendered
+			candidates[v.rendered], tried[app] = v.checkedKey(), v.rendered
 		}
 	}
 	if len(candidates) == 0 {
@@ -113,10 +113,7 @@ func (r *Result) Recheck(ctx context.Context, validate haproxy.Validator) ([]Key
 // other app served, or nil. Such a check costs little however large the cluster is.
 func (r *Result) passesAlone(ctx context.Context, validate haproxy.Validator, app *App) (*variant, error) {
 	for _, v := range []*variant{app.own, app.fallback} {
-		if v == nil || v.rendered == nil || !v.rendered.Served() {
-			continue
-		}
-		if _, refused := r.feedback.Refused[v.key]; !refused {
+		if v == nil || v.rendered == nil || !v.rendered.Served() || !v.refusedAsItIs(r.feedback) {
 			continue
 		}
 		if alerts, err := validate(ctx, r.alone(app, v).Document); err != nil || len(alerts) == 0 {

@@ -25,6 +25,13 @@ type variant struct {
 type Key struct {
 	app string
 	sum [16]byte
+	// empty narrows the key to the time in which the app waits for a task.
+	empty bool
+}
+
+func (k Key) whileEmpty() Key {
+	k.empty = true
+	return k
 }
 
 func keyOf(def *marathon.App) Key {
@@ -33,7 +40,7 @@ func keyOf(def *marathon.App) Key {
 		fmt.Fprintf(hash, "%q%q", label, def.Labels[label])
 	}
 	fmt.Fprint(hash, def.Ports, def.HealthChecks, def.Pod, def.IPPerTask)
-	return Key{def.ID, [16]byte(hash.Sum(nil))}
+	return Key{app: def.ID, sum: [16]byte(hash.Sum(nil))}
 }
 
 func (b *Builder) variant(app labels.App, previous *variant) *variant {
@@ -80,6 +87,22 @@ func (b *Builder) placeholder(broken *marathon.App, problems []problem.Problem) 
 		return nil
 	}
 	return b.options.Renderer.App(services, nil).Withheld()
+}
+
+func (v *variant) awaited() bool { return len(v.services) > 0 && v.services[0].Awaited }
+
+// checkedKey returns the key that a check of the variant says something about. A
+// backend without servers can be valid and not with them, or the other way round.
+func (v *variant) checkedKey() Key {
+	if v.awaited() {
+		return v.key.whileEmpty()
+	}
+	return v.key
+}
+
+func (v *variant) refusedAsItIs(feedback *Feedback) bool {
+	_, refused := feedback.Refused[v.checkedKey()]
+	return refused
 }
 
 // problemsGiven returns the variant's problems, HAProxy's refusal among them.
