@@ -17,7 +17,9 @@ import (
 type Event struct {
 	Kind          EventKind
 	AppID, TaskID string
-	Err           error
+	// Ended is set for a TaskDying whose task has ended, and so has given up its ports.
+	Ended bool
+	Err   error
 }
 
 // An EventKind says what happened, and so which fields of an Event are set.
@@ -135,8 +137,9 @@ func (w *wireEvent) event(eventType string) (Event, bool) {
 		return Event{Kind: kind}, true
 	}
 	event := Event{Kind: kind, AppID: cmp.Or(w.AppID, w.RunSpecID, w.Definition.ID), TaskID: cmp.Or(w.TaskID, w.InstanceID)}
-	if kind == TaskChanged && isDying(cmp.Or(w.TaskStatus, w.Condition)) && !w.finishesContainer() {
-		event.Kind = TaskDying
+	state := strings.TrimPrefix(strings.ToUpper(cmp.Or(w.TaskStatus, w.Condition)), "TASK_") // TASK_KILLED or Killed
+	if kind == TaskChanged && isDying(state) && !w.finishesContainer() {
+		event.Kind, event.Ended = TaskDying, state != "KILLING"
 	}
 	if event.AppID == "" || event.Kind == TaskDying && event.TaskID == "" {
 		return Event{Kind: Changed}, true
@@ -151,10 +154,9 @@ func (w *wireEvent) finishesContainer() bool {
 	return w.TaskStatus == "TASK_FINISHED" && strings.Contains(w.TaskID, ".instance-") && !strings.Contains(w.TaskID, "._app")
 }
 
-// isDying takes a task's state (TASK_KILLED) or an instance's condition (Killed).
-// A lost or unreachable task may still be serving, and may come back.
+// isDying is false for a lost or unreachable task, which may still be serving and may come back.
 func isDying(state string) bool {
-	switch strings.TrimPrefix(strings.ToUpper(state), "TASK_") {
+	switch state {
 	case "KILLING", "KILLED", "FINISHED", "FAILED", "ERROR", "GONE", "GONE_BY_OPERATOR", "DROPPED", "UNKNOWN":
 		return true
 	}

@@ -23,16 +23,17 @@ func frameCases() map[string]frameCase {
 		return frame("instance_changed_event", `{"runSpecId":"/a","instanceId":"t","condition":"`+condition+`"}`)
 	}
 	dying, task := Event{Kind: TaskDying, AppID: "/a", TaskID: "t"}, Event{Kind: TaskChanged, AppID: "/a", TaskID: "t"}
+	ended := Event{Kind: TaskDying, AppID: "/a", TaskID: "t", Ended: true}
 	gone, group, changed := Event{Kind: AppDeleted, AppID: "/a"}, Event{Kind: GroupChanged}, Event{Kind: Changed}
 	return map[string]frameCase{
-		"dying":           {status("TASK_KILLING") + status("TASK_FAILED") + instance("Killed"), []Event{dying, dying, dying}},
+		"dying":           {status("TASK_KILLING") + status("TASK_FAILED") + instance("Killed"), []Event{dying, ended, ended}},
 		"maybe alive":     {status("TASK_RUNNING") + status("TASK_LOST") + instance("Unreachable"), []Event{task, task, task}},
 		"health":          {frame("health_status_changed_event", `{"appId":"/a","instanceId":"t"}`), []Event{task}},
 		"posted app":      {frame("api_post_event", `{"appDefinition":{"id":"/a"}}`), []Event{{Kind: AppChanged, AppID: "/a"}}},
 		"groups":          {frame("group_change_success", "{}") + frame("pod_deleted_event", "{}"), []Event{group, group}},
 		"deployment":      {frame("deployment_success", `{"id":"d"}`), []Event{changed}},
 		"irrelevant":      {frame("deployment_info", "{broken") + `data: {"eventType":"event_stream_attached"}` + "\n\n", nil},
-		"heartbeats":      {"\r\n\r\n\r\n: comment\r\n\r\n\r\n" + status("TASK_GONE") + "\r\n", []Event{dying}},
+		"heartbeats":      {"\r\n\r\n\r\n: comment\r\n\r\n\r\n" + status("TASK_GONE") + "\r\n", []Event{ended}},
 		"no name":         {"data:" + deleted + "\n\n" + frame("message", deleted), []Event{gone, gone}},
 		"several objects": {"data: " + deleted + deleted + "\ndata: " + deleted + "\n" + deleted + "\n\n", []Event{gone, gone, gone, gone}},
 		"split object":    {"event: app_terminated_event\ndata: {\"appId\":\ndata: \"/a\"}\n\n", []Event{gone}},

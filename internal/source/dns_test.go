@@ -2,9 +2,11 @@ package source
 
 import (
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/marathonlb/marathon-lb/internal/source/state"
 	"github.com/marathonlb/marathon-lb/marathon"
 )
 
@@ -69,11 +71,22 @@ func TestLastTaskServesUntilTheAgentOfItsSuccessorIsLookedUp(t *testing.T) {
 					}
 					w.put(next)
 					w.tell(marathon.TaskChanged, "/a", "new")
-					w.put(onAgent("/a", "new"))
+					if stillListed {
+						next.Tasks = slices.Clone(next.Tasks)
+						next.Tasks[1].State = "TASK_KILLING"
+						w.put(next)
+					}
 					w.tell(marathon.TaskDying, "/a", "1")
-					w.pass(min(c.lookup.delay, lookupTimeout) - time.Millisecond)
+					spared := min(c.lookup.delay, lookupTimeout)
+					if !stillListed {
+						spared = state.EndedGrace
+					}
+					w.pass(spared - time.Millisecond)
 					w.neverServed("/a[]")
-					w.pass(time.Millisecond)
+					if w.pass(time.Millisecond); !stillListed {
+						w.serves("/a[]")
+						w.pass(c.lookup.delay)
+					}
 					w.serves(c.then)
 				})
 			})

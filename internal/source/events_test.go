@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/marathonlb/marathon-lb/internal/source/state"
 	"github.com/marathonlb/marathon-lb/marathon"
 )
 
@@ -183,7 +184,7 @@ func TestLastTaskHandsOverToASuccessorWhoseEventWasMissed(t *testing.T) {
 func TestLastTaskWaitsOnlySoLongForASuccessor(t *testing.T) {
 	inWorld(t, func(_ *testing.T, w *world) {
 		w.put(app("/a", "1"))
-		w.put(app("/b", "2"))
+		w.put(onAgent("/b", "2"))
 		w.start()
 		w.set(&w.single, time.Hour, nil)
 		w.set(&w.list, time.Hour, nil)
@@ -193,6 +194,64 @@ func TestLastTaskWaitsOnlySoLongForASuccessor(t *testing.T) {
 		w.serves("/a[1] /b[]")
 		w.pass(maxKillDelay)
 		w.serves("/a[] /b[]")
+	})
+}
+
+func TestLastTaskThatHasEndedWaitsOnlyAMoment(t *testing.T) {
+	inWorld(t, func(_ *testing.T, w *world) {
+		w.put(app("/a", "1"))
+		w.start()
+		w.set(&w.single, time.Hour, nil)
+		w.set(&w.list, time.Hour, nil)
+		w.tell(marathon.TaskChanged, "/a", "2")
+		w.tell(marathon.TaskDying, "/a", "1")
+		w.pass(time.Second)
+		w.send(marathon.Event{Kind: marathon.TaskDying, AppID: "/a", TaskID: "1", Ended: true})
+		w.serves("/a[1]")
+		w.pass(state.EndedGrace)
+		w.serves("/a[]")
+	})
+}
+
+func TestLastTaskIsNotSparedOnceAnotherHasItsAddress(t *testing.T) {
+	inWorld(t, func(_ *testing.T, w *world) {
+		w.put(app("/a", "1"))
+		w.put(pod("/p"))
+		w.start()
+		w.set(&w.single, time.Hour, nil)
+		w.set(&w.list, time.Hour, nil)
+		w.tell(marathon.TaskChanged, "/a", "2")
+		w.tell(marathon.TaskDying, "/a", "1")
+		w.pass(time.Second)
+		w.serves("/a[1] /p[]")
+		w.put(pod("/p", "3"))
+		w.tell(marathon.TaskChanged, "/p", "3")
+		w.pass(100 * time.Millisecond)
+		w.serves("/a[] /p[3]")
+		w.neverServed("/a[1] /p[3]")
+	})
+}
+
+func TestUnreachableTaskIsServedOnlyWhileNoOtherHasItsAddress(t *testing.T) {
+	inWorld(t, func(_ *testing.T, w *world) {
+		cutOff := app("/a", "1", "2")
+		cutOff.Tasks[0].State, cutOff.Tasks[1].State = "TASK_UNREACHABLE", "TASK_UNREACHABLE"
+		w.put(cutOff)
+		w.start()
+		w.serves("/a[1 2]")
+		w.put(app("/b", "3"))
+		w.tell(marathon.TaskChanged, "/b", "3")
+		w.pass(time.Hour)
+		w.serves("/a[2] /b[3]")
+		w.neverServed("/a[1 2] /b[3]")
+
+		w.put(app("/b"))
+		w.tell(marathon.TaskChanged, "/b", "3")
+		w.pass(time.Hour)
+		w.serves("/a[2] /b[]")
+		w.put(app("/a", "1", "2"))
+		w.tell(marathon.TaskChanged, "/a", "1")
+		w.serves("/a[1 2] /b[]")
 	})
 }
 

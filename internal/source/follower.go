@@ -76,6 +76,7 @@ func (f *follower) run(ctx context.Context, syncDue <-chan struct{}) {
 func (f *follower) act(ctx context.Context, now time.Time) time.Time {
 	return schedule.Earliest(
 		f.endDeferredKills(now),
+		f.dropDeadTasks(now),
 		f.startAppFetches(ctx, now),
 		f.startLookups(ctx, now),
 		f.publishIfDue(now),

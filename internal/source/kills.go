@@ -20,6 +20,7 @@ type taskName struct{ app, task string }
 type deferredKill struct {
 	stamp state.Stamp
 	until time.Time
+	ended bool
 }
 
 // handleKill takes a dying task out, without waiting for a fetch if it can.
@@ -27,8 +28,8 @@ func (f *follower) handleKill(e marathon.Event, now time.Time) {
 	name, stamp := taskName{e.AppID, e.TaskID}, f.cluster.NewStamp()
 	awaitsSuccessor := f.cluster.AwaitsSuccessor(e.AppID, e.TaskID)
 	if awaitsSuccessor {
-		f.deferredKills[name] = deferredKill{stamp, schedule.Earliest(f.deferredKills[name].until, now.Add(maxKillDelay))}
-	} else if f.cluster.Kill(stamp, e.AppID, e.TaskID) {
+		f.deferKill(name, stamp, e.Ended, now)
+	} else if f.cluster.Kill(stamp, e.AppID, e.TaskID, e.Ended) {
 		f.changed(now)
 	}
 	// A kill is the only sign that a successor has passed its readiness check.
@@ -36,6 +37,25 @@ func (f *follower) handleKill(e marathon.Event, now time.Time) {
 		f.refresh(e, now)
 	}
 	f.resync(now.Add(resyncDelay), now)
+}
+
+func (f *follower) deferKill(name taskName, stamp state.Stamp, ended bool, now time.Time) {
+	earlier, delay := f.deferredKills[name], maxKillDelay
+	if ended {
+		delay = state.EndedGrace
+	}
+	f.deferredKills[name] = deferredKill{stamp, schedule.Earliest(earlier.until, now.Add(delay)), ended || earlier.ended}
+	f.cluster.Spare(name.app, name.task)
+}
+
+// dropDeadTasks ends the sparing of tasks that have lost their address, and returns when to call again.
+func (f *follower) dropDeadTasks(now time.Time) time.Time {
+	displaced := f.cluster.DropDisplaced()
+	released, next := f.cluster.ReleaseHeld(now)
+	if displaced || released {
+		f.changed(time.Time{})
+	}
+	return next
 }
 
 // endDeferredKills carries out the kills that have nothing left to wait for, and returns when to call again.
@@ -46,7 +66,7 @@ func (f *follower) endDeferredKills(now time.Time) (next time.Time) {
 			continue
 		}
 		delete(f.deferredKills, name)
-		if f.cluster.Kill(kill.stamp, name.app, name.task) {
+		if f.cluster.Kill(kill.stamp, name.app, name.task, kill.ended) {
 			f.changed(time.Time{})
 		}
 	}

@@ -47,7 +47,7 @@ func newAddresses(capacity int, lifetime time.Duration, last func(string) netip.
 // lookup; it only notes which names need one.
 func (a *addresses) locate(task *labels.Task, ownIP, mayServe bool, now time.Time) {
 	switch {
-	case task.Host == "" || !needsAddress(task.State):
+	case task.Host == "" || !holdsPorts(task.State):
 	case ownIP:
 		task.Addr = parseAddr(task.IP)
 	default:
@@ -65,11 +65,6 @@ func (a *addresses) retain(r *record, now time.Time) {
 			a.locate(&task, r.app.Definition.IPPerTask, r.mayServe, now)
 		}
 	}
-}
-
-// needsAddress includes a task that is starting, so that it need not wait for a lookup once it runs.
-func needsAddress(state string) bool {
-	return isRunning(state) || state == "TASK_STAGING" || state == "TASK_STARTING"
 }
 
 // parseAddr refuses a zone, which can be any text.
@@ -151,6 +146,7 @@ func (c *Cluster) Resolved(host string, answer []netip.Addr, now time.Time) (cha
 		}
 		if entry.addr != before.addr {
 			c.move(r, host, entry.addr)
+			c.mayClash = true
 		}
 		if c.publish(r) {
 			changed = true

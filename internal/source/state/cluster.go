@@ -56,6 +56,10 @@ type Cluster struct {
 	// health holds the last results of tasks that left the list. Those of listed tasks are in their records.
 	health    *lru.Cache[string, marathon.Verdict]
 	addresses *addresses
+	// mayClash is set when two tasks may have come to have one address.
+	mayClash bool
+	// held has the records whose published app waits for a lookup, and until when at most, or zero.
+	held map[*record]time.Time
 }
 
 type list struct {
@@ -88,7 +92,7 @@ func New(options Options) *Cluster {
 	capacity := max(options.CacheCapacity, 1)
 	health, _ := lru.New[string, marathon.Verdict](capacity) // fails only for a size below 1
 	return &Cluster{
-		options: options, records: map[string]*record{}, kills: map[string]kills{},
+		options: options, records: map[string]*record{}, kills: map[string]kills{}, held: map[*record]time.Time{},
 		health: health, addresses: newAddresses(capacity, cmp.Or(options.AddressLifetime, addressLifetime), options.LastAddress),
 	}
 }
@@ -190,13 +194,12 @@ func (c *Cluster) update(r *record, stamp Stamp, app *marathon.App, firstList bo
 	r.stamp, r.mayServe = stamp, c.options.MayServe(app.Labels)
 	tasks := make([]labels.Task, len(app.Tasks))
 	for i, task := range app.Tasks {
-		if c.kills[r.id].names(task.ID) {
-			task.State = killing
-		}
+		c.kills[r.id].apply(&task)
 		tasks[i].Task = task
 	}
 	c.setTasks(r, r.definition(app), tasks, firstList, now)
 	c.publish(r)
+	c.mayClash = true
 }
 
 // definition returns the app without its tasks: the same pointer as before if nothing changed.
@@ -214,23 +217,6 @@ func (r *record) setApp(def *marathon.App, tasks []labels.Task) {
 	if r.app == nil || r.app.Definition != def || !slices.EqualFunc(r.app.Tasks, tasks, sameTask) {
 		r.app = &labels.App{Definition: def, Tasks: tasks}
 	}
-}
-
-// publish lets Apps hand out a record's app, and reports whether that is a change. An app
-// keeps its old tasks while the new ones wait only for the first lookup of their agent.
-func (c *Cluster) publish(r *record) (changed bool) {
-	if r.published == r.app {
-		return false
-	}
-	if r.mayServe && isServed(r.published) && !isServed(r.app) && slices.ContainsFunc(r.app.Tasks, c.addresses.awaits) {
-		return false
-	}
-	r.published = r.app
-	return true
-}
-
-func isServed(app *labels.App) bool {
-	return app != nil && slices.ContainsFunc(app.Tasks, isIn)
 }
 
 // Apps returns the apps and then the pods, in Marathon's order. One that has not

@@ -27,8 +27,10 @@ func newScene(t *testing.T, options Options) *scene {
 func (s *scene) list(apps ...marathon.App)                { s.listAt(s.NewStamp(), apps...) }
 func (s *scene) listAt(stamp Stamp, apps ...marathon.App) { s.SetList(Apps, stamp, apps, s.now) }
 func (s *scene) pods(pods ...marathon.App)                { s.SetList(Pods, s.NewStamp(), pods, s.now) }
-func (s *scene) kill(appID, taskID string) (changed bool) { return s.Kill(s.NewStamp(), appID, taskID) }
-func (s *scene) one(stamp Stamp, app marathon.App) bool   { return s.SetApp(stamp, app, s.now) }
+func (s *scene) kill(appID, taskID string) (changed bool) {
+	return s.Kill(s.NewStamp(), appID, taskID, false)
+}
+func (s *scene) one(stamp Stamp, app marathon.App) bool { return s.SetApp(stamp, app, s.now) }
 
 // serves compares the served tasks with a text such as "/a[1 2] /b[]".
 func (s *scene) serves(want string) {
@@ -85,7 +87,7 @@ func TestTheNewerFactWins(t *testing.T) {
 		"kill outlasts an older list":            {func(s *scene, old Stamp) { s.kill("/a", "1"); s.listAt(old, app("/a", "1", "3")) }, "/a[3]"},
 		"kill outlasts an older app":             {func(s *scene, old Stamp) { s.kill("/a", "1"); s.one(old, app("/a", "1", "3")) }, "/a[3]"},
 		"kill yields to a later list":            {func(s *scene, _ Stamp) { s.kill("/a", "1"); s.list(app("/a", "1")) }, "/a[1]"},
-		"late kill yields to a later list":       {func(s *scene, old Stamp) { s.list(app("/a", "1")); s.Kill(old, "/a", "1") }, "/a[1]"},
+		"late kill yields to a later list":       {func(s *scene, old Stamp) { s.list(app("/a", "1")); s.Kill(old, "/a", "1", false) }, "/a[1]"},
 		"kill waits for an app not yet seen":     {func(s *scene, old Stamp) { s.kill("/b", "3"); s.listAt(old, app("/b", "3", "4")) }, "/b[4]"},
 		"kill of an instance takes its task":     {func(s *scene, _ Stamp) { s.list(app("/a", "i1._app.1", "i12._app.1")); s.kill("/a", "i1") }, "/a[i12._app.1]"},
 		"kill of a container takes its pod":      {func(s *scene, _ Stamp) { s.pods(app("/p", "i1", "i2")); s.kill("/p", "i1.web") }, "/a[1 2] /p[i2]"},

@@ -16,6 +16,10 @@ type history struct {
 	ready bool
 	// failedReadiness is set once the task has failed a readiness probe.
 	failedReadiness bool
+	// spared is set for a task that was kept in service after its kill.
+	spared bool
+	// displaced is set once another task has had its address, until Marathon says that it runs.
+	displaced bool
 }
 
 // updateHistory brings the record's history in line with newly fetched tasks. A task
@@ -26,6 +30,9 @@ func (c *Cluster) updateHistory(r *record, def *marathon.App, tasks []labels.Tas
 	for i := range tasks {
 		task, h := &tasks[i], &r.history[i]
 		h.presumedHealthy = task.Healthy == marathon.Unknown && (h.presumedHealthy || r.coldStart && pastGrace(def, task, now))
+		if isRunning(task.State) && !isCutOff(task.State) {
+			h.displaced = false
+		}
 		// Rolling back a deployment makes its tasks old, but one that failed is still not ready.
 		h.ready = h.ready || c.options.IgnoreReadiness || !def.AwaitsReadiness || task.Ready == marathon.Yes || isOld(def, task) && !h.failedReadiness
 		h.failedReadiness = h.failedReadiness || task.Ready == marathon.No

@@ -6,18 +6,28 @@ import (
 	"strings"
 
 	"github.com/marathonlb/marathon-lb/labels"
+	"github.com/marathonlb/marathon-lb/marathon"
 )
 
-// kills holds the stamps of an app's dying tasks, by the id that the event gave.
-type kills map[string]Stamp
+// kills holds an app's dying tasks, by the id that the event gave.
+type kills map[string]kill
 
-func (k kills) names(taskID string) bool {
-	for named := range k {
-		if isTask(taskID, named) {
-			return true
+type kill struct {
+	stamp Stamp
+	ended bool
+}
+
+// apply gives a task the state that the events have told of.
+func (k kills) apply(task *marathon.Task) {
+	for named, kill := range k {
+		switch {
+		case !isTask(task.ID, named):
+		case kill.ended:
+			task.State = killed
+		case holdsPorts(task.State):
+			task.State = killing
 		}
 	}
-	return false
 }
 
 // isTask also matches an instance's id, which is a prefix of its task's id.
@@ -31,7 +41,7 @@ func isTask(id, named string) bool {
 
 // Kill takes a task out, until a fetch with a later stamp says otherwise. It
 // reports whether that changed anything.
-func (c *Cluster) Kill(stamp Stamp, appID, taskID string) bool {
+func (c *Cluster) Kill(stamp Stamp, appID, taskID string, ended bool) bool {
 	r := c.records[appID]
 	if r != nil && r.stamp > stamp {
 		return false
@@ -39,21 +49,19 @@ func (c *Cluster) Kill(stamp Stamp, appID, taskID string) bool {
 	if c.kills[appID] == nil {
 		c.kills[appID] = kills{}
 	}
-	c.kills[appID][taskID] = max(stamp, c.kills[appID][taskID])
+	earlier := c.kills[appID][taskID]
+	c.kills[appID][taskID] = kill{max(stamp, earlier.stamp), ended || earlier.ended}
 	if r == nil || r.app == nil {
 		return false
 	}
-	c.editTasks(r, func(task *labels.Task) {
-		if isTask(task.ID, taskID) {
-			task.State = killing
-		}
-	})
+	only := kills{taskID: c.kills[appID][taskID]}
+	c.editTasks(r, func(task *labels.Task) { only.apply(&task.Task) })
 	return c.publish(r)
 }
 
 // forgetKills drops the kills that came before a fetch with this stamp, whose answer shows them.
 func (c *Cluster) forgetKills(appID string, stamp Stamp) {
-	maps.DeleteFunc(c.kills[appID], func(_ string, at Stamp) bool { return at < stamp })
+	maps.DeleteFunc(c.kills[appID], func(_ string, k kill) bool { return k.stamp < stamp })
 	if len(c.kills[appID]) == 0 {
 		delete(c.kills, appID)
 	}

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"net/netip"
 	"slices"
 	"time"
 
@@ -8,10 +9,14 @@ import (
 	"github.com/marathonlb/marathon-lb/marathon"
 )
 
-const killing = "TASK_KILLING"
+const (
+	killing = "TASK_KILLING"
+	killed  = "TASK_KILLED"
+)
 
 // The reasons why a task is out, besides its state.
 const (
+	outDisplaced = "another task has had its address"
 	outNoHost    = "Marathon names no host for it"
 	outNoAddress = "it has no IP address yet"
 	outUnhealthy = "Marathon reports it as unhealthy"
@@ -23,11 +28,13 @@ const (
 var outUnresolved = labels.Task{}.Why()
 
 // whyOut answers "is this task in?". It returns the reason why the task gets no
-// requests, or "" if it does. No other code decides that.
+// requests, or "" if it does. Package labels then makes a server of each of its ports.
 func (c *Cluster) whyOut(def *marathon.App, task labels.Task, h history) string {
 	switch {
 	case !isRunning(task.State):
 		return "its state is " + task.State
+	case h.displaced:
+		return outDisplaced
 	case task.Host == "":
 		return outNoHost
 	case def.IPPerTask && !task.Addr.IsValid():
@@ -44,20 +51,25 @@ func (c *Cluster) whyOut(def *marathon.App, task labels.Task, h history) string 
 	return ""
 }
 
-// decide sets Out for each of an app's tasks. Call it after any change to them or their history.
+// decide sets Out for each of an app's tasks, and takes the address from those that have
+// lost it. Call it after any change to them or their history.
 func (c *Cluster) decide(def *marathon.App, tasks []labels.Task, history []history) {
 	for i := range tasks {
+		if history[i].displaced || !holdsPorts(tasks[i].State) {
+			tasks[i].Addr = netip.Addr{}
+		}
 		tasks[i].Out = c.whyOut(def, tasks[i], history[i])
 	}
 }
 
-// isRunning counts lost and unreachable tasks too: the agent may only be cut off from Mesos.
-func isRunning(state string) bool {
-	switch state {
-	case "", "TASK_RUNNING", "TASK_LOST", "TASK_UNREACHABLE":
-		return true
-	}
-	return false
+func isRunning(state string) bool { return state == "" || state == "TASK_RUNNING" || isCutOff(state) }
+
+// isCutOff is true for a task that may still serve, on an agent that has lost touch with Mesos.
+func isCutOff(state string) bool { return state == "TASK_LOST" || state == "TASK_UNREACHABLE" }
+
+// holdsPorts includes a task that is starting, so that it need not wait for a lookup once it runs.
+func holdsPorts(state string) bool {
+	return isRunning(state) || state == killing || state == "TASK_STAGING" || state == "TASK_STARTING"
 }
 
 func (c *Cluster) usesHealth(def *marathon.App) bool {
