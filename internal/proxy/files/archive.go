@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+
+	"github.com/google/renameio/v2"
 )
 
 // Archive keeps the config in place, and each *.map beside it, in a numbered
@@ -75,18 +77,21 @@ func (s *Store) archiveNumbers() []int {
 func (s *Store) KeepRefused(f Set) (path string, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	name := filepath.Base(s.configPath)
-	err = replaceDir(s.statePath(refusedDir), func(temp string) error {
-		err := os.WriteFile(filepath.Join(temp, name), f.Config, 0o600)
+	if err := s.keep(refusedDir, f); err != nil {
+		return "", fmt.Errorf("keep the refused config: %w", err)
+	}
+	return filepath.Join(s.statePath(refusedDir), filepath.Base(s.configPath)), nil
+}
+
+// keep replaces a folder of the state folder with the files.
+func (s *Store) keep(dir string, f Set) error {
+	return replaceDir(s.statePath(dir), func(temp string) error {
+		err := renameio.WriteFile(filepath.Join(temp, filepath.Base(s.configPath)), f.Config, 0o600)
 		for _, m := range f.Maps {
-			err = errors.Join(err, os.WriteFile(filepath.Join(temp, m.Name), []byte(m.Text), 0o600))
+			err = errors.Join(err, renameio.WriteFile(filepath.Join(temp, m.Name), []byte(m.Text), 0o600))
 		}
 		return err
 	})
-	if err != nil {
-		return "", fmt.Errorf("keep the refused config: %w", err)
-	}
-	return filepath.Join(s.statePath(refusedDir), name), nil
 }
 
 // replaceDir lets fill write a private folder, and renames that to path once it is complete.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -69,26 +70,71 @@ func (s *Store) writes(f Set) []write {
 	return writes
 }
 
-// commit renames each staged file to its target.
+// commit renames each staged file to its target. If one fails, it puts the others back.
 func (s *Store) commit(targets []string, staged []*renameio.PendingFile) (changed bool, err error) {
+	journal := s.statePath(journalFile)
 	if len(targets) > 1 {
-		journal := s.statePath(journalFile)
-		defer func() { err = errors.Join(err, removeIfThere(journal)) }()
 		if err := replaceFile(journal, []byte(strings.Join(targets, "\x00"))); err != nil {
 			return false, fmt.Errorf("write %s: %w", journal, err)
 		}
 	}
+	var replaced []oldFile
 	for i, path := range targets {
-		if err := withoutPath(staged[i].CloseAtomicallyReplace()); errors.Is(err, syscall.EBUSY) {
-			return i > 0, fmt.Errorf("replace %s: %w; mount its folder instead of the file", path, err)
-		} else if err != nil {
-			return i > 0, fmt.Errorf("replace %s: %w", path, err)
+		old := openOld(path)
+		defer old.file.Close()
+		if err = replaceError(path, staged[i].CloseAtomicallyReplace()); err != nil {
+			break
 		}
+		replaced = append(replaced, old)
 	}
-	if len(targets) > 0 {
+	if len(replaced) > 0 {
 		syncDir(targets[0])
 	}
-	return len(targets) > 0, nil
+	journalErr := removeIfThere(journal) // first, or a crash would have it rename what we put back
+	if err == nil {
+		return len(replaced) > 0, journalErr
+	}
+	for _, old := range replaced {
+		if undoErr := old.putBack(); undoErr != nil {
+			changed, err = true, fmt.Errorf("%w; put back %s: %w", err, old.path, undoErr)
+		}
+	}
+	return changed, errors.Join(err, journalErr)
+}
+
+func replaceError(path string, err error) error {
+	switch err = withoutPath(err); {
+	case err == nil:
+		return nil
+	case errors.Is(err, syscall.EBUSY):
+		return fmt.Errorf("replace %s: %w; mount its folder instead of the file", path, err)
+	}
+	return fmt.Errorf("replace %s: %w", path, err)
+}
+
+// An oldFile is held open, so that it can still be read once it has been replaced.
+type oldFile struct {
+	path string
+	file *os.File
+	err  error // why it is not open
+}
+
+func openOld(path string) oldFile {
+	file, err := os.Open(path)
+	return oldFile{path, file, err}
+}
+
+func (o oldFile) putBack() error {
+	if errors.Is(o.err, fs.ErrNotExist) {
+		return os.Remove(o.path)
+	} else if o.err != nil {
+		return o.err
+	}
+	text, err := io.ReadAll(o.file)
+	if err != nil {
+		return err
+	}
+	return write{o.path, bytes.NewReader(text), logging.HoldsSecret(text)}.do()
 }
 
 // resume finishes the renames of an install that wrote its journal, and drops

@@ -99,16 +99,18 @@ func (s *Store) checkFormat() error {
 
 // Load returns the config in place with the named maps. A missing map is empty.
 // Without a config the error is fs.ErrNotExist.
-func (s *Store) Load(mapNames ...string) (Set, error) {
+func (s *Store) Load(mapNames ...string) (Set, error) { return s.load(s.configPath, mapNames) }
+
+func (s *Store) load(configPath string, mapNames []string) (Set, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	config, err := os.ReadFile(s.configPath)
+	config, err := os.ReadFile(configPath)
 	if err != nil {
 		return Set{}, fmt.Errorf("load the config: %w", err)
 	}
 	f := Set{Config: config}
 	for _, name := range mapNames {
-		text, err := os.ReadFile(s.mapPath(name))
+		text, err := os.ReadFile(filepath.Join(filepath.Dir(configPath), name))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return Set{}, fmt.Errorf("load a map: %w", err)
 		}
@@ -123,10 +125,10 @@ func (s *Store) SetPending(pending bool) error {
 	path := s.statePath(pendingFile)
 	var err error
 	if pending {
-		// Not synced: a power cut also restarts HAProxy, from these files.
 		err = os.WriteFile(path, nil, 0o600)
+		syncDir(path)
 	} else {
-		err = removeIfThere(path)
+		err = errors.Join(removeIfThere(path), os.RemoveAll(s.statePath(confirmedDir)))
 	}
 	if err != nil {
 		return fmt.Errorf("record whether a reload is due: %w", err)

@@ -232,3 +232,33 @@ func TestPendingSurvivesARestart(t *testing.T) {
 		}
 	}
 }
+
+func TestFailedRenameOfAMapPutsTheOtherFilesBack(t *testing.T) {
+	s := open(t, t.TempDir())
+	install(t, s, version(1), true)
+	must(t, os.Mkdir(s.mapPath("z.map"), 0o755)) // no file can be renamed over it
+	next := version(2)
+	next.Maps = append(next.Maps, conf.Map{Name: "new.map", Text: "n\n"}, conf.Map{Name: "z.map", Text: "z\n"})
+	changed, err := s.Install(next)
+	if wantError(t, err, "replace", "z.map"); changed {
+		t.Error("it reports a change")
+	}
+	wantInPlace(t, s, version(1))
+}
+
+func TestConfirmedFilesLastUntilNothingIsPending(t *testing.T) {
+	dir := t.TempDir()
+	s := open(t, dir)
+	must(t, errors.Join(s.KeepConfirmed(version(1)), s.SetPending(true)))
+	install(t, s, version(2), true)
+	must(t, s.Close())
+	s = open(t, dir)
+	got, err := s.LoadConfirmed("a.map")
+	if must(t, err); !cmp.Equal(got, version(1)) {
+		t.Errorf("got %q", got)
+	}
+	must(t, s.SetPending(false))
+	if _, err := s.LoadConfirmed(); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("got %v", err)
+	}
+}

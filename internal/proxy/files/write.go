@@ -120,13 +120,18 @@ func withoutPath(err error) error {
 
 // replaceFile writes one file of our own atomically.
 func replaceFile(path string, text []byte) error {
-	defer os.RemoveAll(stagingDir(path))
-	file, err := write{path: path, text: bytes.NewReader(text)}.stage()
+	return write{path: path, text: bytes.NewReader(text)}.do()
+}
+
+// do replaces the file atomically.
+func (w write) do() error {
+	defer os.RemoveAll(stagingDir(w.path))
+	file, err := w.stage()
 	if err != nil {
 		return err
 	}
 	defer func() { _ = file.Cleanup() }()
-	defer syncDir(path)
+	defer syncDir(w.path)
 	return withoutPath(file.CloseAtomicallyReplace())
 }
 
