@@ -67,7 +67,7 @@ func Run(ctx context.Context, s *Settings, sys System, log *logrus.Logger, signa
 		return err
 	}
 	defer store.Close()
-	if err := errors.Join(b.makeFolders(), b.writeCerts()); err != nil {
+	if err := errors.Join(b.makeFolders(b.pipeline.Renderer.Places()), b.writeCerts()); err != nil {
 		return err
 	}
 	if s.Mode == ModeOnce {
@@ -157,9 +157,22 @@ func hasControlBackend(doc *conf.Document) bool {
 
 func (b *balancer) loopOptions(applier *apply.Applier) loop.Options {
 	return loop.Options{
-		Pipeline: b.pipeline, Applier: applier, Check: applier.Check, RefuseWhole: b.SkipConfigCleanup,
+		Pipeline: b.pipeline, ReadPipeline: b.rereadTemplates, Applier: applier, Check: applier.Check, RefuseWhole: b.SkipConfigCleanup,
 		Certs: certs.NewPoller(b.certReader()), WatchLabelCerts: !b.SkipValidation, Monitor: b.tracker, Log: b.log,
 	}
+}
+
+// rereadTemplates refuses a head that moves a socket, since we have opened the old ones.
+func (b *balancer) rereadTemplates() (pipeline.Options, error) {
+	options, err := b.buildOptions(b.sys, b.binary)
+	if err != nil {
+		return options, err
+	}
+	old, next := b.pipeline.Renderer.Places(), options.Renderer.Places()
+	if next.AdminSocket != old.AdminSocket || next.ControlSocket != old.ControlSocket {
+		return options, errors.New("HAPROXY_HEAD moves HAProxy's admin socket or ours, which takes a restart")
+	}
+	return options, b.makeFolders(next)
 }
 
 func (b *balancer) sourceOptions(inherited pipeline.Inherited) source.Options {

@@ -3,20 +3,22 @@ package balancer
 import (
 	"fmt"
 	"os"
+	"slices"
 	"syscall"
 
+	"github.com/marathonlb/marathon-lb/haproxy"
 	"github.com/marathonlb/marathon-lb/internal/certs"
 )
 
 // makeFolders creates the folders of HAProxy's sockets and state file. For an
 // HAProxy that someone else runs, that may be neither allowed nor needed.
-func (b *balancer) makeFolders() error {
+func (b *balancer) makeFolders(places haproxy.Places) error {
 	if p := b.paths(); p.private {
 		if err := makePrivateFolder(p.sockets); err != nil {
 			return fmt.Errorf("--state-dir is too long to hold sockets, and %s cannot be used instead: %w", p.sockets, err)
 		}
 	}
-	for _, folder := range append(b.pipeline.Renderer.Places().Folders, b.paths().sockets) {
+	for _, folder := range append(slices.Clip(places.Folders), b.paths().sockets) {
 		err := os.MkdirAll(folder, 0o755)
 		if err != nil && b.Mode.RunsHAProxy() {
 			return fmt.Errorf("%w; without root, give a --state-dir that you can write to", err)

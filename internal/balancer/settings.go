@@ -71,7 +71,7 @@ type Settings struct {
 	DontBindHTTPHTTPS                         bool
 	HTTPBind, HTTPSBind, AppIDBind, StatsBind string   // host:port
 	ServiceAddr                               string   // a host, without brackets
-	TemplateDirs                              []string // absolute and present; the first wins
+	TemplateDirs                              []string // absolute; the first wins
 	DefaultOptions                            []string
 	HAProxyLogsToStdout                       bool
 

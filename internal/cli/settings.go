@@ -2,7 +2,9 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -130,7 +132,8 @@ func (s *settings) resolveTemplateDirs(in invocation) error {
 		if err != nil {
 			return fmt.Errorf("locate the templates: %w", err)
 		}
-		if checkDir(dir) == nil && !slices.Contains(s.TemplateDirs, dir) {
+		// One that is missing may be there by the next SIGHUP.
+		if err := checkDir(dir); (err == nil || errors.Is(err, fs.ErrNotExist)) && !slices.Contains(s.TemplateDirs, dir) {
 			s.TemplateDirs = append(s.TemplateDirs, dir)
 		}
 	}

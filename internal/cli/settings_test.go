@@ -108,7 +108,7 @@ func TestFlagsAndEnvironmentBecomeSettings(t *testing.T) {
 		{"--sse", container, "SyslogSocket:/dev/log; HAProxyLogsToStdout:false; TemplateDirs:[DIR/templates]"},
 		{"sse --templates-dir mine", container, "SyslogSocket:log; HAProxyLogsToStdout:true; TemplateDirs:[DIR/box/templates DIR/mine]"},
 		{"poll --syslog-socket mine", container, "SyslogSocket:mine"},
-		{"sse", variables{"MESOS_SANDBOX": "none"}, "SyslogSocket:; TemplateDirs:[DIR/templates]"},
+		{"sse", variables{"MESOS_SANDBOX": "none"}, "SyslogSocket:; TemplateDirs:[DIR/none/templates DIR/templates]"},
 		{"", variables{"HAPROXY_GLOBAL_DEFAULT_OPTIONS": " httplog,,a,httplog", "FRAMEWORK_NAME": "lb"}, "DefaultOptions:[httplog a]; FrameworkName:lb"},
 	} {
 		got := fmt.Sprintf(" %+v ", mustSettings(t, testSystem(t, tt.env), tt.line).Settings)

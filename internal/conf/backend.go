@@ -23,6 +23,19 @@ type Backend struct {
 // SameSettings reports whether two backends differ at most in their servers.
 func SameSettings(a, b Backend) bool { return slices.Equal(a.settings, b.settings) }
 
+// SameCheck reports whether two backends have the same settings for health checks.
+func SameCheck(a, b Backend) bool { return slices.Equal(a.checkSettings(), b.checkSettings()) }
+
+func (b Backend) checkSettings() []string {
+	return slices.DeleteFunc(slices.Clone(b.settings), func(line string) bool {
+		keyword, rest, _ := strings.Cut(strings.TrimPrefix(line, "no "), " ")
+		if keyword == "option" || keyword == "timeout" {
+			keyword, _, _ = strings.Cut(rest, " ")
+		}
+		return keyword != "default-server" && !strings.HasSuffix(keyword, "check") && !strings.HasSuffix(keyword, "chk")
+	})
+}
+
 // Server finds a server by name.
 func (b Backend) Server(name string) (Server, bool) {
 	i := slices.IndexFunc(b.Servers, func(s Server) bool { return s.Name == name })

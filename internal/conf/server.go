@@ -3,18 +3,23 @@ package conf
 import (
 	"cmp"
 	"net/netip"
+	"strconv"
 	"strings"
 )
 
 // A Server is what a server line says.
 type Server struct {
 	Name, Address string
-	ID            string // empty if HAProxy picks one
+	// ID is empty if HAProxy picks one. No reload is made for an id alone: in a large
+	// backend, servers that come and go shift the ids of others.
+	ID string
 	// Options are those that give a server added at run time the behaviour that
-	// the line has in a config file. They never include "disabled".
+	// the line has in a config file. They never include "disabled" or the id.
 	Options string
 	Checked bool
-	Drained bool // the line says "disabled"
+	// Rise and Fall are how many checks in a row bring the server up and down, or 0 for the default.
+	Rise, Fall int
+	Drained    bool // the line says "disabled"
 }
 
 // AddrPort returns the server's address, if that is an IP address and a port.
@@ -23,7 +28,7 @@ func (s Server) AddrPort() (netip.AddrPort, bool) {
 	return at, err == nil && at.Port() != 0 && at.Addr().Zone() == "" && !at.Addr().IsUnspecified()
 }
 
-// Same reports whether two servers differ at most in being drained.
+// Same reports whether two servers differ at most in their id and in being drained.
 func (s Server) Same(other Server) bool {
 	return s.Name == other.Name && s.Address == other.Address && s.Options == other.Options
 }
@@ -49,7 +54,14 @@ func (s *Server) readOptions(words []Word, v Version) (obstacle string) {
 		name := words[i].Value
 		has[name] = true
 		s.setFlag(name)
-		if name == "disabled" {
+		if i+1 < len(words) {
+			s.setValue(name, words[i+1].Value)
+		}
+		switch name {
+		case "id":
+			i++
+			continue
+		case "disabled":
 			continue
 		}
 		options = append(options, words[i].Raw)
@@ -60,13 +72,10 @@ func (s *Server) readOptions(words []Word, v Version) (obstacle string) {
 		if allowed.value && i+1 < len(words) {
 			i++
 			options = append(options, words[i].Raw)
-			if name == "id" {
-				s.ID = words[i].Value
-			}
 		}
 	}
 	s.Options = strings.Join(append(options, impliedOptions(has)...), " ")
-	if !isLiteral(s.Options) {
+	if !isLiteral(s.Options + s.ID) {
 		obstacle = cmp.Or(obstacle, "a server option with quotes or special characters")
 	}
 	return obstacle
@@ -78,6 +87,17 @@ func (s *Server) setFlag(option string) {
 		s.Checked = option == "check"
 	case "disabled", "enabled":
 		s.Drained = option == "disabled"
+	}
+}
+
+func (s *Server) setValue(option, value string) {
+	switch option {
+	case "id":
+		s.ID = value
+	case "rise":
+		s.Rise, _ = strconv.Atoi(value)
+	case "fall":
+		s.Fall, _ = strconv.Atoi(value)
 	}
 }
 

@@ -19,9 +19,9 @@ const blameRetry = 2 * time.Second
 // blame is the search for the apps at fault in a config that HAProxy has refused.
 type blame struct {
 	cancel context.CancelFunc // nil while no search runs
-	// behind is set if a later config was refused during the search.
-	behind  bool
-	retryAt time.Time
+	// newerRefused is set if a later config was refused during the search.
+	newerRefused bool
+	retryAt      time.Time
 }
 
 // abandon drops the search, because a later config has been applied.
@@ -32,14 +32,14 @@ func (b *blame) abandon() {
 	*b = blame{}
 }
 
-func (o *owner) refused(ctx context.Context, build *pipeline.Result, outcome apply.Outcome) {
+func (o *loopState) refused(ctx context.Context, build *pipeline.Result, outcome apply.Outcome) {
 	switch {
 	case build.Config.Fault != nil: // that is among the build's problems
-		o.end = &ending{err: errInvalid}
+		o.end = &finalResult{err: errInvalid}
 	case o.RefuseWhole:
 		o.keepRunningConfig("HAProxy refuses the config, and --skip-config-cleanup keeps us from excluding the app at fault: "+outcome.Alerts[0].Text, outcome, nil)
 	case o.blame.cancel != nil:
-		o.blame.behind = true
+		o.blame.newerRefused = true
 	case build.Feedback() != o.feedback: // the next build may leave out the app at fault already
 		o.build(apply.Trigger{Retry: true})
 	default:
@@ -47,7 +47,7 @@ func (o *owner) refused(ctx context.Context, build *pipeline.Result, outcome app
 	}
 }
 
-func (o *owner) startBlame(ctx context.Context, build *pipeline.Result, outcome apply.Outcome) {
+func (o *loopState) startBlame(ctx context.Context, build *pipeline.Result, outcome apply.Outcome) {
 	ctx, cancel := context.WithCancel(ctx)
 	o.blame = blame{cancel: cancel}
 	validate := validator(o.Check)
@@ -61,8 +61,8 @@ func (o *owner) startBlame(ctx context.Context, build *pipeline.Result, outcome 
 	})
 }
 
-func (o *owner) recordBlame(refusals map[pipeline.Key]problem.Problem, err error, outcome apply.Outcome) {
-	behind := o.blame.behind
+func (o *loopState) recordBlame(refusals map[pipeline.Key]problem.Problem, err error, outcome apply.Outcome) {
+	newerRefused := o.blame.newerRefused
 	o.blame.abandon()
 	switch _, global := errors.AsType[*haproxy.TemplateError](err); {
 	case err == nil:
@@ -70,28 +70,28 @@ func (o *owner) recordBlame(refusals map[pipeline.Key]problem.Problem, err error
 		o.build(apply.Trigger{Retry: true})
 	case global:
 		o.keepRunningConfig(err.Error(), outcome, err)
-		if behind {
+		if newerRefused {
 			o.build(apply.Trigger{Retry: true})
 		}
 	default:
 		o.Monitor.SetError(apply.TopicCheck, apply.CheckFailure(err))
-		o.blame.retryAt, o.end = time.Now().Add(blameRetry), &ending{err: errUnchecked, cause: err}
+		o.blame.retryAt, o.end = time.Now().Add(blameRetry), &finalResult{err: errUnchecked, cause: err}
 	}
 }
 
 // keepRunningConfig reports a refusal that excluding apps cannot fix.
-func (o *owner) keepRunningConfig(why string, outcome apply.Outcome, cause error) {
+func (o *loopState) keepRunningConfig(why string, outcome apply.Outcome, cause error) {
 	message := why + "; the running config stays"
 	if outcome.KeptAt != "" {
 		message += "; the refused config is in " + outcome.KeptAt
 	}
 	o.Monitor.SetError(apply.TopicCheck, message)
-	o.end = &ending{err: errInvalid, cause: cause}
+	o.end = &finalResult{err: errInvalid, cause: cause}
 }
 
-// search runs slow work beside the loop. The work must not touch the owner's fields;
+// search runs slow work beside the loop. The work must not touch the loop's fields;
 // the function that it returns is called by the loop, and may.
-func (o *owner) search(ctx context.Context, work func() (record func(context.Context))) {
+func (o *loopState) search(ctx context.Context, work func() (record func(context.Context))) {
 	o.searches.Go(func() {
 		select {
 		case o.done <- work():

@@ -1,8 +1,8 @@
 // Package loop joins the sources' snapshots with what applying earlier configs has
 // taught us, builds a config from both, and hands it to the applier.
 //
-// "Build, learn what was refused, build again" happens here and nowhere else. The
-// balancer calls Run, a single sync calls Once, and `check` and `explain` call Check.
+// "Build, learn what was refused, build again" happens here for all of marathon-lb.
+// The balancer calls Run, a single sync calls Once, and `check` and `explain` call Check.
 package loop
 
 import (
@@ -41,12 +41,16 @@ type Monitor interface {
 	// SetApplied says that HAProxy has run a config from the sources.
 	SetApplied()
 	SetError(topic problem.Topic, message string)
+	// SetTemplateError says why new templates were not taken, or nil if they were.
+	SetTemplateError(error)
 }
 
 // Options are the loop's parts and settings.
 type Options struct {
 	Pipeline pipeline.Options
-	Applier  Applier
+	// ReadPipeline returns Pipeline with the templates as they are now. It may be nil.
+	ReadPipeline func() (pipeline.Options, error)
+	Applier      Applier
 	// Check is the applier's own. The loop uses it to find the apps at fault.
 	Check apply.Check
 	// RefuseWhole refuses an invalid config instead of the apps at fault.
@@ -65,7 +69,7 @@ type Options struct {
 type Loop struct {
 	sources []Source
 	inbox   *schedule.Mailbox[news]
-	*owner
+	*loopState
 }
 
 // news is what the loop hears from the goroutines that never wait for it.
@@ -77,10 +81,13 @@ type news struct {
 	sync    bool
 }
 
-// An owner holds the fields that belong to the loop's goroutine.
-type owner struct {
+// A loopState holds the fields that belong to the loop's goroutine.
+type loopState struct {
 	Options
 	builder *pipeline.Builder
+	// templateReads counts the reads that have begun. templatesDue is set if one waits for the first build.
+	templateReads int
+	templatesDue  bool
 
 	// What a build is made from.
 	apps        map[int][]*labels.App
@@ -98,21 +105,21 @@ type owner struct {
 	portsAt  time.Time // when to look at the busy ports again, or zero
 
 	// end is set once the latest build has been applied, or cannot be without help.
-	end *ending
+	end *finalResult
 }
 
 // New returns a loop that has built nothing yet. The first config waits for all the sources.
 func New(options Options, sources ...Source) *Loop {
 	options.Monitor.SetCerts(options.Certs.First())
-	return &Loop{sources, schedule.NewMailbox[news](), &owner{
+	return &Loop{sources, schedule.NewMailbox[news](), &loopState{
 		Options: options, builder: pipeline.New(options.Pipeline),
 		apps: map[int][]*labels.App{}, certPaths: options.Certs.First().Paths, feedback: &pipeline.Feedback{},
 		reports: make(chan report), done: make(chan func(context.Context)),
 	}}
 }
 
-// Sync does what SIGHUP asks for. It fetches from every source now, and tries again
-// whatever was refused or given up on. It does not wait.
+// Sync does what SIGHUP asks for. It fetches from every source now, reads the
+// templates again, and tries again whatever was refused or given up on. It does not wait.
 func (l *Loop) Sync() {
 	l.inbox.Put(func(n *news) { n.sync = true })
 	for _, s := range l.sources {
@@ -186,7 +193,7 @@ func (l *Loop) takeNews(ctx context.Context, n news) {
 	if n.sync {
 		l.Log.Info("syncing now, as asked")
 		l.forgetUnbindable()
-		n.trigger.Retry = true
+		n.trigger.Retry, l.templatesDue = true, true
 	}
 	if len(l.apps) < len(l.sources) {
 		return
@@ -195,22 +202,30 @@ func (l *Loop) takeNews(ctx context.Context, n news) {
 	if n.sync || n.certs != nil {
 		l.startRecheck(ctx)
 	}
+	if l.templatesDue {
+		l.templatesDue = false
+		l.rereadTemplates(ctx)
+	}
 }
 
-// build runs the pipeline, and hands the result to the applier.
-func (o *owner) build(trigger apply.Trigger) {
+func (o *loopState) input() pipeline.Input {
 	var apps []*labels.App
 	for _, from := range slices.Sorted(maps.Keys(o.apps)) {
 		apps = append(apps, o.apps[from]...)
 	}
-	result := o.builder.Build(pipeline.Input{Apps: apps, Certs: o.certPaths, Feedback: o.feedback})
+	return pipeline.Input{Apps: apps, Certs: o.certPaths, Feedback: o.feedback}
+}
+
+// build runs the pipeline, and hands the result to the applier.
+func (o *loopState) build(trigger apply.Trigger) {
+	result := o.builder.Build(o.input())
 	o.latest = result
 	monitor, reports := o.Monitor, o.reports
 	o.Applier.Set(apply.Desired{
 		Document: result.Config.Document, CertVersion: o.certVersion, Incomplete: result.Config.Fault != nil,
-		OptionalPorts: result.ServicePorts,
-		Sent:          func() { monitor.SetBuild(result) },
-		Report:        func(ctx context.Context, outcome apply.Outcome) { deliver(ctx, reports, result, outcome) },
+		OptionalPorts: result.ServicePorts, FateOf: fatesIn(result),
+		Sent:   func() { monitor.SetBuild(result) },
+		Report: func(ctx context.Context, outcome apply.Outcome) { deliver(ctx, reports, result, outcome) },
 	}, trigger)
 	if o.WatchLabelCerts {
 		o.Certs.WatchExtra(result.LabelCerts)

@@ -23,7 +23,7 @@ func (l *Loop) Once(ctx context.Context, apps []*labels.App) error {
 	return l.once(ctx, apps).err
 }
 
-func (l *Loop) once(ctx context.Context, apps []*labels.App) ending {
+func (l *Loop) once(ctx context.Context, apps []*labels.App) finalResult {
 	ctx, cancel := context.WithCancel(ctx)
 	defer l.searches.Wait()
 	defer cancel()
@@ -35,7 +35,7 @@ func (l *Loop) once(ctx context.Context, apps []*labels.App) ending {
 			return *end
 		}
 	}
-	return ending{err: ctx.Err(), cause: ctx.Err()}
+	return finalResult{err: ctx.Err(), cause: ctx.Err()}
 }
 
 // Check returns the build that a balancer would end up with, and changes nothing.
@@ -89,3 +89,4 @@ func (noMonitor) SetBuild(*pipeline.Result)      {}
 func (noMonitor) SetCerts(certs.Set)             {}
 func (noMonitor) SetApplied()                    {}
 func (noMonitor) SetError(problem.Topic, string) {}
+func (noMonitor) SetTemplateError(error)         {}

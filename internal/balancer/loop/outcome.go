@@ -26,8 +26,8 @@ func deliver(ctx context.Context, to chan<- report, build *pipeline.Result, outc
 	}
 }
 
-// An ending is how the work on a build ended. The monitor has been told any details.
-type ending struct {
+// A finalResult is how the work on a build ended. The monitor has been told any details.
+type finalResult struct {
 	err error // nil if the build was applied
 	// cause is the error behind err, if a search ran into one.
 	cause       error
@@ -41,13 +41,13 @@ var (
 	errUnloaded  = errors.New("HAProxy has not loaded the config")
 )
 
-func (o *owner) takeEnd() (end *ending) {
+func (o *loopState) takeEnd() (end *finalResult) {
 	end, o.end = o.end, nil
 	return end
 }
 
 // handleOutcome turns what became of a build into feedback for the next.
-func (o *owner) handleOutcome(ctx context.Context, build *pipeline.Result, outcome apply.Outcome) {
+func (o *loopState) handleOutcome(ctx context.Context, build *pipeline.Result, outcome apply.Outcome) {
 	switch outcome.Result {
 	case apply.Applied:
 		o.applied(build)
@@ -56,22 +56,22 @@ func (o *owner) handleOutcome(ctx context.Context, build *pipeline.Result, outco
 	case apply.PortsBusy:
 		o.leaveOutPorts(outcome.Ports)
 	case apply.CheckFailed:
-		o.end = &ending{err: errUnchecked}
+		o.end = &finalResult{err: errUnchecked}
 	case apply.WriteFailed:
-		o.end = &ending{err: errUnwritten}
+		o.end = &finalResult{err: errUnwritten}
 	case apply.GaveUp:
-		o.end = &ending{err: errUnloaded, gaveUpAfter: outcome.Attempts}
+		o.end = &finalResult{err: errUnloaded, gaveUpAfter: outcome.Attempts}
 	case apply.ReloadFailed: // the applier retries
 	}
 }
 
-func (o *owner) applied(build *pipeline.Result) {
+func (o *loopState) applied(build *pipeline.Result) {
 	o.Monitor.SetApplied()
 	o.blame.abandon()
 	before := o.feedback
 	o.feedback = build.Applied(before)
 	if build == o.latest {
-		o.end = &ending{}
+		o.end = &finalResult{}
 	} else if o.feedback != before { // the later build may need the last good labels of this one
 		o.build(apply.Trigger{})
 	}

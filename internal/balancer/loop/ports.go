@@ -17,7 +17,7 @@ const (
 )
 
 // leaveOutPorts builds again without the frontends that HAProxy cannot bind.
-func (o *owner) leaveOutPorts(ports []process.BusyPort) {
+func (o *loopState) leaveOutPorts(ports []process.BusyPort) {
 	busy := slices.Clone(o.feedback.Busy)
 	for _, port := range ports {
 		found := haproxy.BusyPort{Addr: port.Addr, Why: inUse}
@@ -34,7 +34,7 @@ func (o *owner) leaveOutPorts(ports []process.BusyPort) {
 
 // releasePorts gives services back the ports that have come free. It does not ask who
 // holds the others: if it took one for HAProxy's by mistake, a reload would fail each second.
-func (o *owner) releasePorts() {
+func (o *loopState) releasePorts() {
 	o.portsAt = time.Time{}
 	isFree := func(p haproxy.BusyPort) bool {
 		return p.Why == inUse && len(process.Busy([]netip.AddrPort{p.Addr}, nil)) == 0
@@ -49,11 +49,11 @@ func (o *owner) releasePorts() {
 
 // forgetUnbindable happens only on SIGHUP. It takes a reload to learn whether such a
 // port can be bound now, and a bind that fails again pauses every port.
-func (o *owner) forgetUnbindable() {
+func (o *loopState) forgetUnbindable() {
 	o.dropPorts(func(p haproxy.BusyPort) bool { return p.Why != inUse })
 }
 
-func (o *owner) dropPorts(drop func(haproxy.BusyPort) bool) (changed bool) {
+func (o *loopState) dropPorts(drop func(haproxy.BusyPort) bool) (changed bool) {
 	busy := slices.DeleteFunc(slices.Clone(o.feedback.Busy), drop)
 	if changed = len(busy) < len(o.feedback.Busy); changed {
 		o.feedback = o.feedback.WithBusy(busy)

@@ -19,7 +19,7 @@ type recheck struct {
 	again bool
 }
 
-func (o *owner) startRecheck(ctx context.Context) {
+func (o *loopState) startRecheck(ctx context.Context) {
 	if o.recheck.running {
 		o.recheck.again = true
 		return

@@ -50,7 +50,7 @@ func newMetrics(tracker *Tracker) *metrics {
 		m.updates.WithLabelValues(string(kind))
 		m.delay.WithLabelValues(string(kind))
 	}
-	for _, topic := range slices.Concat(source.Topics, apply.Topics) {
+	for _, topic := range slices.Concat(source.Topics, apply.Topics, []problem.Topic{topicTemplates}) {
 		m.failures.WithLabelValues(string(topic))
 	}
 	m.registry.MustRegister(m, m.updates, m.failures, m.delay,

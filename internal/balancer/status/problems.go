@@ -1,6 +1,7 @@
 package status
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"sync"
@@ -103,4 +104,15 @@ func (f *failures) problems() (problems []problem.Problem) {
 		problems = append(problems, problem.Fail("", "", failure.latest))
 	}
 	return problems
+}
+
+const topicTemplates problem.Topic = "templates"
+
+// SetTemplateError says why new templates were not taken, or nil if they were.
+func (f *failures) SetTemplateError(err error) {
+	if err == nil {
+		f.ClearError(topicTemplates, "the templates are valid again")
+		return
+	}
+	f.SetError(topicTemplates, fmt.Sprintf("the old templates stay until the next SIGHUP: %v", err))
 }

@@ -1,9 +1,11 @@
 package e2e
 
 import (
+	"fmt"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/marathonlb/marathon-lb/internal/dev/marathonsim"
@@ -153,4 +155,34 @@ func TestGlobalHeadsCanBeExtendedOrDropped(t *testing.T) {
 	rig.WantText(t, "frontend|backend", b.HTTP("shop.test", "/").Get().Echo.Header["X-From"]...)
 	rig.WantText(t, "frontend|backend|label", b.HTTP("blog.test", "/").Get().Echo.Header["X-From"]...)
 	b.AppID("/shop", "/").WantNoAnswer()
+}
+
+func TestSIGHUPReadsTheTemplateFilesAgainAndABadOneKeepsTheOld(t *testing.T) {
+	t.Parallel()
+	const options = "HAPROXY_BACKEND_HTTP_OPTIONS"
+	sim := rig.Marathon(t, rig.WebApp("/shop", 1))
+	b := rig.Serve(t, sim)
+	load := b.App("/shop").HTTP("/").Load(2)
+	edit := func(name, text string) {
+		testbed.WriteFile(t, b.Dir, "templates/"+name, text)
+		b.Signal(syscall.SIGHUP)
+	}
+	mark := func(id string) string { return b.App(id).HTTP("/").Get().Header.Get("X-Mark") }
+	edit(options, "  http-response add-header X-Mark first\n")
+	rig.Await(t, "the new template is in use", func() bool { return mark("/shop") == "first" })
+
+	for i, bad := range [][2]string{{"  no-such-directive\n", "no-such-directive"}, {"  retries {nonsense}\n", "nonsense"}} {
+		edit(options, bad[0])
+		b.AwaitError("", "", "the old templates stay", options, bad[1])
+		id := fmt.Sprint("/new", i)
+		b.AddApp(id)
+		rig.WantText(t, "first", mark(id))
+	}
+	edit(options, "  http-response add-header X-Mark second\n")
+	rig.Await(t, "the fixed template is in use", func() bool { return mark("/shop") == "second" })
+	b.AwaitNoError("")
+
+	edit("HAPROXY_HEAD", "global\n  stats socket "+filepath.Join(b.Dir, "other.sock")+" level admin\n")
+	b.AwaitError("", "", "the old templates stay", "takes a restart")
+	load.Stop()
 }

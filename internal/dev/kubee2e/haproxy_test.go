@@ -244,14 +244,40 @@ func TestHAProxyLetsABadPodCostOnlyItself(t *testing.T) {
 	c.awaitMetric(t, "kube_sync_problems", "0")
 }
 
-func TestHAProxyRetriesABusyPortAndAFailedReload(t *testing.T) {
+func TestPortThatIsTakenAfterItsCheckCostsOnlyItsOwnService(t *testing.T) {
 	b := newHAProxyFixture(t)
-	b.setData("config", "template", b.template()+`
+	b.setData("config", "template", b.template()+ownFrontends)
+	b.pod("a", "app: web", readiness(true))
+	address := kubetest.Address(t)
+	b.service("extra", fmt.Sprintf(`, "bind": %q`, address))
+	c := b.start()
+	b.awaitWeb("a")
+
+	// With the controller stopped, nothing starts HAProxy again before the port is taken.
+	_ = syscall.Kill(c.PID(), syscall.SIGSTOP)
+	masters := childrenOf(t, c.PID())
+	kill(append(childrenOf(t, masters[0]), masters...))
+	var taken net.Listener
+	testbed.Eventually(t, func() (err error) {
+		taken, err = net.Listen("tcp", address)
+		return err
+	})
+	defer taken.Close()
+	_ = syscall.Kill(c.PID(), syscall.SIGCONT)
+	c.AwaitLog(t, "left out service extra", "another program listens on")
+	b.awaitWeb("a")
+}
+
+const ownFrontends = `
 {% for s in services if s.bind %}
 frontend own_{{ s.name }}
   bind {{ s.bind }}
   default_backend svc_web
-{% endfor %}`)
+{% endfor %}`
+
+func TestHAProxyRetriesABusyPortAndAFailedReload(t *testing.T) {
+	b := newHAProxyFixture(t)
+	b.setData("config", "template", b.template()+ownFrontends)
 	b.pod("a", "app: web", readiness(true))
 	address := kubetest.Address(t)
 	taken, err := net.Listen("tcp", address)
@@ -289,15 +315,7 @@ func TestHAProxyIsStartedAgainWhenItDies(t *testing.T) {
 	b.pod("a", "app: web", readiness(true))
 	c := b.start()
 	b.awaitWeb("a")
-	processes, err := procfs.AllProcs()
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, p := range processes {
-		if stat, err := p.Stat(); err == nil && stat.PPID == c.PID() {
-			_ = syscall.Kill(p.PID, syscall.SIGKILL)
-		}
-	}
+	kill(childrenOf(t, c.PID()))
 	c.AwaitLog(t, "HAProxy has died")
 	b.pod("b", "app: web", readiness(true))
 	b.awaitWeb("a", "b")
@@ -402,4 +420,24 @@ func TestHAProxyGivesTemplatesTheOriginalsVariablesAndNoSecrets(t *testing.T) {
 	c = b.start()
 	kubetest.AwaitOK(t, "http://"+url.UserPassword("stats", password).String()+"@"+b.stats)
 	lacks(t, printed+c.Stderr.String(), "s3cret")
+}
+
+func childrenOf(t *testing.T, parent int) (pids []int) {
+	t.Helper()
+	processes, err := procfs.AllProcs()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, p := range processes {
+		if stat, err := p.Stat(); err == nil && stat.PPID == parent {
+			pids = append(pids, p.PID)
+		}
+	}
+	return pids
+}
+
+func kill(pids []int) {
+	for _, pid := range pids {
+		_ = syscall.Kill(pid, syscall.SIGKILL)
+	}
 }

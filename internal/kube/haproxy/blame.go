@@ -88,7 +88,7 @@ func (sel selector) isolate(template string, services []service) (selection, err
 // maxBadPods ends the search among the pods of a service whose entry is to blame.
 const maxBadPods = 3
 
-var errEntry = errors.New("it is not just a few pods")
+var errTooManyBadPods = errors.New("it is not just a few pods")
 
 // addWithoutBadPods adds a refused service to a selection if leaving out a few of its pods is
 // enough, and otherwise the reason why it is left out.
@@ -106,12 +106,12 @@ func (sel selector) addWithoutBadPods(chosen *selection, s service, cause error)
 		s.badPods = append(s.badPods, name)
 		problems = append(problems, fmt.Errorf("left out pod %s/%s of service %s: %w", s.namespace, name, s.name, err))
 		if len(problems) > maxBadPods {
-			return errEntry
+			return errTooManyBadPods
 		}
 		return nil
 	})
 	switch {
-	case err != nil && !errors.Is(err, errEntry):
+	case err != nil && !errors.Is(err, errTooManyBadPods):
 		return err
 	case err != nil || len(good) == 0:
 		chosen.problems = append(chosen.problems, leftOut(s.name, cause))

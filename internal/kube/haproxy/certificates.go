@@ -69,10 +69,11 @@ func (s *certStore) restore(inherited *conf.Document) (dir string) {
 	config := inherited.Bytes()
 	folders, _ := os.ReadDir(s.root) // without it there is nothing to restore
 	for _, folder := range folders {
-		if !bytes.Contains(config, []byte(folder.Name())) {
+		path := filepath.Join(s.root, folder.Name())
+		if !bytes.Contains(config, []byte(filepath.Join(filepath.Base(s.root), folder.Name()))) {
 			continue
 		}
-		dir, s.current.pems = filepath.Join(s.root, folder.Name()), map[string]string{}
+		dir, s.current.pems = path, map[string]string{}
 		files, _ := os.ReadDir(dir)
 		for _, file := range files {
 			if text, err := os.ReadFile(filepath.Join(dir, file.Name())); err == nil {

@@ -63,8 +63,8 @@ type controller struct {
 	// submitted holds the configs that the applier may still load, oldest first.
 	submitted      []*submission
 	runningCertDir string
-	// refused is set from a refusal by the applier until the next submission.
-	refused bool
+	// mustCheck is set from the applier's refusal of a config or its ports until the next submission.
+	mustCheck bool
 
 	services, certificates, config, keys input
 }

@@ -25,7 +25,7 @@ type outcomes struct {
 func (c *controller) submit(b built) {
 	s := &submission{certDir: b.certDir}
 	env, saved, inbox, queue := c.env, c.template, c.outcomes, c.queue
-	s.desired = apply.Desired{Document: b.doc, Checked: b.checked, Report: func(_ context.Context, o apply.Outcome) {
+	s.desired = apply.Desired{Document: b.doc, Checked: b.checked, OptionalPorts: b.doc.Binds, Report: func(_ context.Context, o apply.Outcome) {
 		switch o.Result {
 		case apply.Applied:
 			if err := saved.save(b.template); err != nil {
@@ -35,7 +35,7 @@ func (c *controller) submit(b built) {
 			env.Failed(&process.Refusal{Alerts: o.Alerts})
 		}
 		inbox.Put(func(news *outcomes) {
-			news.latest, news.refused = s, news.refused || o.Result == apply.Refused
+			news.latest, news.refused = s, news.refused || o.Result == apply.Refused || o.Result == apply.PortsBusy
 			if o.Result == apply.Applied {
 				news.applied = s
 			}
@@ -43,15 +43,15 @@ func (c *controller) submit(b built) {
 		queue.Add(outcomeKey)
 	}}
 	c.submitted = append(c.submitted, s)
-	c.haproxy.Set(s.desired, apply.Trigger{Retry: c.refused})
-	c.refused = false
+	c.haproxy.Set(s.desired, apply.Trigger{Retry: c.mustCheck})
+	c.mustCheck = false
 }
 
 // takeOutcomes builds again after a refusal, and deletes the certificates that no config needs now.
 func (c *controller) takeOutcomes() error {
 	news := c.outcomes.Take()
 	if news.refused {
-		c.refused = true
+		c.mustCheck = true
 		c.queue.Add(configKey)
 	}
 	if news.applied != nil {

@@ -80,7 +80,7 @@ func (c *controller) build(ctx context.Context) (built, error) {
 // decide renders the current selection while that holds, and otherwise makes a new one.
 func (c *controller) decide(ctx context.Context, template string, services []service, certs certificates) (b built, _ error) {
 	// A pod change must be quick, so its config is checked only if something is known to be wrong.
-	alwaysCheck := c.refused
+	alwaysCheck := c.mustCheck
 	check := func(template string, services []service) (err error) {
 		if b.doc, err = c.renderer.render(template, services, certs); err != nil {
 			return refusal{err}

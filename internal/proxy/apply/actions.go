@@ -18,7 +18,7 @@ const (
 )
 
 // failed tells the monitor of a failure, unless that comes from our own shutdown.
-func (s *slowPath) failed(ctx context.Context, how Result, topic problem.Topic, message string) result {
+func (s *shared) failed(ctx context.Context, how Result, topic problem.Topic, message string) result {
 	if ctx.Err() == nil {
 		s.Monitor.SetError(topic, message)
 	}
@@ -29,8 +29,8 @@ func (s *slowPath) failed(ctx context.Context, how Result, topic problem.Topic, 
 func (s *slowPath) checkUnlessItDies(ctx context.Context, desired *Desired) result {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	checked := make(chan result)
-	go func() { checked <- s.check(ctx, desired) }()
+	checked, unconfirmed := make(chan result), s.state.disk.unconfirmed
+	go func() { checked <- s.check(ctx, desired, unconfirmed) }()
 	for {
 		select {
 		case r := <-checked:
@@ -43,9 +43,13 @@ func (s *slowPath) checkUnlessItDies(ctx context.Context, desired *Desired) resu
 	}
 }
 
-func (s *slowPath) check(ctx context.Context, desired *Desired) result {
-	if busy := s.busyPorts(ctx, desired); len(busy) > 0 {
+// check runs beside the slow path, so it has none of its fields.
+func (s *shared) check(ctx context.Context, desired *Desired, unconfirmed bool) result {
+	if busy := s.busyPorts(ctx, desired, unconfirmed); len(busy) > 0 {
 		return result{failure: &Outcome{Result: PortsBusy, Ports: busy}}
+	}
+	if desired.Checked {
+		return result{}
 	}
 	alerts, err := s.Check(ctx, desired.Document)
 	if err != nil {
@@ -66,10 +70,10 @@ func CheckFailure(err error) string {
 
 // busyPorts finds the new ports that another program holds. `haproxy -c` misses
 // them, and a reload would pause every port for two seconds before it fails.
-func (s *slowPath) busyPorts(ctx context.Context, desired *Desired) (busy []process.BusyPort) {
+func (s *shared) busyPorts(ctx context.Context, desired *Desired, unconfirmed bool) (busy []process.BusyPort) {
 	held := map[netip.AddrPort]bool{}
 	// An unconfirmed config may have failed on one of its own ports.
-	if running := s.Servers.Running(); running != nil && !s.state.disk.unconfirmed {
+	if running := s.Servers.Running(); running != nil && !unconfirmed {
 		for _, addr := range running.Binds() {
 			held[addr] = true
 		}
@@ -86,7 +90,10 @@ func (s *slowPath) write(doc *conf.Document) result {
 	if _, err := s.Store.Install(filesOf(doc)); err != nil {
 		return s.writeFailed(err)
 	}
-	if s.state.setback.result != WriteFailed { // otherwise the desired config still waits for room
+	if s.child != nil { // someone else's HAProxy may have loaded the files that were there
+		_ = s.Store.SetPending(false) // at worst, a restart begins with older servers
+	}
+	if s.state.lastFailure.result != WriteFailed { // otherwise the desired config could not be written either, so its error stays
 		s.Monitor.ClearError(TopicWrite, writtenAgain)
 	}
 	return result{}
@@ -124,11 +131,16 @@ func (s *slowPath) install(doc *conf.Document) error {
 			s.Log.Debugf("going on without an archive: %v", err)
 		}
 	}
+	if running := s.state.haproxy.running; s.child != nil && running != nil {
+		if err := s.Store.KeepConfirmed(filesOf(running)); err != nil {
+			return err
+		}
+	}
 	if err := s.Store.SetPending(true); err != nil {
 		return err
 	}
-	_, err := s.Store.Install(filesOf(doc))
-	if err != nil && confirmed {
+	changed, err := s.Store.Install(filesOf(doc))
+	if err != nil && confirmed && !changed {
 		_ = s.Store.SetPending(false) // at worst, one reload too many after a restart
 	}
 	return err
@@ -146,7 +158,7 @@ func (s *slowPath) unbindable(desired *Desired, err error) []process.BusyPort {
 
 // loadFiles has HAProxy load the files on disk, which hold doc.
 func (s *slowPath) loadFiles(ctx context.Context, doc *conf.Document) error {
-	if err := s.Servers.Reload(ctx, doc, s.HAProxy.Reload); err != nil {
+	if err := s.Servers.Reload(ctx, doc, s.HAProxy.Reload, s.updateAgain); err != nil {
 		return err
 	}
 	_ = s.Store.SetPending(false) // at worst, one reload too many after a restart

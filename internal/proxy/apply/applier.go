@@ -11,6 +11,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 	"sync"
@@ -20,6 +21,7 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/proxy/files"
 	"github.com/marathonlb/marathon-lb/internal/proxy/live"
+	"github.com/marathonlb/marathon-lb/internal/proxy/plan"
 	"github.com/marathonlb/marathon-lb/internal/schedule"
 )
 
@@ -40,8 +42,8 @@ type child interface {
 type Servers interface {
 	Running() *conf.Document
 	SetRunning(*conf.Document)
-	Update(context.Context, *conf.Document) live.Result
-	Reload(ctx context.Context, next *conf.Document, reload func(context.Context) error) error
+	Update(context.Context, *conf.Document, plan.FateOf) live.Result
+	Reload(ctx context.Context, next *conf.Document, reload func(context.Context) error, answered func()) error
 	Reconcile(context.Context) (fixed int, reload string, err error)
 	DeleteIdle(context.Context) (left int)
 }
@@ -52,6 +54,8 @@ type Store interface {
 	Install(files.Set) (changed bool, err error)
 	Archive() error
 	KeepRefused(files.Set) (path string, err error)
+	KeepConfirmed(files.Set) error
+	LoadConfirmed(mapNames ...string) (files.Set, error)
 	Pending() bool
 	SetPending(bool) error
 }
@@ -111,6 +115,9 @@ func New(options Options) *Applier {
 	onDisk, _ := s.load() // without one, the first config takes a reload
 	if s.child == nil {
 		s.Servers.SetRunning(onDisk)
+	} else if s.Store.Pending() { // the files may never have loaded
+		confirmed, _ := parse(s.Store.LoadConfirmed(s.MapNames...))
+		onDisk = cmp.Or(confirmed, onDisk)
 	}
 	return &Applier{s, onDisk}
 }
@@ -156,13 +163,17 @@ func (a *Applier) Run(ctx context.Context) {
 	slow.flush(last)
 }
 
-func (s *shared) load() (*conf.Document, error) {
-	set, err := s.Store.Load(s.MapNames...)
+func (s *shared) load() (*conf.Document, error) { return parse(s.Store.Load(s.MapNames...)) }
+
+func parse(set files.Set, err error) (*conf.Document, error) {
 	if err != nil {
 		return nil, err
 	}
 	return conf.Parse(string(set.Config), set.Maps...), nil
 }
+
+// updateAgain has the fast path compare HAProxy's servers with the desired ones.
+func (s *shared) updateAgain() { s.toFast.Put(func(*fastNews) {}) }
 
 func (s *shared) isOurs(doc *conf.Document) bool {
 	return doc != nil && (s.IsOurs == nil || s.IsOurs(doc))

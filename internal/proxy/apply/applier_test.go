@@ -160,3 +160,58 @@ func TestEditOnDiskStaysUntilTheNextChangeOrResync(t *testing.T) {
 		})
 	}
 }
+
+func TestHAProxyComesBackAlthoughItsFilesWereDeleted(t *testing.T) {
+	for name, before := range map[string]func(*run){
+		"with no desired config": func(*run) {},
+		"with a refused one":     func(r *run) { r.set(config("bad", 1), Trigger{}) },
+		"after a reload of the missing files": func(r *run) {
+			r.set(config("first", 1), Trigger{})
+			r.m.with(func() { r.m.disk = "" })
+			r.ReloadFiles()
+			synctest.Wait()
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			m := newMachine(t)
+			m.disk = textOf(config("first", 1))
+			before(m.start(Options{RuntimeAPI: true}, true))
+			m.with(func() { m.disk = "" })
+			m.kill()
+			if m.loadsWithin(time.Now(), time.Second); nameIn(m.runs) != "first" {
+				t.Errorf("%s: HAProxy runs %q", name, m.runs)
+			}
+		})
+	}
+}
+
+func TestAfterACrashHAProxyStartsFromAConfigThatHasLoaded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m, r := serving(t, Options{RuntimeAPI: true})
+		m.set(faults{reloadTime: time.Hour})
+		r.set(config("second", 1), Trigger{})
+		r.crash()
+		m.with(func() { m.runs, m.faults = "", faults{} })
+		if m.start(Options{RuntimeAPI: true}, true); nameIn(m.runs) != "first" || m.disk != m.runs || m.pending {
+			t.Errorf("HAProxy runs %q, the disk has %q, pending is %t", nameIn(m.runs), nameIn(m.disk), m.pending)
+		}
+	})
+}
+
+// The monitor logs a line whenever an error begins or ends.
+func TestLastingFailureIsOneErrorThatEndsOnce(t *testing.T) {
+	for _, f := range []faults{{check: true}, {write: true}, {reload: true}} {
+		synctest.Test(t, func(t *testing.T) {
+			m, r := serving(t, Options{RuntimeAPI: true, MaxRetries: -1, ReloadRetry: everyTenSeconds})
+			m.set(f)
+			for server := range 5 {
+				r.set(config("second", 1+server), Trigger{Resync: true})
+				time.Sleep(time.Minute)
+			}
+			m.set(faults{})
+			if m.loadsWithin(time.Now(), time.Minute); r.errorsEnded != 1 || len(r.errors) > 0 {
+				t.Errorf("%+v: %d errors have ended, and these are left: %v", f, r.errorsEnded, r.errors)
+			}
+		})
+	}
+}

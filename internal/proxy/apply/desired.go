@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/proxy/plan"
 	"github.com/marathonlb/marathon-lb/internal/proxy/process"
 	"github.com/marathonlb/marathon-lb/internal/schedule"
 )
@@ -17,8 +18,10 @@ type Desired struct {
 	CertVersion int
 	// Incomplete is set for a document that must never be loaded. Its servers still change.
 	Incomplete bool
-	// Checked is set if the caller has had the document and its ports checked.
+	// Checked is set if the caller has had the document checked. Its ports are still tried before each reload.
 	Checked bool
+	// FateOf decides about the servers that the document drops, where that takes a reload. It may be nil.
+	FateOf plan.FateOf
 	// OptionalPorts returns the addresses that the caller can do without. If one of them
 	// is busy, the outcome says so. It may be nil.
 	OptionalPorts func() []netip.AddrPort
@@ -31,8 +34,8 @@ type Desired struct {
 	Report func(context.Context, Outcome)
 }
 
-// sameAs reports whether HAProxy could not tell the two apart. The other may be nil.
-func (d *Desired) sameAs(other *Desired) bool {
+// identical reports whether HAProxy could not tell the two apart. The other may be nil.
+func (d *Desired) identical(other *Desired) bool {
 	return other != nil && d.Document == other.Document && d.CertVersion == other.CertVersion && d.Incomplete == other.Incomplete
 }
 

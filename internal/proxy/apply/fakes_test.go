@@ -62,10 +62,10 @@ type machine struct {
 	mu sync.Mutex
 	faults
 	// runs is what HAProxy really runs, or "" while it is down.
-	runs      string
-	reloading bool
-	disk      string
-	pending   bool
+	runs            string
+	reloading       bool
+	disk, confirmed string
+	pending         bool
 	// loads holds when HAProxy was asked to load, and ran the name of each config that it has run.
 	loads  []time.Time
 	ran    []string
@@ -157,11 +157,12 @@ type run struct {
 	stop func()
 
 	// The machine's lock guards these.
-	running *conf.Document
-	crashed bool
-	errors  map[problem.Topic]string
-	serving bool
-	outcome string
+	running     *conf.Document
+	crashed     bool
+	errors      map[problem.Topic]string
+	errorsEnded int
+	serving     bool
+	outcome     string
 }
 
 func (m *machine) start(o Options, ours bool) *run {
@@ -219,7 +220,7 @@ func (s *runServers) Running() (doc *conf.Document) {
 func (s *runServers) SetRunning(doc *conf.Document) { s.m.with(func() { s.running = doc }) }
 
 // Update reaches only the present worker. One that is starting gets what the files held.
-func (s *runServers) Update(_ context.Context, desired *conf.Document) (result live.Result) {
+func (s *runServers) Update(_ context.Context, desired *conf.Document, _ plan.FateOf) (result live.Result) {
 	s.m.with(func() {
 		if s.running == nil {
 			result.Reload = "first config"
@@ -235,10 +236,11 @@ func (s *runServers) Update(_ context.Context, desired *conf.Document) (result l
 	return result
 }
 
-func (s *runServers) Reload(ctx context.Context, next *conf.Document, reload func(context.Context) error) error {
+func (s *runServers) Reload(ctx context.Context, next *conf.Document, reload func(context.Context) error, answered func()) error {
 	err := reload(ctx)
 	if err == nil {
 		s.SetRunning(next)
+		answered()
 	}
 	return err
 }
@@ -248,9 +250,12 @@ func (*runServers) DeleteIdle(context.Context) int                 { return 0 }
 
 type runStore run
 
-func (s *runStore) Load(...string) (set files.Set, err error) {
+func (s *runStore) Load(...string) (files.Set, error)          { return s.load(&s.m.disk) }
+func (s *runStore) LoadConfirmed(...string) (files.Set, error) { return s.load(&s.m.confirmed) }
+
+func (s *runStore) load(file *string) (set files.Set, err error) {
 	s.m.with(func() {
-		if set.Config = []byte(s.m.disk); s.m.disk == "" {
+		if set.Config = []byte(*file); *file == "" {
 			err = fs.ErrNotExist
 		}
 	})
@@ -269,10 +274,21 @@ func (s *runStore) change(do func()) (err error) {
 }
 
 func (s *runStore) Install(set files.Set) (bool, error) {
-	return true, s.change(func() { s.m.disk = string(set.Config) })
+	err := s.change(func() { s.m.disk = string(set.Config) })
+	return err == nil, err
 }
 
-func (s *runStore) SetPending(pending bool) error { return s.change(func() { s.m.pending = pending }) }
+func (s *runStore) KeepConfirmed(set files.Set) error {
+	return s.change(func() { s.m.confirmed = string(set.Config) })
+}
+
+func (s *runStore) SetPending(pending bool) error {
+	return s.change(func() {
+		if s.m.pending = pending; !pending {
+			s.m.confirmed = ""
+		}
+	})
+}
 
 func (s *runStore) Pending() (pending bool) {
 	s.m.with(func() { pending = s.m.pending })
@@ -293,5 +309,10 @@ func (r *runMonitor) SetError(topic problem.Topic, message string) {
 }
 
 func (r *runMonitor) ClearError(topic problem.Topic, _ string) {
-	r.m.with(func() { delete(r.errors, topic) })
+	r.m.with(func() {
+		if r.errors[topic] != "" {
+			r.errorsEnded++
+		}
+		delete(r.errors, topic)
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/proxy/live"
 	"github.com/marathonlb/marathon-lb/internal/proxy/plan"
 )
 
@@ -20,8 +21,8 @@ type fastNews struct {
 type request struct {
 	// epoch changes when the slow path wants a fresh progress, such as after a reload.
 	epoch int
-	// overridden is the desired config that an operator's edit has replaced. It is not sent again.
-	overridden *Desired
+	// replacedByEdit is the desired config that an operator's edit has replaced. It is not sent again.
+	replacedByEdit *Desired
 }
 
 // progress is how far the fast path got with a desired config.
@@ -75,13 +76,14 @@ func (f *fastPath) handle(ctx context.Context, news fastNews) {
 
 // update returns nil if it has left HAProxy as an operator's edit has it.
 func (f *fastPath) update(ctx context.Context, trigger Trigger) *progress {
-	if f.desired.sameAs(f.request.overridden) && !trigger.Resync {
+	if f.desired.identical(f.request.replacedByEdit) && !trigger.Resync {
 		return nil
 	}
-	f.request.overridden = nil
+	f.request.replacedByEdit = nil
 	p := &progress{desired: f.desired, trigger: trigger, epoch: f.request.epoch}
 	if f.RuntimeAPI {
-		p.running, p.reload = f.updateServers(ctx, trigger.ChangedAt)
+		result := f.updateServers(ctx, trigger.ChangedAt)
+		p.running, p.reload, p.urgent = f.Servers.Running(), result.Reload, result.Urgent
 	} else {
 		p.running, p.reload = f.compare()
 	}
@@ -89,15 +91,15 @@ func (f *fastPath) update(ctx context.Context, trigger Trigger) *progress {
 }
 
 // updateServers brings HAProxy as close to the desired config as it gets without a reload.
-func (f *fastPath) updateServers(ctx context.Context, changedAt time.Time) (running *conf.Document, reload string) {
-	result := f.Servers.Update(ctx, f.desired.Document)
+func (f *fastPath) updateServers(ctx context.Context, changedAt time.Time) live.Result {
+	result := f.Servers.Update(ctx, f.desired.Document, f.desired.FateOf)
 	if len(result.Ops) > 0 {
 		f.Monitor.Changed(Change{Kind: ServersChanged, Ops: result.Ops, Delay: since(changedAt)})
 	}
 	if result.Leaving > 0 {
 		f.toUpkeep.Put(func(news *upkeepNews) { news.serversLeaving = true })
 	}
-	return f.Servers.Running(), result.Reload
+	return result
 }
 
 // compare takes the place of updateServers when the Runtime API is off. It sends nothing.

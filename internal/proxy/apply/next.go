@@ -50,7 +50,8 @@ func (p policy) decide(s *state, now time.Time) action {
 
 	resting := wait{in: idle}
 	if reason := s.reloadReason(); reason != "" {
-		if resting = p.obstacle(s, now); resting.in == idle {
+		var mustWait bool
+		if resting, mustWait = p.reloadWait(s, now); !mustWait {
 			return p.beginAttempt(s, reason, now)
 		}
 	}
@@ -63,7 +64,7 @@ func (p policy) decide(s *state, now time.Time) action {
 		return reloadFiles{reason}
 	case s.inSync() && s.applied != s.goal.desired:
 		return s.markApplied(s.goal.desired)
-	case isDown && restart.round == filesFailed && (s.goal.current || s.goal.desired == nil):
+	case isDown && restart.round == filesFailed && (s.goal.fresh || s.goal.desired == nil):
 		restart.postpone(now)
 		return wait{down, restart.at}
 	case isDown:
@@ -79,7 +80,7 @@ func (p policy) decide(s *state, now time.Time) action {
 // needs none, and also while the fast path has yet to tell.
 func (s *state) reloadReason() string {
 	switch desired := s.goal.desired; {
-	case !s.goal.current || s.request.overridden != nil:
+	case !s.goal.fresh || s.request.replacedByEdit != nil:
 		return ""
 	case s.goal.reload != "":
 		return s.goal.reload
@@ -97,36 +98,36 @@ func (s *state) reloadReason() string {
 
 // inSync reports whether HAProxy runs the desired config.
 func (s *state) inSync() bool {
-	return s.goal.current && s.request.overridden == nil && s.reloadReason() == ""
+	return s.goal.fresh && s.request.replacedByEdit == nil && s.reloadReason() == ""
 }
 
-// obstacle says what keeps a needed reload from starting now. Its phase is idle if nothing does.
-func (p policy) obstacle(s *state, now time.Time) wait {
-	desired, last := s.goal.desired, s.setback
+// reloadWait says whether a needed reload has to wait, and for what.
+func (p policy) reloadWait(s *state, now time.Time) (wait, bool) {
+	desired, last := s.goal.desired, s.lastFailure
 	failedReload := last.result == ReloadFailed || last.result == GaveUp
 	switch {
 	case last.result == "", s.goal.retry:
 	case failedReload && !s.haproxy.up: // the rounds of restart set the pace
 	case last.result == GaveUp:
-		if desired.sameAs(last.desired) {
-			return wait{in: gaveUp}
+		if desired.identical(last.desired) {
+			return wait{in: gaveUp}, true
 		}
-	case !now.Before(last.retryAt), !p.alike(last.desired, desired):
+	case !now.Before(last.retryAt), !p.differOnlyInServers(last.desired, desired):
 	case last.result == Refused, last.result == PortsBusy:
-		return wait{blocked, last.retryAt}
+		return wait{blocked, last.retryAt}, true
 	// Without the Runtime API only a reload can change servers, so new ones are worth another.
-	case !failedReload || p.runtimeAPI || desired.sameAs(last.desired):
-		return wait{waitingToRetry, last.retryAt}
+	case !failedReload || p.runtimeAPI || desired.identical(last.desired):
+		return wait{waitingToRetry, last.retryAt}, true
 	}
 	if end := s.haproxy.burst.gapEnd(p.reloadGap, s.goal.urgent); s.haproxy.up && now.Before(end) {
-		return wait{pausing, end}
+		return wait{pausing, end}, true
 	}
-	return wait{in: idle}
+	return wait{}, false
 }
 
-// alike reports whether two configs differ at most in servers that can change at run
-// time. Such a change cannot fix a config that was refused or failed to load.
-func (p policy) alike(earlier, later *Desired) bool {
+// differOnlyInServers reports whether two configs differ at most in servers that
+// can change at run time. Such a change cannot fix a config that was refused or failed to load.
+func (p policy) differOnlyInServers(earlier, later *Desired) bool {
 	return earlier != nil && earlier.CertVersion == later.CertVersion && earlier.Incomplete == later.Incomplete &&
 		plan.Diff(earlier.Document, later.Document, p.version).Reload == ""
 }
@@ -135,7 +136,7 @@ func (p policy) alike(earlier, later *Desired) bool {
 // Someone else's HAProxy may yet load an unconfirmed config, so that one stays on disk.
 func (p policy) filesLag(s *state) bool {
 	running := s.haproxy.running
-	return running != nil && running != s.disk.holds && s.request.overridden == nil && (p.ours || !s.disk.unconfirmed)
+	return running != nil && running != s.disk.holds && s.request.replacedByEdit == nil && (p.ours || !s.disk.unconfirmed)
 }
 
 func (p policy) mustWrite(s *state, now time.Time) bool {
@@ -153,13 +154,13 @@ func beginWrite(s *state) action {
 func (p policy) beginAttempt(s *state, reason string, now time.Time) action {
 	desired := s.goal.desired
 	if s.goal.retry {
-		s.goal.retry, s.setback = false, setback{}
+		s.goal.retry, s.lastFailure = false, failure{}
 	}
 	s.attempt, s.haproxy.burst = attempt{desired, desired.Document, reason}, s.haproxy.burst.at(now, p.reloadGap)
 	switch {
 	case desired.Incomplete:
 		return p.fail(s, Outcome{Result: Refused}, now)
-	case p.checks && !desired.Checked:
+	case p.checks:
 		return check{s.attempt}
 	}
 	return p.beginReload(s)
@@ -169,9 +170,9 @@ func (p policy) beginAttempt(s *state, reason string, now time.Time) action {
 // since it began. Otherwise the new worker would start with tasks that have died.
 func (p policy) beginReload(s *state) action {
 	if latest := s.goal.desired; latest != s.attempt.desired && !latest.Incomplete {
-		s.attempt.doc = plan.Diff(s.attempt.doc, latest.Document, p.version).After
+		s.attempt.doc = plan.DiffWith(s.attempt.doc, latest.Document, plan.Options{Version: p.version, FateOf: latest.FateOf}).After
 	}
-	isRetry := s.setback.failures > 0 && p.alike(s.setback.desired, s.attempt.desired)
+	isRetry := s.lastFailure.failures > 0 && p.differOnlyInServers(s.lastFailure.desired, s.attempt.desired)
 	return reload{s.attempt, s.goal.changedAt, isRetry}
 }
 
@@ -179,7 +180,7 @@ func beginReloadFiles(s *state) action {
 	s.goal.reloadFiles = false
 	// Files that merely lag behind HAProxy, as on a full disk, hold no edit.
 	if s.applied != nil && s.disk.holds == s.applied.Document {
-		s.request.overridden = s.applied
+		s.request.replacedByEdit = s.applied
 	}
 	return reloadFiles{"asked to reload the config on disk"}
 }

@@ -63,7 +63,7 @@ func wants(desired *Desired) setup { return hears(desired, Trigger{}) }
 func ends(p phase, result Result) setup {
 	return func(_ *policy, s *state, in *input) {
 		s.phase, s.attempt = p, attempt{second, second.Document, "global changed"}
-		s.goal = goal{desired: second, current: true, reload: "global changed"}
+		s.goal = goal{desired: second, fresh: true, reload: "global changed"}
 		if result != "" {
 			in.failure = &Outcome{Result: result}
 		}
@@ -73,7 +73,7 @@ func ends(p phase, result Result) setup {
 // after is a failed attempt at the config second, with five seconds left to wait.
 func after(result Result) setup {
 	return func(_ *policy, s *state, _ *input) {
-		s.setback = setback{result: result, desired: second, retryAt: noon.Add(5 * time.Second), attempts: 2, failures: 2}
+		s.lastFailure = failure{result: result, desired: second, retryAt: noon.Add(5 * time.Second), attempts: 2, failures: 2}
 	}
 }
 
@@ -107,20 +107,20 @@ func TestNext(t *testing.T) {
 		given setups
 		want  string
 	}{
-		"nothing has happened":                {nil, "idle"},
-		"the same config again":               {setups{wants(first)}, "idle"},
-		"a server has changed":                {setups{wants(firstMoved)}, "write first/2"},
-		"a resync looks at the files":         {setups{hears(first, Trigger{Resync: true})}, "write first/1"},
-		"a new config with the same document": {setups{wants(&Desired{Document: first.Document})}, "report first/1 applied"},
-		"a change that needs a reload":        {setups{wants(second)}, "check second/1"},
-		"a certificate has changed":           {setups{wants(&Desired{Document: first.Document, CertVersion: 1})}, "check first/1"},
-		"the caller has checked it":           {setups{wants(&Desired{Document: second.Document, Checked: true})}, "reload second/1: global changed"},
-		"there is no check":                   {setups{wants(second), func(p *policy, _ *state, _ *input) { p.checks = false }}, "reload second/1: global changed"},
-		"an incomplete config":                {setups{wants(&Desired{Document: first.Document, Incomplete: true})}, "report first/1 refused"},
-		"progress from before a reload":       {setups{wants(second), func(_ *policy, s *state, _ *input) { s.request.epoch++ }}, "idle"},
-		"the last reload was just now":        {setups{wants(second), reloadedJustNow(1)}, "pausing between reloads for 1s"},
-		"it was the third of a burst":         {setups{wants(second), reloadedJustNow(3)}, "pausing between reloads for 4s"},
-		"a backend has no server meanwhile":   {setups{wants(second), reloadedJustNow(3), func(_ *policy, _ *state, in *input) { in.progress.urgent = true }}, "pausing between reloads for 1s"},
+		"nothing has happened":                    {nil, "idle"},
+		"the same config again":                   {setups{wants(first)}, "idle"},
+		"a server has changed":                    {setups{wants(firstMoved)}, "write first/2"},
+		"a resync looks at the files":             {setups{hears(first, Trigger{Resync: true})}, "write first/1"},
+		"a new config with the same document":     {setups{wants(&Desired{Document: first.Document})}, "report first/1 applied"},
+		"a change that needs a reload":            {setups{wants(second)}, "check second/1"},
+		"a certificate has changed":               {setups{wants(&Desired{Document: first.Document, CertVersion: 1})}, "check first/1"},
+		"a checked one still has its ports tried": {setups{wants(&Desired{Document: second.Document, Checked: true})}, "check second/1"},
+		"there is no check":                       {setups{wants(second), func(p *policy, _ *state, _ *input) { p.checks = false }}, "reload second/1: global changed"},
+		"an incomplete config":                    {setups{wants(&Desired{Document: first.Document, Incomplete: true})}, "report first/1 refused"},
+		"progress from before a reload":           {setups{wants(second), func(_ *policy, s *state, _ *input) { s.request.epoch++ }}, "idle"},
+		"the last reload was just now":            {setups{wants(second), reloadedJustNow(1)}, "pausing between reloads for 1s"},
+		"it was the third of a burst":             {setups{wants(second), reloadedJustNow(3)}, "pausing between reloads for 4s"},
+		"a backend has no server meanwhile":       {setups{wants(second), reloadedJustNow(3), func(_ *policy, _ *state, in *input) { in.progress.urgent = true }}, "pausing between reloads for 1s"},
 
 		"the check passes":                    {setups{ends(checking, "")}, "reload second/1: global changed"},
 		"a task died during the check":        {setups{ends(checking, ""), wants(secondMoved)}, "reload second/2: global changed"},
@@ -157,13 +157,13 @@ func TestNext(t *testing.T) {
 		"a reload that we gave up on may start it": {setups{downIn(filesFailed), after(GaveUp), wants(second)}, "check second/1"},
 
 		"the operator asks for the files": {setups{func(_ *policy, _ *state, in *input) { in.reloadFiles = true }}, "reloading the files"},
-		"an edit stays":                   {setups{wants(first), unconfirmed, func(_ *policy, s *state, _ *input) { s.request.overridden = first }}, "idle"},
-		"a change ends it":                {setups{wants(second), func(_ *policy, s *state, _ *input) { s.request.overridden = first }}, "check second/1"},
+		"an edit stays":                   {setups{wants(first), unconfirmed, func(_ *policy, s *state, _ *input) { s.request.replacedByEdit = first }}, "idle"},
+		"a change ends it":                {setups{wants(second), func(_ *policy, s *state, _ *input) { s.request.replacedByEdit = first }}, "check second/1"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := policy{version: conf.Oldest, ours: true, checks: true, runtimeAPI: true, reloadRetry: everyTenSeconds, maxRetries: 2}
 			s := state{
-				phase: idle, goal: goal{desired: first, current: true}, applied: first,
+				phase: idle, goal: goal{desired: first, fresh: true}, applied: first,
 				haproxy: haproxyState{up: true, running: first.Document}, disk: diskState{holds: first.Document},
 			}
 			in := input{now: noon, up: true}

@@ -29,7 +29,7 @@ func (p policy) record(s *state, in input) action {
 	}
 	s.goal.reloadFiles = s.goal.reloadFiles || in.reloadFiles
 	if in.rewrite != "" {
-		s.goal.rewrite, s.disk.holds, s.request.overridden = in.rewrite, nil, nil
+		s.goal.rewrite, s.disk.holds, s.request.replacedByEdit = in.rewrite, nil, nil
 	}
 	return report
 }
@@ -58,7 +58,7 @@ func (r *restart) postpone(now time.Time) {
 // newEpoch discards what the fast path has told us so far, and has it tell again.
 func (s *state) newEpoch() {
 	s.request.epoch++
-	s.goal.current = false
+	s.goal.fresh = false
 }
 
 func (p policy) recordResult(s *state, in input) action {
@@ -79,6 +79,8 @@ func (p policy) recordResult(s *state, in input) action {
 	case reloadingFiles:
 		if s.newEpoch(); in.loaded != nil {
 			s.recordLoad(in.loaded)
+		} else if s.applied != nil && s.haproxy.running == s.applied.Document { // no edit is running
+			s.request.replacedByEdit = nil
 		}
 	}
 	return nil
@@ -107,7 +109,7 @@ func (s *state) recordLoad(doc *conf.Document) {
 	s.haproxy.running, s.disk, s.goal.rewrite = doc, diskState{holds: doc}, ""
 }
 
-// endRoundIfDown ends a round of starts after its last chance to leave HAProxy running.
+// endRoundIfDown schedules the next restart if HAProxy is still down.
 func (s *state) endRoundIfDown(now time.Time) {
 	if restart := &s.haproxy.restart; !s.haproxy.up && restart.round != filesUntried {
 		restart.postpone(now)
@@ -137,47 +139,48 @@ func (s *state) recordStart(in input) {
 		s.newEpoch()
 		s.recordLoad(in.loaded)
 		s.endRoundIfDown(in.now) // it may have died again already
-	case in.failure != nil:
+	case in.failure != nil, s.haproxy.running != nil:
 		restart.round = filesFailed
-		s.request.overridden = nil // an edit that does not load must not keep our own config out
+		s.disk.holds = nil             // they may have been deleted or damaged
+		s.request.replacedByEdit = nil // an edit that does not load must not keep our own config out
 	}
 }
 
 func (s *state) recordProgress(p progress) {
 	g := &s.goal
-	g.desired, g.reload, g.urgent, g.current = p.desired, p.reload, p.urgent, p.epoch == s.request.epoch
+	g.desired, g.reload, g.urgent, g.fresh = p.desired, p.reload, p.urgent, p.epoch == s.request.epoch
 	g.retry = g.retry || p.trigger.Retry
 	if p.trigger.Resync {
 		s.disk.holds = nil // someone may have changed the files
 	}
-	if p.trigger.Resync || !p.desired.sameAs(s.request.overridden) {
-		s.request.overridden = nil
+	if p.trigger.Resync || !p.desired.identical(s.request.replacedByEdit) {
+		s.request.replacedByEdit = nil
 	}
 	if p.reload != "" {
 		g.changedAt = schedule.Earliest(g.changedAt, p.trigger.ChangedAt)
 	}
 	if s.inSync() {
-		g.changedAt, g.retry, s.setback = time.Time{}, false, setback{}
+		g.changedAt, g.retry, s.lastFailure = time.Time{}, false, failure{}
 	}
 	// The files of someone else's HAProxy are left alone until it first runs a config of ours.
-	if g.current && p.running != nil && (s.haproxy.running != nil || s.inSync()) {
+	if g.fresh && p.running != nil && (s.haproxy.running != nil || s.inSync()) {
 		s.haproxy.running = p.running
 	}
 }
 
 func (s *state) markApplied(desired *Desired) action {
-	s.applied, s.setback = desired, setback{}
+	s.applied, s.lastFailure = desired, failure{}
 	return report{desired, Outcome{Result: Applied}}
 }
 
 // fail notes that the attempt has failed, and when to try again.
 func (p policy) fail(s *state, outcome Outcome, now time.Time) action {
-	last, desired := s.setback, s.attempt.desired
-	next := setback{result: outcome.Result, desired: desired, retryAt: now.Add(transientRetry)}
-	if desired.sameAs(last.desired) {
+	last, desired := s.lastFailure, s.attempt.desired
+	next := failure{result: outcome.Result, desired: desired, retryAt: now.Add(transientRetry)}
+	if desired.identical(last.desired) {
 		next.attempts = last.attempts
 	}
-	if last.failures > 0 && p.alike(last.desired, desired) {
+	if last.failures > 0 && p.differOnlyInServers(last.desired, desired) {
 		next.failures = last.failures
 	}
 	switch outcome.Result {
@@ -194,6 +197,6 @@ func (p policy) fail(s *state, outcome Outcome, now time.Time) action {
 	if s.applied == desired { // as after a death. Its success must be reported anew.
 		s.applied = nil
 	}
-	s.setback, outcome.Result, outcome.Attempts = next, next.result, next.attempts
+	s.lastFailure, outcome.Result, outcome.Attempts = next, next.result, next.attempts
 	return report{desired, outcome}
 }

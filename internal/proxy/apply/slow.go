@@ -30,7 +30,10 @@ func newSlowPath(s *shared, onDisk *conf.Document) *slowPath {
 	if s.child == nil {
 		slow.state.haproxy.up, slow.state.disk.unconfirmed = true, s.Store.Pending()
 	} else if s.isOurs(onDisk) {
-		slow.state.haproxy.running, slow.state.disk.holds = onDisk, onDisk
+		slow.state.haproxy.running = onDisk
+		if !s.Store.Pending() {
+			slow.state.disk.holds = onDisk
+		}
 	}
 	return slow
 }

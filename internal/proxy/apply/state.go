@@ -29,17 +29,17 @@ const (
 	reloadingFiles phase = "reloading the files"
 )
 
-// state is all that the slow path remembers. It is a value, which only policy.next changes.
+// state is all that the slow path remembers. It is a value, which only the policy changes while the applier runs.
 type state struct {
 	phase phase
 	// request is kept in step with the fast path's copy.
 	request request
 	goal    goal
 	// attempt is what the action under way is about.
-	attempt attempt
-	setback setback
-	haproxy haproxyState
-	disk    diskState
+	attempt     attempt
+	lastFailure failure
+	haproxy     haproxyState
+	disk        diskState
 	// applied is the last config that was reported as applied.
 	applied *Desired
 }
@@ -47,10 +47,10 @@ type state struct {
 // goal is the work that has been asked for.
 type goal struct {
 	desired *Desired
-	// current is set if the fast path has worked on desired in this epoch.
+	// fresh is set if the fast path has worked on desired in this epoch.
 	// Only then does reload say what is left to do.
-	current bool
-	reload  string
+	fresh  bool
+	reload string
 	// urgent is set if a backend has no lasting server until that reload.
 	urgent bool
 	// changedAt is when we heard of the oldest change that waits for a reload.
@@ -68,8 +68,8 @@ type attempt struct {
 	reason  string
 }
 
-// A setback is the last attempt that failed. The zero value is none.
-type setback struct {
+// A failure is an attempt that failed. The zero value is none.
+type failure struct {
 	result  Result
 	desired *Desired
 	retryAt time.Time

@@ -57,7 +57,7 @@ func (u *upkeep) reconcile(ctx context.Context) {
 		u.deleteLater()
 	}
 	if reload != "" { // Update gives this reason from now on, and the fast path passes it on
-		u.toFast.Put(func(*fastNews) {})
+		u.updateAgain()
 	}
 	switch {
 	case err == nil:

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/proxy/socket"
 )
 
@@ -30,6 +31,9 @@ func isBadReply(err error) bool {
 // errBusy is HAProxy's refusal to delete a server that has requests in flight.
 const errBusy = badReply("it still has connections")
 
+// errIDTaken is HAProxy's refusal to add a server with the id of another.
+const errIDTaken = badReply("its id is taken")
+
 // A client speaks to the admin socket, and connects only once it has to.
 type client struct {
 	path    string
@@ -50,7 +54,10 @@ func (c *client) run(ctx context.Context, command string) (reply string, err err
 			return "", err
 		}
 	}
-	return c.session.Run(ctx, command)
+	if reply, err = c.session.Run(ctx, command); err != nil {
+		c.session = nil // it has closed itself
+	}
+	return reply, err
 }
 
 // do sends a command about a server, and expects a reply that ends as given.
@@ -63,12 +70,18 @@ func (c *client) do(ctx context.Context, verb string, k key, arguments, success 
 		return nil
 	case strings.Contains(reply, "still has connections"):
 		return errBusy
+	case strings.Contains(reply, "already used"):
+		return errIDTaken
 	}
 	return unexpected(verb+" "+k.server, reply)
 }
 
-func (c *client) add(ctx context.Context, k key, address, options string) error {
-	return c.do(ctx, "add server", k, address+" "+options, "New server registered.")
+func (c *client) add(ctx context.Context, k key, line conf.Server) error {
+	arguments := line.Address + " " + line.Options
+	if line.ID != "" {
+		arguments += " id " + line.ID
+	}
+	return c.do(ctx, "add server", k, arguments, "New server registered.")
 }
 
 func (c *client) enableCheck(ctx context.Context, k key) error {
@@ -83,10 +96,24 @@ func (c *client) delete(ctx context.Context, k key) error {
 	return c.do(ctx, "del server", k, "", "Server deleted.")
 }
 
-// isListening reports whether the worker behind this connection takes new ones.
-func (c *client) isListening(ctx context.Context) bool {
+// workerInfo is what the worker behind a connection says of itself.
+type workerInfo struct {
+	// id tells workers apart, also in containers, where a restart can bring the same pid.
+	id        string
+	listening bool
+}
+
+func (c *client) info(ctx context.Context) (info workerInfo, err error) {
 	reply, err := c.run(ctx, "show info")
-	return err == nil && strings.Contains(reply, "\nStopping: 0")
+	for line := range strings.Lines(reply) {
+		switch name, value, _ := strings.Cut(strings.TrimSpace(line), ": "); name {
+		case "Pid", "Start_time_sec":
+			info.id += value + " "
+		case "Stopping":
+			info.listening = value == "0"
+		}
+	}
+	return info, err
 }
 
 // servers returns the real servers of a backend by name.

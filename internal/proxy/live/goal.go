@@ -3,6 +3,7 @@ package live
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -90,9 +91,9 @@ func (s *Servers) reachOne(ctx context.Context, c *client, g goal, rows map[stri
 	case g.gone:
 		return s.remove(ctx, c, g, r)
 	case !exists:
-		return true, s.add(ctx, c, g, rows)
+		return true, s.add(ctx, c, g)
 	case s.differs(g, r):
-		return true, s.replace(ctx, c, g, rows)
+		return true, s.replace(ctx, c, g, r)
 	}
 	delete(s.leaving, g.key)
 	if g.line.Drained {
@@ -155,16 +156,13 @@ func (s *Servers) remove(ctx context.Context, c *client, g goal, r row) (changed
 	return changed, nil
 }
 
-func (s *Servers) add(ctx context.Context, c *client, g goal, rows map[string]row) error {
+func (s *Servers) add(ctx context.Context, c *client, g goal) error {
 	if g.cannotAdd != "" {
 		return badReply("server " + g.server + " is missing, and " + g.cannotAdd)
 	}
-	if err := s.freeID(ctx, c, g, rows); err != nil {
-		return err
-	}
 	delete(s.leaving, g.key)
 	s.notes[g.key] = note{ours: true, operator: s.notes[g.key].operator, server: g.line}
-	if err := c.add(ctx, g.key, g.line.Address, g.line.Options); err != nil {
+	if err := addWithFreeID(ctx, c, g); err != nil {
 		return err
 	}
 	// A new server is in maintenance with its check off, just as a drained one should be.
@@ -179,31 +177,23 @@ func (s *Servers) add(ctx context.Context, c *client, g goal, rows map[string]ro
 	return err
 }
 
-// freeID deletes a removed server that still has the id of the goal's.
-func (s *Servers) freeID(ctx context.Context, c *client, g goal, rows map[string]row) error {
-	for k := range s.leaving {
-		if _, exists := rows[k.server]; !exists || k.backend != g.backend || k == g.key || g.line.ID == "" || s.notes[k].server.ID != g.line.ID {
-			continue
-		}
-		if err := c.delete(ctx, k); err != nil {
-			return fmt.Errorf("server %s has the id that %s needs: %w", k.server, g.server, err)
-		}
-		delete(rows, k.server)
-		s.forget(k)
-		if s.reloading {
-			s.unsure[k] = true
-		}
+// addWithFreeID leaves the id to HAProxy if another server has the configured one.
+// The next reload puts that right.
+func addWithFreeID(ctx context.Context, c *client, g goal) error {
+	err := c.add(ctx, g.key, g.line)
+	if g.line.ID != "" && errors.Is(err, errIDTaken) {
+		g.line.ID = ""
+		return c.add(ctx, g.key, g.line)
 	}
-	return nil
+	return err
 }
 
 // replace deletes a server to add it anew. Options cannot be set at run time,
 // and after a change of address idle connections would still lead to the old one.
-func (s *Servers) replace(ctx context.Context, c *client, g goal, rows map[string]row) error {
+func (s *Servers) replace(ctx context.Context, c *client, g goal, r row) error {
 	if g.cannotAdd != "" {
 		return badReply("server " + g.server + " is not as configured, and " + g.cannotAdd)
 	}
-	r := rows[g.server]
 	if _, noted := s.notes[g.key]; g.new && !noted {
 		s.notes[g.key] = note{ours: true} // left over from before we started
 	}
@@ -213,11 +203,11 @@ func (s *Servers) replace(ctx context.Context, c *client, g goal, rows map[strin
 	if err := c.delete(ctx, g.key); err != nil {
 		return fmt.Errorf("server %s must be replaced: %w", g.server, err)
 	}
-	delete(rows, g.server)
-	return s.add(ctx, c, g, rows)
+	return s.add(ctx, c, g)
 }
 
 func (s *Servers) forget(k key) {
 	delete(s.notes, k)
 	delete(s.leaving, k)
+	delete(s.streaks, k)
 }

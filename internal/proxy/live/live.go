@@ -32,9 +32,13 @@ type Servers struct {
 	unread, unsaved logging.Once[string] // why reloads lose the servers' state
 
 	// mu is held for short exchanges only, never for a reload or a full read.
-	mu           sync.Mutex
-	worker       int // counts the workers, so that work begun for an old one can be dropped
-	reloading    bool
+	mu        sync.Mutex
+	worker    int // counts the workers, so that work begun for an old one can be dropped
+	reloading bool
+	// toNewWorker is set during a reload, once that worker has answered. The old one
+	// shares the admin socket until it stops listening, and could get a new connection.
+	toNewWorker  *client
+	streaks      map[key]streak // those that the worker started without
 	notes        map[key]note
 	leaving      map[key]bool          // in maintenance, and to be deleted once idle
 	unsure       map[key]bool          // may not be as the running document says
@@ -58,6 +62,7 @@ func (k key) String() string { return k.backend + "/" + k.server }
 type Result struct {
 	Ops     []plan.ServerOp // those that HAProxy confirmed
 	Reload  string          // why a reload is needed, or empty
+	Urgent  bool            // a backend has no lasting server until that reload
 	Leaving int             // removed servers that wait for DeleteIdle
 }
 
@@ -76,7 +81,7 @@ func (s *Servers) SetRunning(doc *conf.Document) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.notes, s.unsure, s.unfixable = nil, map[key]bool{}, nil
-	s.useNewWorker(doc, drained)
+	s.useNewWorker(successor{doc: doc, drained: drained})
 }
 
 // Running returns the document that HAProxy runs, or nil if that is unknown.
@@ -85,19 +90,22 @@ func (s *Servers) Running() *conf.Document { return s.running.Load() }
 // Update brings HAProxy as close to desired as it gets without a reload. After a
 // failure it asks for a reload until there has been one. While a reload is under
 // way it reports no failure, and leaves what failed to the next call.
-func (s *Servers) Update(ctx context.Context, desired *conf.Document) Result {
+func (s *Servers) Update(ctx context.Context, desired *conf.Document, fateOf plan.FateOf) Result {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	running := s.running.Load()
 	if running == nil {
 		return Result{Reload: "first config"}
 	}
-	c := &client{path: s.socket}
-	defer c.close()
+	c := s.toNewWorker
+	if c == nil {
+		c = &client{path: s.socket}
+		defer c.close()
+	}
 	var done []plan.ServerOp
 	refused := slices.Clip(s.refused)
 	for {
-		p := plan.DiffAround(running, desired, s.version, refused)
+		p := plan.DiffWith(running, desired, plan.Options{Version: s.version, Refused: refused, FateOf: fateOf})
 		ops, failed, err := s.send(ctx, c, p)
 		done = append(done, ops...)
 		failed = slices.DeleteFunc(failed, func(backend string) bool { return slices.Contains(refused, backend) })
@@ -115,7 +123,7 @@ func (s *Servers) Update(ctx context.Context, desired *conf.Document) Result {
 		} else {
 			s.markUnsure(done)
 		}
-		return Result{Ops: distinct(done), Reload: cmp.Or(s.reloadReason, p.Reload), Leaving: len(s.leaving)}
+		return Result{Ops: distinct(done), Reload: cmp.Or(s.reloadReason, p.Reload), Urgent: p.Urgent, Leaving: len(s.leaving)}
 	}
 }
 

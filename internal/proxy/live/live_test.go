@@ -120,17 +120,18 @@ func TestAServerThatComesBack(t *testing.T) {
 		r.update(x, a.line("weight 9"))
 		r.wantAnswer("/x", "a")
 	})
-	t.Run("under another name gets its id", func(t *testing.T) {
+	t.Run("under another name does without its id", func(t *testing.T) {
 		r := start(t, x, "server old "+a.address+" id 5")
 		r.update(x)
 		r.update(x, "server new "+a.address+" id 5")
-		r.want("x/new unchecked")
+		r.want("x/new unchecked, x/old MAINT")
+		r.wantAnswer("/x", "a")
 	})
 }
 
 func (r *rig) wantReload(reason string, backends ...string) {
 	r.t.Helper()
-	if got := r.Update(r.t.Context(), r.doc(backends...)).Reload; !strings.Contains(got, reason) {
+	if got := r.Update(r.t.Context(), r.doc(backends...), nil).Reload; !strings.Contains(got, reason) {
 		r.t.Fatalf("the reason to reload is %q, want %q", got, reason)
 	}
 }
@@ -201,7 +202,7 @@ func (r *rig) rename(from, to string) {
 func TestNothingIsSentBeforeTheFirstConfig(t *testing.T) {
 	s := New("", conf.Oldest, nil)
 	fixed, reload, err := s.Reconcile(t.Context())
-	if got := s.Update(t.Context(), conf.Parse(x)); got.Reload != "first config" || s.Running() != nil || fixed != 0 || reload != "" || err != nil {
+	if got := s.Update(t.Context(), conf.Parse(x), nil); got.Reload != "first config" || s.Running() != nil || fixed != 0 || reload != "" || err != nil {
 		t.Errorf("got %+v and %d, %q, %v", got, fixed, reload, err)
 	}
 }

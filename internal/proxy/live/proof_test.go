@@ -224,7 +224,7 @@ func TestAStickyServerAddedLaterSticks(t *testing.T) {
 	a, b := newTask(t, "a"), newTask(t, "b")
 	r := start(t, head, a.line("cookie ca"))
 	both := []string{head, a.line("cookie ca"), b.line("cookie cb")}
-	reason := r.Update(t.Context(), r.doc(both...)).Reload
+	reason := r.Update(t.Context(), r.doc(both...), nil).Reload
 	if (reason == "") != r.version.AtLeast(3, 0) {
 		t.Fatalf("on %s the reason to reload is %q", r.version, reason)
 	}

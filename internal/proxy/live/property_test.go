@@ -90,7 +90,7 @@ func TestAfterAnyChangesHAProxyIsAsAFreshOneWouldBe(t *testing.T) {
 
 func (r *rig) play(then string, desired *conf.Document) {
 	var reason string
-	update, nothing := func() { reason = r.Update(r.t.Context(), desired).Reload }, func() {}
+	update, nothing := func() { reason = r.Update(r.t.Context(), desired, nil).Reload }, func() {}
 	switch then {
 	case "skip":
 		return
@@ -107,7 +107,7 @@ func (r *rig) play(then string, desired *conf.Document) {
 	case "reload late":
 		r.reloadWith(r.Running(), nothing, update)
 	case "reload fails":
-		_ = r.Reload(r.t.Context(), desired, func(context.Context) error { update(); return context.Canceled })
+		_ = r.Reload(r.t.Context(), desired, func(context.Context) error { update(); return context.Canceled }, nothing)
 	}
 	if update(); strings.Contains(reason, "HAProxy answered") {
 		r.t.Fatalf("a needless reload: %s", reason)

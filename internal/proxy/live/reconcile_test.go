@@ -90,7 +90,7 @@ func TestReconcileAsksOnceForTheReloadThatItNeeds(t *testing.T) {
 		t.Fatalf("got %q, %v", reload, err)
 	}
 	r.wantReload(reason, static, a.line())
-	if err := r.Reload(t.Context(), claimed, func(context.Context) error { r.swap(r.doc(static)); return nil }); err != nil {
+	if err := r.Reload(t.Context(), claimed, func(context.Context) error { r.swap(r.doc(static)); return nil }, func() {}); err != nil {
 		t.Fatal(err)
 	}
 	r.wantFixed(0)
@@ -125,7 +125,7 @@ func TestBackendThatNoReloadFixesIsLoggedOnce(t *testing.T) {
 	if s.askForReload(s.worker, failures) == "" {
 		t.Fatal("no reload was asked for")
 	}
-	s.useNewWorker(nil, nil)
+	s.useNewWorker(successor{})
 	for range 3 {
 		if reason := s.askForReload(s.worker, failures); reason != "" {
 			t.Errorf("another reload was asked for: %s", reason)

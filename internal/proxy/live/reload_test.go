@@ -26,30 +26,49 @@ func TestAReloadKeepsFailedChecksAndMaintenanceAndNothingElse(t *testing.T) {
 	up, sick, other := newTask(t, "up"), newTask(t, "sick"), newTask(t, "other")
 	sick.sick.Store(true)
 	const often, seldom, never = "check inter 20ms", "check inter 5s", "check inter 1h"
-	r := start(t, x, line("down", sick.address, often), line("freed", sick.address, often), line("moved", up.address, seldom),
+	r := start(t, x, line("fixed", sick.address, often), line("down", sick.address, seldom), line("freed", sick.address, often), line("moved", up.address, seldom),
 		line("maint", up.address, "weight 2"), line("drain", up.address, seldom), line("ours", up.address, "disabled "+seldom), line("back", up.address, seldom))
 	for _, command := range []string{"disable server x/maint", "disable server x/moved", "set server x/drain state drain", "set weight x/maint 50"} {
 		r.send(command)
 	}
-	r.await("x/back UP, x/down DOWN, x/drain DRAIN, x/freed DOWN, x/maint MAINT, x/moved MAINT, x/ours MAINT")
-	r.Update(t.Context(), conf.Parse(strings.Replace(string(r.Running().Bytes()), line("back", up.address, seldom), "", 1)))
+	r.await("x/back UP, x/down DOWN, x/drain DRAIN, x/fixed DOWN, x/freed DOWN, x/maint MAINT, x/moved MAINT, x/ours MAINT")
+	r.Update(t.Context(), conf.Parse(strings.Replace(string(r.Running().Bytes()), line("back", up.address, seldom), "", 1)), nil)
 
 	// First checks are spread over the interval, so the last server's is far off.
 	next := r.doc(x, line("freed", sick.address, ""), line("moved", other.address, never),
 		line("maint", up.address, "weight 2"), line("drain", up.address, never), line("ours", up.address, never), line("back", up.address, never),
-		line("down", sick.address, never))
+		line("down", sick.address, seldom), line("fixed", sick.address, never))
 	r.reloadWith(next, func() {
 		if saved := r.savedState(); strings.Count(saved, "\n") != 4 {
 			t.Errorf("want three servers in\n%s", saved)
 		}
 	}, func() {})
-	r.want("x/back UP, x/down DOWN, x/drain DRAIN, x/freed unchecked, x/maint MAINT, x/moved UP, x/ours UP")
+	r.want("x/back UP, x/down DOWN, x/drain DRAIN, x/fixed UP, x/freed unchecked, x/maint MAINT, x/moved UP, x/ours UP")
 	if stats := r.stats(); stats["x/moved"]["addr"] != other.address || stats["x/maint"]["weight"] != "2" {
 		t.Errorf("the state overrode the config: %s", r.states("addr", "weight"))
 	}
 	if saved := r.savedState(); saved != stateHeader {
 		t.Errorf("left in the state file: %s", saved)
 	}
+}
+
+func TestOnlyAChangeToTheCheckStartsItAfresh(t *testing.T) {
+	t.Parallel()
+	a := newTask(t, "a")
+	a.sick.Store(true)
+	r := start(t, x, a.line("check inter 1h"))
+	r.await("x/a DOWN")
+	for _, c := range []struct {
+		setting string
+		lines   int
+	}{{"  timeout server 7s", 1}, {"  http-check expect status 503", 0}} {
+		r.reloadWith(r.doc(x, c.setting, a.line("check inter 1h")), func() {
+			if saved := r.savedState(); strings.Count(saved, "\n") != 1+c.lines {
+				t.Errorf("after %s: want %d servers in\n%s", c.setting, c.lines, saved)
+			}
+		}, func() {})
+	}
+	r.await("x/a UP")
 }
 
 func TestASavedServerRecoversWithItsNewCheck(t *testing.T) {
@@ -117,7 +136,7 @@ func TestFailuresDuringAReloadCauseNoOther(t *testing.T) {
 	a, b := newTask(t, "a"), newTask(t, "b")
 	r := start(t, x, a.line(), "backend y", a.line())
 	during := func(backends ...string) {
-		if reason := r.Update(t.Context(), r.doc(backends...)).Reload; reason != "" {
+		if reason := r.Update(t.Context(), r.doc(backends...), nil).Reload; reason != "" && reason != "new backend y" {
 			t.Errorf("asked for another reload: %s", reason)
 		}
 	}
@@ -136,7 +155,7 @@ func TestAFailedReloadAdoptsNothingAndLeavesNoState(t *testing.T) {
 	r := start(t, x, a.line(), b.line())
 	r.send("disable server x/b")
 	failure := errors.New("no")
-	err := r.Reload(t.Context(), r.doc(x, b.line(), "backend y"), func(context.Context) error { r.update(x, b.line()); return failure })
+	err := r.Reload(t.Context(), r.doc(x, b.line(), "backend y"), func(context.Context) error { r.update(x, b.line()); return failure }, func() {})
 	if !errors.Is(err, failure) || r.savedState() != stateHeader {
 		t.Errorf("got %v and the state %q", err, r.savedState())
 	}
@@ -151,7 +170,7 @@ func TestAReloadThatReturnsEarlyStillFindsItsState(t *testing.T) {
 	r := start(t, x, a.line())
 	r.send("disable server x/a")
 	old := r.pid()
-	if err := r.Reload(t.Context(), r.Running(), func(context.Context) error { return r.master.Process.Signal(syscall.SIGUSR2) }); err != nil {
+	if err := r.Reload(t.Context(), r.Running(), func(context.Context) error { return r.master.Process.Signal(syscall.SIGUSR2) }, func() {}); err != nil {
 		t.Fatal(err)
 	}
 	r.awaitWorker(old)
@@ -191,7 +210,7 @@ func BenchmarkReadingTheStateOf15000Servers(b *testing.B) {
 	r.send("disable server b77/a")
 	b.Run("for a reload", func(b *testing.B) {
 		for b.Loop() {
-			if saved := r.stateToKeep(b.Context(), r.Running()); strings.Count(saved, "\n") != 1 {
+			if saved, _ := r.stateToKeep(b.Context(), r.Running()); strings.Count(saved, "\n") != 1 {
 				b.Fatal(saved)
 			}
 		}

@@ -60,7 +60,7 @@ func start(t testing.TB, backends ...string) *rig {
 	}}
 	t.Cleanup(r.stop)
 	doc := r.doc(backends...)
-	if err := r.Reload(t.Context(), doc, func(context.Context) error { return r.launch(doc) }); err != nil {
+	if err := r.Reload(t.Context(), doc, func(context.Context) error { return r.launch(doc) }, func() {}); err != nil {
 		t.Fatal(err)
 	}
 	return r
@@ -150,7 +150,7 @@ func (r *rig) swap(doc *conf.Document) {
 // reloadWith reloads, and calls the two functions while the old worker runs and once the new one does.
 func (r *rig) reloadWith(doc *conf.Document, before, after func()) {
 	r.t.Helper()
-	if err := r.Reload(r.t.Context(), doc, func(context.Context) error { before(); r.swap(doc); after(); return nil }); err != nil {
+	if err := r.Reload(r.t.Context(), doc, func(context.Context) error { before(); r.swap(doc); after(); return nil }, func() {}); err != nil {
 		r.t.Fatal(err)
 	}
 }
@@ -161,7 +161,7 @@ func (r *rig) reload(backends ...string) { r.reloadWith(r.doc(backends...), func
 func (r *rig) update(backends ...string) Result {
 	r.t.Helper()
 	doc := r.doc(backends...)
-	outcome := r.Update(r.t.Context(), doc)
+	outcome := r.Update(r.t.Context(), doc, nil)
 	if outcome.Reload != "" || r.Running() != doc {
 		r.t.Fatalf("not applied at run time: %+v", outcome)
 	}

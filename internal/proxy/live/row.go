@@ -41,6 +41,10 @@ const (
 	checkConfigured = 0x02
 	checkEnabled    = 0x04
 
+	// statusCarried is HAProxy's "a check has started", which it never reports itself. In a
+	// state file it stands for "no result in this worker yet". Real results are higher.
+	statusCarried = 2
+
 	stateStopped = 0
 	stateRunning = 2
 
@@ -58,7 +62,7 @@ type row struct {
 	weight                   int // as configured
 	age                      int // seconds since the last change of state
 	checkStatus, checkResult int
-	checkFlags               int
+	checkHealth, checkFlags  int
 }
 
 func (r row) mode() mode {
@@ -66,11 +70,6 @@ func (r row) mode() mode {
 		return maint
 	}
 	return mode(r.admin) & drain
-}
-
-// failed reports whether a check holds the server down.
-func (r row) failed() bool {
-	return r.state == stateStopped && r.admin&adminAnyMaint == 0 && r.checkFlags&checkEnabled != 0
 }
 
 // checkIsOff reports whether the server has a check that has yet to be enabled.
@@ -90,10 +89,13 @@ func (r row) isAt(s conf.Server) bool {
 // the check, and nothing else. Whatever else a line holds overrides the config,
 // so it has no address, the configured weight, an enabled check, and ends before
 // the fields for TLS and the check's port.
-func (r row) saved(m mode, failed bool) string {
+func (r row) saved(m mode, h health) string {
 	state := stateRunning
-	if failed || m == maint {
+	if !h.up || m == maint {
 		state = stateStopped
+	}
+	if h.streak > 0 {
+		r.checkStatus = statusCarried
 	}
 	return fmt.Sprintf("0 %s 0 %s - %d %d %d %d %d %d %d 0 %d 0 0 0 - %d -\n", r.backend, r.server,
 		state, int(m), r.weight, r.weight, r.age, r.checkStatus, r.checkResult, checkConfigured|checkEnabled, r.port)
@@ -144,7 +146,8 @@ func parseRow(line string) (row, bool) {
 	}
 	r := row{
 		key: key{fields[1], fields[3]}, address: fields[4], state: number(5), admin: number(6), weight: number(8), age: number(9),
-		checkStatus: number(10), checkResult: number(11), checkFlags: number(13), hostname: fields[17], port: number(18),
+		checkStatus: number(10), checkResult: number(11), checkHealth: number(12), checkFlags: number(13),
+		hostname: fields[17], port: number(18),
 	}
 	return r, ok
 }

@@ -28,9 +28,9 @@ func FuzzReadRows(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, reply string) {
 		err := readRows(strings.NewReader(reply), func(r row) {
-			saved := r.saved(r.mode(), r.failed())
+			saved := r.saved(r.mode(), health{up: r.state != stateStopped})
 			again, ok := parseRow(strings.TrimSuffix(saved, "\n"))
-			if !ok || strings.Count(saved, "\n") != 1 || again.key != r.key || again.mode() != r.mode() || again.port != r.port || r.failed() && !again.failed() {
+			if !ok || strings.Count(saved, "\n") != 1 || again.key != r.key || again.mode() != r.mode() || again.port != r.port || r.state == stateStopped && again.state != stateStopped {
 				t.Errorf("%+v was saved as %q", r, saved)
 			}
 		})

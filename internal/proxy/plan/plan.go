@@ -17,6 +17,8 @@ type Plan struct {
 	Ops []ServerOp
 	// Reload is the reason why the operations are not enough, or empty.
 	Reload string
+	// Urgent is set if a backend has no lasting server until that reload.
+	Urgent bool
 	// After is what runs once the operations are done: the desired document itself if
 	// they are enough, and otherwise a valid config between the two.
 	After *conf.Document
@@ -25,13 +27,25 @@ type Plan struct {
 // Diff plans the way from the running document to the desired one. It reads only
 // the sections that the two do not share.
 func Diff(running, desired *conf.Document, v conf.Version) Plan {
-	return DiffAround(running, desired, v, nil)
+	return DiffWith(running, desired, Options{Version: v})
 }
 
-// DiffAround is Diff for when HAProxy has refused operations in some backends. It
-// treats those as if they needed a reload, but leaves the reason to the caller.
-func DiffAround(running, desired *conf.Document, v conf.Version, refused []string) Plan {
-	d := differ{reader: conf.BackendReader{Version: v}, refused: refused, matcher: matcher{running: running.Sections, desired: desired.Sections}}
+// Options tell DiffWith what the two documents do not show.
+type Options struct {
+	Version conf.Version
+	// Refused lists the backends in which HAProxy has refused an operation. They are
+	// planned as if they needed a reload, but the reason is left to the caller.
+	Refused []string
+	// FateOf may be nil. Then a server that the desired document has nowhere counts as Dead.
+	FateOf FateOf
+}
+
+// DiffWith is Diff with more to go on.
+func DiffWith(running, desired *conf.Document, o Options) Plan {
+	if o.FateOf == nil {
+		o.FateOf = fatesIn(desired, o.Version)
+	}
+	d := differ{Options: o, reader: conf.BackendReader{Version: o.Version}, matcher: matcher{running: running.Sections, desired: desired.Sections}}
 	for i, old := range running.Sections {
 		d.reader.Pass(old)
 		if next := d.match(old); next != old {
@@ -43,7 +57,8 @@ func DiffAround(running, desired *conf.Document, v conf.Version, refused []strin
 		return Plan{Ops: d.ops, After: desired}
 	}
 	if pinned := d.pinned(); len(pinned) > 0 {
-		return DiffAround(running, desired, v, append(pinned, refused...))
+		o.Refused = append(pinned, o.Refused...)
+		return DiffWith(running, desired, o)
 	}
 	after := running
 	if len(d.updates) > 0 {
@@ -52,16 +67,17 @@ func DiffAround(running, desired *conf.Document, v conf.Version, refused []strin
 			after.Sections[u.at] = u.section
 		}
 	}
-	return Plan{Ops: d.ops, Reload: reason, After: after}
+	return Plan{Ops: d.ops, Reload: reason, Urgent: d.urgent, After: after}
 }
 
 type differ struct {
+	Options
 	matcher
-	reader  conf.BackendReader
-	refused []string
+	reader conf.BackendReader
 
 	ops     []ServerOp
 	reason  string
+	urgent  bool
 	updates []update        // what the operations make of the running sections
 	stale   []*conf.Section // running sections that stay until the reload
 }
@@ -73,6 +89,8 @@ type update struct {
 
 func (d *differ) compare(at int, old, next *conf.Section) {
 	switch {
+	case next == nil && old.IsBackend():
+		d.drainAhead(at, old, vanishedDrains(d.reader.Read(old), d.FateOf))
 	case next == nil:
 		d.stale = append(d.stale, old)
 	case sameWords(old, next):
@@ -90,15 +108,20 @@ func (d *differ) compareBackends(at int, old, next *conf.Section) {
 	if reason != "" {
 		d.reason = cmp.Or(d.reason, titleOf(old)+": "+reason)
 	}
-	if reason != "" || len(ops) > 0 && slices.Contains(d.refused, old.Name) {
-		d.stale = append(d.stale, old)
-		ops = interimOps(running, desired)
-		if len(ops) == 0 {
-			return
-		}
-		next, ops = withDrains(old, ops)
+	if reason != "" || len(ops) > 0 && slices.Contains(d.Refused, old.Name) {
+		d.drainAhead(at, old, changedDrains(running, desired, d.FateOf))
+		return
 	}
 	d.ops, d.updates = append(d.ops, ops...), append(d.updates, update{at, next})
+}
+
+// drainAhead notes a backend that stays until the reload, less the servers that must not.
+func (d *differ) drainAhead(at int, old *conf.Section, ahead drains) {
+	d.stale, d.urgent = append(d.stale, old), d.urgent || ahead.urgent
+	if len(ahead.servers) > 0 {
+		next, ops := withDrains(old, ahead.servers)
+		d.ops, d.updates = append(d.ops, ops...), append(d.updates, update{at, next})
+	}
 }
 
 // pinned lists the backends that would lose a server which a stale section still

@@ -34,6 +34,8 @@ func TestDiffChangesServersWithoutAReload(t *testing.T) {
 		"order of servers":     {backendX(serverA, serverB), backendX(serverB, serverA), ""},
 		"adds come first":      {backendX(serverA, serverB), backendX(serverB+" disabled", serverC), "add x/c drain x/b remove x/a"},
 		"undrain":              {backendX(serverA, serverB+" disabled"), backendX(serverB), "undrain x/b remove x/a"},
+		"an id is taken over":  {backendX(serverA), backendX("  server b 127.0.0.1:2 id 1"), "add x/b remove x/a"},
+		"an id changes":        {backendX(serverA), backendX("  server a 127.0.0.1:1 id 7 check"), ""},
 		"from zero":            {backendX(), backendX(serverA), "add x/a"},
 		"to zero":              {backendX(serverA), backendX(), "remove x/a"},
 		"repeated settings":    {backendX(serverA, repeated), backendX(serverA, repeated, serverB, repeated), "add x/b"},
@@ -109,7 +111,8 @@ func TestDiffDoesWhatItCanAheadOfAReload(t *testing.T) {
 			"new frontend f", "add x/b remove x/a", backendX(serverB),
 		},
 		"new last section":  {backendX(), backendX("backend y"), "new backend y", "", nil},
-		"vanished backend":  {backendX(serverA, "backend y"), planDoc("backend y"), "backend x is gone", "", nil},
+		"vanished backend":  {backendX(serverA, "backend y"), planDoc("backend y"), "backend x is gone", "drain x/a", backendX(serverA+off, "backend y")},
+		"renamed backend":   {backendX(serverA), planDoc("backend y", serverA), "backend x is gone", "", nil},
 		"moved section":     {backendX("defaults d"), planDoc("defaults d", "backend x"), "defaults d moved", "", nil},
 		"changed password":  {planDoc("userlist u", " user a password x"), planDoc("userlist u", " user a password y"), "userlist u changed", "", nil},
 		"changed quotes":    {planDoc("global", ` node "$A"`), planDoc("global", ` node '$A'`), "global changed", "", nil},
@@ -117,19 +120,18 @@ func TestDiffDoesWhatItCanAheadOfAReload(t *testing.T) {
 		"vanished map":      {withMap("a b\n"), conf.Parse(""), "map m is gone", "", nil},
 		"last timeout wins": {backendX(" retries 1", " retries 2"), backendX(" retries 1", " retries 2", " retries 1"), "backend x: settings changed", "", nil},
 		"repeated rule":     {backendX(" http-request deny"), backendX(" http-request deny", " http-request deny"), "backend x: settings changed", "", nil},
-		"changed options":   {backendX(serverA), backendX(serverA + " weight 2"), "backend x: the address, id or options of server a changed", "", nil},
-		"id taken over":     {backendX(serverA), backendX("  server b 127.0.0.1:2 id 1"), "backend x: server b takes the id of another", "", nil},
+		"changed options":   {backendX(serverA), backendX(serverA + " weight 2"), "backend x: the address or options of server a changed", "", nil},
 		"moved server": {
 			backendX(serverA, serverB), backendX("  server a 127.0.0.2:1 id 1 check", serverB),
-			"backend x: the address, id or options of server a changed", "drain x/a", backendX(serverA+off, serverB),
+			"backend x: the address or options of server a changed", "drain x/a", backendX(serverA+off, serverB),
 		},
 		"kill and drain in a changed backend": {
 			backendX(serverA+" # old", serverB, serverC), backendX(" retries 1", serverB+off, serverC),
 			"backend x: settings changed", "drain x/a drain x/b", backendX(serverA+off, serverB+off, serverC),
 		},
-		"the last server stays until its successor is in": {
+		"a dead last server does not wait for its successor": {
 			backendX(static, serverA), backendX(static, serverB),
-			"backend x: balance source cannot take servers at run time", "", nil,
+			"backend x: balance source cannot take servers at run time", "drain x/a", backendX(static, serverA+off),
 		},
 		"a draining server outlasts a dead one": {
 			backendX(static, serverA, serverB), backendX(static, serverB+off, serverC),
@@ -141,7 +143,7 @@ func TestDiffDoesWhatItCanAheadOfAReload(t *testing.T) {
 		},
 		"a server that a stale section names stays in the text": {
 			backendX(serverA, serverB, "backend y", " server t 127.0.0.1:9 track x/a"), backendX(serverB),
-			"backend y is gone", "drain x/a", backendX(serverA+off, serverB, "backend y", " server t 127.0.0.1:9 track x/a"),
+			"backend y is gone", "drain x/a drain y/t", backendX(serverA+off, serverB, "backend y", "  server t 127.0.0.1:9 track x/a"+off),
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -162,9 +164,34 @@ func TestDiffDoesWhatItCanAheadOfAReload(t *testing.T) {
 	}
 }
 
-func TestDiffAroundOnlyDrainsInARefusedBackend(t *testing.T) {
+func TestOnlyATaskThatHasItsAddressIsSparedUntilAReload(t *testing.T) {
+	const static = "  balance source"
+	changed, vanished := backendX(static, serverC), planDoc("backend y", serverC)
+	for name, c := range map[string]struct {
+		desired *conf.Document
+		a, b    Fate
+		ops     string
+		urgent  bool
+	}{
+		"changed, both dead":          {changed, Dead, Dead, "drain x/a drain x/b", true},
+		"changed, one dying":          {changed, Dead, Dying, "drain x/a", true},
+		"changed, another stays":      {backendX(static, serverB, serverC), Dying, Alive, "drain x/a", false},
+		"changed, and none is wanted": {backendX(static), Dying, Dying, "drain x/a drain x/b", false},
+		"vanished, both dead":         {vanished, Dead, Dead, "drain x/a drain x/b", false},
+		"vanished, one dying":         {vanished, Dead, Dying, "drain x/a", true},
+		"vanished, another is alive":  {vanished, Dying, Alive, "drain x/a", false},
+	} {
+		fateOf := func(_ string, s conf.Server) Fate { return map[string]Fate{"a": c.a, "b": c.b}[s.Name] }
+		plan := DiffWith(backendX(static, serverA, serverB), c.desired, Options{Version: conf.Oldest, FateOf: fateOf})
+		if opsOf(plan) != c.ops || plan.Urgent != c.urgent {
+			t.Errorf("%s: got %q and urgent %t, want %q and %t", name, opsOf(plan), plan.Urgent, c.ops, c.urgent)
+		}
+	}
+}
+
+func TestDiffOnlyDrainsInARefusedBackend(t *testing.T) {
 	running := backendX(serverA, serverB, "backend y")
-	plan := DiffAround(running, backendX(serverB, serverC, "backend y", serverA), conf.Oldest, []string{"x"})
+	plan := DiffWith(running, backendX(serverB, serverC, "backend y", serverA), Options{Version: conf.Oldest, Refused: []string{"x"}})
 	after := backendX(serverA+" disabled", serverB, "backend y", serverA)
 	if opsOf(plan) != "drain x/a add y/a" || plan.Reload != "" || !slices.Equal(plan.After.Bytes(), after.Bytes()) {
 		t.Errorf("got %v, %q and\n%s", plan.Ops, plan.Reload, plan.After.Bytes())

@@ -56,21 +56,16 @@ func serverOps(running, desired conf.Backend) (ops []ServerOp, reason string) {
 	if running.Static != "" {
 		return nil, running.Static
 	}
-	had, ids := byName(running.Servers), map[string]bool{}
-	for _, s := range running.Servers {
-		ids[s.ID] = s.ID != ""
-	}
+	had := byName(running.Servers)
 	var out []ServerOp
 	for _, s := range desired.Servers {
 		old, known := had[s.Name]
 		delete(had, s.Name)
 		switch {
-		case !known && ids[s.ID]:
-			return nil, "server " + s.Name + " takes the id of another"
 		case !known:
 			ops = append(ops, ServerOp{Add, desired.Name, s})
 		case !old.Same(s):
-			return nil, "the address, id or options of server " + s.Name + " changed"
+			return nil, "the address or options of server " + s.Name + " changed"
 		case old.Drained && !s.Drained:
 			ops = append(ops, ServerOp{Undrain, desired.Name, s})
 		case !old.Drained && s.Drained:
@@ -83,58 +78,6 @@ func serverOps(running, desired conf.Backend) (ops []ServerOp, reason string) {
 		}
 	}
 	return append(ops, out...), ""
-}
-
-// interimOps drains the servers that should not wait for a backend's reload.
-// It drains even those that are gone, because other lines may still name them.
-func interimOps(running, desired conf.Backend) []ServerOp {
-	if running.Opaque {
-		return nil
-	}
-	var gone, draining []ServerOp
-	active, next := 0, byName(desired.Servers)
-	for _, s := range running.Servers {
-		if s.Drained {
-			continue
-		}
-		active++
-		s.Drained = true
-		if then, stays := next[s.Name]; !stays || then.Address != s.Address {
-			gone = append(gone, ServerOp{Drain, running.Name, s})
-		} else if then.Drained {
-			draining = append(draining, ServerOp{Drain, running.Name, s})
-		}
-	}
-	needsOne := desired.Opaque || slices.ContainsFunc(desired.Servers, func(s conf.Server) bool { return !s.Drained })
-	switch {
-	case !needsOne || len(gone)+len(draining) < active:
-		return append(gone, draining...)
-	case len(gone) < active:
-		return gone
-	}
-	return nil
-}
-
-// withDrains returns the section with "disabled" on the servers that the operations
-// drain, and the operations for which there was room on the line.
-func withDrains(s *conf.Section, ops []ServerOp) (*conf.Section, []ServerOp) {
-	pending, done := map[string]ServerOp{}, []ServerOp(nil)
-	for _, op := range ops {
-		pending[op.Server.Name] = op
-	}
-	drained := s.Edit(func(line string, _ conf.Origin) string {
-		words, _ := conf.Split(line)
-		if len(words) <= 2 || len(words) >= conf.MaxWords || words[0].Value != "server" {
-			return line
-		}
-		op, ok := pending[words[1].Value]
-		if !ok {
-			return line
-		}
-		done = append(done, op)
-		return conf.Directive(strings.Join(conf.RawWords(line), " "), "disabled")
-	})
-	return drained, done
 }
 
 func byName(servers []conf.Server) map[string]conf.Server {

@@ -1,0 +1,73 @@
+package loop
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+
+	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
+	"github.com/marathonlb/marathon-lb/internal/proxy/apply"
+)
+
+// rereadTemplates takes the templates as they are now, unless they would make the config
+// worse. The work is done beside the loop, since it renders every app anew.
+func (o *loopState) rereadTemplates(ctx context.Context) {
+	if o.ReadPipeline == nil {
+		return
+	}
+	o.templateReads++
+	read, number, check := o.ReadPipeline, o.templateReads, o.Check
+	input, current := o.input(), o.latest
+	o.search(ctx, func() func(context.Context) {
+		builder, err := tryTemplates(ctx, read, check, input, current)
+		return func(ctx context.Context) {
+			switch {
+			case number != o.templateReads || ctx.Err() != nil: // a later read decides
+			case err != nil:
+				o.Monitor.SetTemplateError(err)
+			default:
+				o.Monitor.SetTemplateError(nil)
+				o.builder = builder
+				o.build(apply.Trigger{})
+				o.startRecheck(ctx)
+			}
+		}
+	})
+}
+
+// tryTemplates returns a builder with new templates, which has built the input already.
+func tryTemplates(ctx context.Context, read func() (pipeline.Options, error), check apply.Check, input pipeline.Input, current *pipeline.Result) (*pipeline.Builder, error) {
+	options, err := read()
+	if err != nil {
+		return nil, err
+	}
+	builder := pipeline.New(options)
+	next := builder.Build(input)
+	if bytes.Equal(next.Config.Document.Bytes(), current.Config.Document.Bytes()) {
+		return builder, nil
+	}
+	fault, err := faultIn(ctx, next, check)
+	if err != nil || fault == nil {
+		return builder, err
+	}
+	// If the config is refused with the old templates too, there is nothing to keep.
+	if oldFault, err := faultIn(ctx, current, check); err == nil && oldFault != nil {
+		return builder, nil
+	}
+	return nil, fault
+}
+
+// faultIn says why a build cannot be loaded, and which template wrote the line.
+func faultIn(ctx context.Context, build *pipeline.Result, check apply.Check) (fault, err error) {
+	if build.Config.Fault != nil || check == nil {
+		return build.Config.Fault, nil
+	}
+	alerts, err := check(ctx, build.Config.Document)
+	if len(alerts) == 0 {
+		return nil, err
+	}
+	if _, origin, _ := build.Config.Document.Line(alerts[0].Line); origin.Template != "" {
+		return fmt.Errorf("HAProxy refuses the template HAPROXY_%s: %s", origin.Template, alerts[0].Text), nil
+	}
+	return fmt.Errorf("HAProxy refuses the config with the new ones: %s", alerts[0].Text), nil
+}
