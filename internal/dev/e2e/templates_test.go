@@ -171,7 +171,7 @@ func TestSIGHUPReadsTheTemplateFilesAgainAndABadOneKeepsTheOld(t *testing.T) {
 	edit(options, "  http-response add-header X-Mark first\n")
 	rig.Await(t, "the new template is in use", func() bool { return mark("/shop") == "first" })
 
-	for i, bad := range [][2]string{{"  no-such-directive\n", "no-such-directive"}, {"  retries {nonsense}\n", "nonsense"}} {
+	for i, bad := range [][2]string{{"  no-such-directive\n", "no-such-directive"}, {strings.Repeat("# too long\n", 100_000), "read template"}} {
 		edit(options, bad[0])
 		b.AwaitError("", "", "the old templates stay", options, bad[1])
 		id := fmt.Sprint("/new", i)
