@@ -12,6 +12,9 @@ const (
 	defaultFall = 3
 )
 
+// resultPassed is the lowest of HAProxy's results for a check that has passed.
+const resultPassed = 3
+
 // A streak is a run of checks that speak against a server's state, but too few to
 // change it: failures while it is up, or passes while it is down.
 //
@@ -40,6 +43,9 @@ func (r row) health(line conf.Server, earlier streak) health {
 	h, enough := health{up: false, streak: r.checkHealth}, rise
 	if r.state != stateStopped {
 		h, enough = health{up: true, streak: max(0, rise+fall-1-r.checkHealth)}, fall
+		if r.checkResult >= resultPassed { // 3.4 starts a server that is up from 0, so its count is still low
+			h.streak = 0
+		}
 	}
 	if earlier.up == h.up && (h.streak > 0 || r.checkStatus == statusCarried) {
 		h.streak += earlier.checks

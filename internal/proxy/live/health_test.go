@@ -1,9 +1,11 @@
 package live
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
 )
 
 func TestStreaksAddUpAcrossWorkers(t *testing.T) {
@@ -29,4 +31,20 @@ func TestStreaksAddUpAcrossWorkers(t *testing.T) {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
 		}
 	}
+}
+
+func TestOnePassedCheckKeepsAServerUpAcrossAReload(t *testing.T) {
+	t.Parallel()
+	const head = "backend x\n option httpchk GET /health"
+	line := newTask(t, "a").line("check inter 1h fall 4")
+	r := start(t, head, line)
+	testbed.Eventually(t, func() error {
+		if status := r.stats()["x/a"]["check_status"]; status != "L7OK" {
+			return fmt.Errorf("the check has not passed: %s", status)
+		}
+		return nil
+	})
+	r.reload(head, line)
+	r.want("x/a UP")
+	r.wantAnswer("/x", "a")
 }
