@@ -72,7 +72,7 @@ func (a *App) labelIn(text string) string {
 	for i := range a.services {
 		s := &a.services[i]
 		for _, l := range uncheckedLabels(s) {
-			if slices.ContainsFunc(l.words, func(w string) bool { return slices.Contains(words, w) }) {
+			if slices.ContainsFunc(l.words, func(w string) bool { return slices.Contains(words, w) || strings.Contains(text, "'"+w+"'") }) {
 				return s.Label(l.name)
 			}
 		}

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -39,6 +38,8 @@ type balancer struct {
 	binary   *process.Binary // nil if there is none and none is needed
 	pipeline pipeline.Options
 	tracker  *status.Tracker
+
+	certWatcher *certs.Watcher // nil if certificates are not read
 }
 
 // Run runs the balancer until its work is done or ctx ends, which SIGINT
@@ -70,7 +71,9 @@ func Run(ctx context.Context, s *Settings, sys System, log *logrus.Logger, signa
 	if err := errors.Join(b.makeFolders(b.pipeline.Renderer.Places()), b.writeCerts()); err != nil {
 		return err
 	}
+	b.certWatcher = b.watchCerts(ctx, store)
 	if s.Mode == ModeOnce {
+		defer b.logCertProblems()
 		return b.syncOnce(ctx, store)
 	}
 	return b.serve(ctx, store, signals)
@@ -146,6 +149,7 @@ func (b *balancer) newApplier(store *files.Store, target apply.HAProxy) *apply.A
 	}
 	if !b.SkipValidation {
 		o.Check = apply.CheckWith(*b.binary, store.Dir())
+		o.CertFiles, o.CertSender = b.certWatcher, live.Certs{Socket: b.pipeline.Renderer.Places().AdminSocket}
 	}
 	return apply.New(o)
 }
@@ -158,7 +162,7 @@ func hasControlBackend(doc *conf.Document) bool {
 func (b *balancer) loopOptions(applier *apply.Applier) loop.Options {
 	return loop.Options{
 		Pipeline: b.pipeline, ReadPipeline: b.rereadTemplates, Applier: applier, Check: applier.Check, RefuseWhole: b.SkipConfigCleanup,
-		Certs: certs.NewPoller(b.certReader()), WatchLabelCerts: !b.SkipValidation, Monitor: b.tracker, Log: b.log,
+		Certs: b.certPoller(), Monitor: b.tracker, Log: b.log,
 	}
 }
 
@@ -182,19 +186,4 @@ func (b *balancer) sourceOptions(inherited pipeline.Inherited) source.Options {
 	}
 	o.State.LastAddress, o.State.AddressLifetime = inherited.Address, b.sys.Waits.AddressLifetime
 	return o
-}
-
-// certReader returns a function that says which certificates to serve.
-func (b *balancer) certReader() func() certs.Set {
-	if b.SkipValidation || b.DontBindHTTPHTTPS {
-		return func() certs.Set { return certs.Set{Paths: b.Certs.Paths} }
-	}
-	watcher := certs.NewWatcher(b.Certs.Paths, filepath.Join(b.paths().state, "certs", "cleaned"))
-	return func() certs.Set {
-		set := watcher.Prepare()
-		if len(set.Paths) == 0 { // HAProxy then refuses the config, and says why
-			set.Paths = b.Certs.Paths
-		}
-		return set
-	}
 }

@@ -53,6 +53,16 @@ func haproxyTakes(t *testing.T, paths ...string) bool {
 	return cmd.Run() == nil
 }
 
+// prepare reads paths as a balancer does at its start, and returns the paths for HAProxy too.
+func prepare(t *testing.T, paths ...string) (set Set, loadFrom []string) {
+	w := NewWatcher(paths, testbed.Dir(t), nil)
+	set = w.Poll(nil)
+	for _, path := range set.Paths {
+		loadFrom = append(loadFrom, w.Groups(set.Paths)[path].LoadFrom)
+	}
+	return set, loadFrom
+}
+
 func TestFileIsCopiedOnlyWhenHAProxyRefusesItAsSaved(t *testing.T) {
 	cert, key := pair(t)
 	good := cert + key
@@ -79,17 +89,20 @@ func TestFileIsCopiedOnlyWhenHAProxyRefusesItAsSaved(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			path := put(t, testbed.Dir(t), "a.pem", text)
-			set := Prepare([]string{path}, testbed.Dir(t))
-			if len(set.Problems) > 0 || !haproxyTakes(t, set.Paths...) {
+			set, loadFrom := prepare(t, path)
+			if len(set.Problems) > 0 || !haproxyTakes(t, loadFrom...) {
 				t.Fatalf("got %+v", set)
 			}
 			if c := set.Certs[0]; c.Path != path || !slices.Equal(c.Names, []string{"localhost"}) || !c.NotAfter.After(time.Now()) {
 				t.Errorf("got %+v", c)
 			}
-			if copied := set.Paths[0] != path; copied == haproxyTakes(t, path) {
+			if copied := loadFrom[0] != path; copied == haproxyTakes(t, path) {
 				t.Errorf("copied: %t", copied)
 			} else if copied {
-				wantPrivate(t, set.Paths[0])
+				wantPrivate(t, loadFrom[0])
+			}
+			if usable, err := Usable(text); err != nil || (usable == text) != (loadFrom[0] == path) {
+				t.Errorf("Usable: %v, or it changes the wrong texts", err)
 			}
 		})
 	}
@@ -115,8 +128,8 @@ func TestBadFileIsSkippedAndNamed(t *testing.T) {
 			dir := testbed.Dir(t)
 			good, bad := put(t, dir, "good.pem", cert+key), put(t, dir, "bad.pem", c.text)
 			for _, paths := range [][]string{{bad, good}, {dir}} {
-				set := Prepare(paths, t.TempDir())
-				if !slices.Equal(set.Paths, []string{good}) || len(set.Problems) != 1 {
+				set, loadFrom := prepare(t, paths...)
+				if len(set.Certs) != 1 || set.Certs[0].Path != good || len(set.Problems) != 1 || !haproxyTakes(t, loadFrom...) {
 					t.Fatalf("got %+v", set)
 				}
 				if message := set.Problems[0].Message; !strings.Contains(message, bad) || !strings.Contains(message, c.want) {
@@ -140,12 +153,12 @@ func TestFolderIsReadAsHAProxyReadsIt(t *testing.T) {
 	must(t, os.Mkdir(filepath.Join(dir, "sub"), 0o700))
 	bundled := strings.TrimSuffix(put(t, testbed.Dir(t), "c.pem.ecdsa", cert+key), ".ecdsa")
 	paths := []string{dir + "/", bundled}
-	if set := Prepare(paths, t.TempDir()); !slices.Equal(set.Paths, paths) || len(set.Certs) != 3 || !haproxyTakes(t, paths...) {
+	if set, loadFrom := prepare(t, paths...); !slices.Equal(loadFrom, paths) || len(set.Certs) != 3 || !haproxyTakes(t, paths...) {
 		t.Fatalf("got %+v", set)
 	}
 	must(t, os.Symlink("nowhere", filepath.Join(dir, "dangling.pem")))
-	set := Prepare([]string{dir, t.TempDir(), filepath.Join(dir, "missing.pem")}, t.TempDir())
-	if !slices.Equal(set.Paths, want) || len(set.Problems) != 3 || !haproxyTakes(t, set.Paths...) {
+	set, loadFrom := prepare(t, dir, t.TempDir(), filepath.Join(dir, "missing.pem"))
+	if len(set.Certs) != 2 || set.Certs[0].Path != want[0] || set.Certs[1].Path != want[1] || len(set.Problems) != 3 || !haproxyTakes(t, loadFrom...) {
 		t.Fatalf("got %+v", set)
 	}
 }
@@ -154,58 +167,22 @@ func TestCurveThatOnlyOpenSSLKnowsIsServed(t *testing.T) {
 	path := filepath.Join(testbed.Dir(t), "a.pem")
 	must(t, exec.Command(testbed.Program(t, "openssl", "TEST_OPENSSL"), "req", "-x509", "-nodes", "-subj", "/CN=a.test",
 		"-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:brainpoolP256r1", "-out", path, "-keyout", path+keySuffix).Run())
-	if set := Prepare([]string{path}, t.TempDir()); !slices.Equal(set.Paths, []string{path}) || !haproxyTakes(t, path) {
+	if set, loadFrom := prepare(t, path); len(set.Certs) != 1 || loadFrom[0] != path || !haproxyTakes(t, path) {
 		t.Errorf("got %+v", set)
 	}
 }
 
-func TestStampFollowsContent(t *testing.T) {
-	dir, versions, copies := t.TempDir(), t.TempDir(), t.TempDir()
-	fresh := func() string {
-		cert, key := pair(t)
-		return cert + key
-	}
-	link := func(target string) {
-		_ = os.Remove(filepath.Join(dir, "link.pem"))
-		must(t, os.Symlink(target, filepath.Join(dir, "link.pem")))
-	}
-	w := NewWatcher([]string{dir}, copies)
-	last := w.Prepare().Stamp
-	for i, change := range []func(){
-		func() { put(t, dir, "a.pem", fresh()) },
-		func() { put(t, dir, "a.pem", fresh()) },
-		func() { put(t, dir, "a.pem.key", "x") },
-		func() { link(put(t, versions, "1", fresh())) },
-		func() { link(put(t, versions, "2", fresh())) },
-		func() { put(t, dir, "a.pem", strings.ReplaceAll(fresh(), "\n", "\r")) },
-		func() { must(t, os.Remove(filepath.Join(dir, "a.pem"))) },
-	} {
-		change()
-		set := w.Prepare()
-		if set.Stamp == last || set.Stamp != w.Prepare().Stamp || set.Stamp != Prepare([]string{dir}, copies).Stamp {
-			t.Fatalf("change %d: the stamp does not follow", i)
-		}
-		last = set.Stamp
-	}
-	if left, _ := os.ReadDir(copies); len(left) > 0 {
-		t.Errorf("the key of a removed certificate is left in %v", left)
-	}
-}
-
-func TestWatcherReadsAStableFileOnlyWhenItChanges(t *testing.T) {
+func TestStableFileIsReadOnlyWhenItChanges(t *testing.T) {
 	dir := t.TempDir()
 	cert, key := pair(t)
 	path := put(t, dir, "a.pem", cert+key)
-	w := NewWatcher([]string{path}, dir)
-	w.Prepare()
-	f := w.known[path]
+	f := loadIfChanged(path, file{})
 	f.stable, f.cert.Names = true, []string{"remembered"}
-	w.known[path] = f
-	if got := w.Prepare().Certs[0].Names[0]; got != "remembered" {
+	if got := loadIfChanged(path, f).cert.Names[0]; got != "remembered" {
 		t.Errorf("got %q", got)
 	}
 	put(t, dir, "a.pem", cert+key+"\n")
-	if got := w.Prepare().Certs[0].Names[0]; got != "localhost" {
+	if got := loadIfChanged(path, f).cert.Names[0]; got != "localhost" {
 		t.Errorf("got %q", got)
 	}
 }

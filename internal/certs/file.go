@@ -7,7 +7,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"syscall"
 	"time"
 )
@@ -19,14 +18,22 @@ const (
 	maxSize = 1 << 20
 )
 
+var errTooLarge = fmt.Errorf("larger than the limit of %d bytes", maxSize)
+
+// A Fingerprint stands for some content.
+type Fingerprint [sha256.Size]byte
+
 // A file is the result of reading one certificate file and the key file beside it.
 type file struct {
-	use  string // the path to give to HAProxy, unless err is set
-	cert Cert
-	err  error
-	sum  [sha256.Size]byte
+	cert        Cert
+	pem         Secret // standard PEM with the key, unless err is set
+	err         error
+	deleted     bool
+	needsCopy   bool
+	fingerprint Fingerprint
 
-	seen   [2]status
+	seen [2]status
+	// stable is set if reading again is of no use until the status changes.
 	stable bool
 }
 
@@ -49,38 +56,46 @@ func statusOf(path string) status {
 // so a file that has just changed can change again and look the same.
 func (s status) stable() bool { return time.Since(time.Unix(s.changed.Unix())) > 2*time.Second }
 
-func load(path, dir string) file {
+// loadIfChanged returns the earlier result unless the file may have changed since.
+func loadIfChanged(path string, earlier file) file {
+	seen := [2]status{statusOf(path), statusOf(path + keySuffix)}
+	if earlier.stable && earlier.seen == seen {
+		return earlier
+	}
+	stable := seen[0].stable() && seen[1].stable()
+	f := load(path)
+	_, ioFailed := errors.AsType[syscall.Errno](f.err) // that can pass with no change to the file
+	f.seen, f.stable = seen, stable && !ioFailed
+	return f
+}
+
+func load(path string) file {
 	data, err := read(path)
 	if err != nil {
-		return file{err: unreadable(err)}
+		return failed(unreadable(err), errors.Is(err, fs.ErrNotExist) && isDeleted(path))
 	}
 	keyData, keyErr := read(path + keySuffix)
-	f := file{sum: sha256.Sum256(fmt.Appendf(nil, "%d %s%s", len(data), data, keyData))}
-	b := parse(data)
-	if b.key == nil && b.err == nil {
+	c := parse(data)
+	if c.key == nil && c.err == nil {
 		if keyErr != nil && !errors.Is(keyErr, fs.ErrNotExist) {
-			f.err = fmt.Errorf("its %s file: %w", keySuffix, unreadable(keyErr))
-			return f
+			return failed(fmt.Errorf("its %s file: %w", keySuffix, unreadable(keyErr)), false)
 		}
 		beside := parse(keyData)
-		b.key, b.err, b.needsCopy = beside.key, beside.err, b.needsCopy || beside.needsCopy
-		if b.key != nil {
-			b.blocks = append(b.blocks, b.key)
+		c.key, c.err, c.needsCopy = beside.key, beside.err, c.needsCopy || beside.needsCopy
+		if c.key != nil {
+			c.blocks = append(c.blocks, c.key)
 		}
 	}
-	f.cert, f.err = b.verify()
-	if f.err != nil {
-		return f
-	}
-	f.cert.Path, f.use = path, path
-	if b.needsCopy {
-		id := sha256.Sum256([]byte(path))
-		f.use = filepath.Join(dir, fmt.Sprintf("cleaned-%x.pem", id[:8]))
-		if err := writePrivate(f.use, b.encode()); err != nil {
-			f.use, f.err = "", fmt.Errorf("HAProxy cannot read it as it is saved, and no copy could be made (%w); save it as plain PEM", err)
-		}
+	f := file{needsCopy: c.needsCopy, fingerprint: sha256.Sum256(fmt.Appendf(nil, "%d %s%s", len(data), data, keyData))}
+	if f.cert, f.err = c.verify(); f.err == nil {
+		f.cert.Path, f.pem = path, Secret(c.encode())
 	}
 	return f
+}
+
+// failed is the result for a file whose content is not known.
+func failed(err error, deleted bool) file {
+	return file{err: err, deleted: deleted, fingerprint: sha256.Sum256(fmt.Append(nil, err, deleted))}
 }
 
 func read(path string) ([]byte, error) {
@@ -94,7 +109,7 @@ func read(path string) ([]byte, error) {
 	}
 	data, err := io.ReadAll(io.LimitReader(f, maxSize+1))
 	if len(data) > maxSize {
-		return nil, fmt.Errorf("larger than the limit of %d bytes", maxSize)
+		return nil, errTooLarge
 	}
 	return data, err
 }

@@ -32,6 +32,7 @@ type Source interface {
 // Applier is an *apply.Applier.
 type Applier interface {
 	Set(apply.Desired, apply.Trigger)
+	UpdateCerts()
 }
 
 // Monitor is a *status.Tracker.
@@ -57,8 +58,6 @@ type Options struct {
 	RefuseWhole bool
 
 	Certs *certs.Poller
-	// WatchLabelCerts also watches the certificates that labels name.
-	WatchLabelCerts bool
 
 	Monitor Monitor
 	Log     logrus.FieldLogger
@@ -187,8 +186,7 @@ func (l *Loop) takeNews(ctx context.Context, n news) {
 	maps.Copy(l.apps, n.apps)
 	if n.certs != nil {
 		l.Monitor.SetCerts(*n.certs)
-		l.certPaths = n.certs.Paths
-		l.certVersion++
+		l.certPaths, l.certVersion = n.certs.Paths, n.certs.Version
 	}
 	if n.sync {
 		l.Log.Info("syncing now, as asked")
@@ -196,6 +194,9 @@ func (l *Loop) takeNews(ctx context.Context, n news) {
 		n.trigger.Retry, l.templatesDue = true, true
 	}
 	if len(l.apps) < len(l.sources) {
+		if n.certs != nil {
+			l.Applier.UpdateCerts()
+		}
 		return
 	}
 	l.build(n.trigger)
@@ -227,7 +228,5 @@ func (o *loopState) build(trigger apply.Trigger) {
 		Sent:   func() { monitor.SetBuild(result) },
 		Report: func(ctx context.Context, outcome apply.Outcome) { deliver(ctx, reports, result, outcome) },
 	}, trigger)
-	if o.WatchLabelCerts {
-		o.Certs.WatchExtra(result.LabelCerts)
-	}
+	o.Certs.SetLabelPaths(result.LabelCerts)
 }

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -72,10 +71,12 @@ type world struct {
 	clusters []*cluster
 	tracker  *status.Tracker
 
-	mu        sync.Mutex
-	desired   []apply.Desired
-	trigger   apply.Trigger
-	certStamp string
+	mu      sync.Mutex
+	desired []apply.Desired
+	trigger apply.Trigger
+	// certs is what a poll finds, and labelCerts what the last one was asked for.
+	certs      certs.Set
+	labelCerts []string
 	// check is HAProxy's. By default it refuses the balance algorithm "fastest".
 	check apply.Check
 }
@@ -117,8 +118,8 @@ func start(t *testing.T, o Options, clusters int) *world {
 	o.Log, _ = test.NewNullLogger()
 	w.tracker = status.NewTracker(o.Log, nil)
 	o.Applier, o.Monitor, o.Check = w, w.tracker, w.checkNow
-	o.Certs = certs.NewPoller(func() (set certs.Set) {
-		w.with(func() { set.Stamp = w.certStamp })
+	o.Certs = certs.NewPoller(func(labelPaths []string) (set certs.Set) {
+		w.with(func() { set, w.labelCerts = w.certs, labelPaths })
 		return set
 	})
 	var sources []Source
@@ -149,6 +150,8 @@ func (w *world) Set(desired apply.Desired, trigger apply.Trigger) {
 	desired.Sent()
 	w.with(func() { w.desired, w.trigger = append(w.desired, desired), w.trigger.Merge(trigger) })
 }
+
+func (*world) UpdateCerts() {}
 
 func (w *world) last() (desired apply.Desired) {
 	synctest.Wait()
@@ -299,41 +302,15 @@ func TestBusyPortStaysOutUntilItIsFreeAndAnUnbindableOneUntilASync(t *testing.T)
 	})
 }
 
-func TestCertificatesAreReloadedOnceTheyStopChanging(t *testing.T) {
+func TestCertificatesOfLabelsArePolledAndAChangeReachesTheApplier(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := start(t, Options{}, 1)
-		w.clusters[0].has()
-		wantVersion := func(when string, want int) {
-			t.Helper()
-			if got := w.last().CertVersion; got != want {
-				t.Errorf("%s: %d changes, want %d", when, got, want)
-			}
+		w.clusters[0].has(app("/a", 10001, "SSL_CERT", "/a.pem"))
+		w.with(func() { w.certs.Version = 3 })
+		if pass(time.Second); w.last().CertVersion != 3 || !slices.Equal(w.labelCerts, []string{"/a.pem"}) {
+			t.Errorf("version %d, after polling %q", w.last().CertVersion, w.labelCerts)
 		}
-		pass(time.Second / 2)
-		for i := range 3 {
-			w.with(func() { w.certStamp = strconv.Itoa(i) })
-			pass(time.Second)
-		}
-		wantVersion("while they are being written", 0)
-		pass(time.Second)
-		wantVersion("a second later", 1)
-		pass(time.Minute)
-		wantVersion("later on", 1)
 	})
-}
-
-func TestCertificateOfALabelIsWatchedFromItsFirstBuild(t *testing.T) {
-	for watch, want := range map[bool]int{true: 1, false: 0} {
-		synctest.Test(t, func(t *testing.T) {
-			w, path := start(t, Options{WatchLabelCerts: watch}, 1), filepath.Join(t.TempDir(), "a.pem")
-			must(t, os.WriteFile(path, []byte("old"), 0o600))
-			w.clusters[0].has(app("/a", 10001, "SSL_CERT", path))
-			must(t, os.WriteFile(path, []byte("renewed"), 0o600))
-			if pass(10 * time.Second); w.last().CertVersion != want {
-				t.Errorf("%d changes, want %d", w.last().CertVersion, want)
-			}
-		})
-	}
 }
 
 func TestCheckFailsRatherThanPassWhenHAProxyGivesNoAnswer(t *testing.T) {

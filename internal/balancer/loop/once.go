@@ -45,7 +45,7 @@ func Check(ctx context.Context, options pipeline.Options, apps []*labels.App, ce
 	applier := &checkOnly{ctx: ctx, check: check}
 	l := New(Options{
 		Pipeline: options, Applier: applier, Check: check, Monitor: noMonitor{},
-		Certs: certs.NewPoller(func() certs.Set { return certs.Set{Paths: []string{cert}} }),
+		Certs: certs.Unwatched([]string{cert}),
 	})
 	end := l.once(ctx, apps)
 	if fault, global := errors.AsType[*haproxy.TemplateError](end.cause); global {
@@ -79,6 +79,8 @@ func (c *checkOnly) Set(desired apply.Desired, _ apply.Trigger) {
 		return err
 	})
 }
+
+func (*checkOnly) UpdateCerts() {}
 
 // failure waits for the checks, and returns the error of one that could not run.
 func (c *checkOnly) failure() error { return c.running.Wait() }

@@ -25,7 +25,7 @@ const (
 type Change struct {
 	At   time.Time
 	Kind Kind
-	// Reason says why a reload was needed, or which servers changed.
+	// Reason says why a reload was needed, or which servers or certificates changed.
 	Reason string
 	// Delay is the time since we heard of the change, or 0 if no event led to it.
 	Delay time.Duration
@@ -46,15 +46,20 @@ func (t *Tracker) Reloading(reason string, running, next *conf.Document) {
 func (t *Tracker) Changed(c apply.Change) {
 	switch c.Kind {
 	case apply.ServersChanged:
-		summary := plan.Describe(c.Ops)
-		t.log.Infof("changed without a reload: %s", summary)
-		t.record(Change{time.Now(), Runtime, summary, c.Delay})
+		t.changedAtRuntime(plan.Describe(c.Ops), c.Delay)
+	case apply.CertsChanged:
+		t.changedAtRuntime(plan.Describe(c.CertOps), c.Delay)
 	case apply.Reloaded:
 		t.record(Change{time.Now(), Reload, c.Reason, c.Delay})
 	case apply.Started:
 		t.log.Info("HAProxy has started from the last good config")
 	case apply.Reconciled: // logged for each backend already
 	}
+}
+
+func (t *Tracker) changedAtRuntime(summary string, delay time.Duration) {
+	t.log.Infof("changed without a reload: %s", summary)
+	t.record(Change{time.Now(), Runtime, summary, delay})
 }
 
 func (t *Tracker) record(change Change) {

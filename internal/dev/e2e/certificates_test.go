@@ -49,23 +49,6 @@ func TestManyCertificateFoldersAreServed(t *testing.T) {
 	b.HTTPS("site39.test", "/").WantCert(last)
 }
 
-func TestRenewedCertificatesAreServed(t *testing.T) {
-	t.Parallel()
-	files, folder := testbed.Dir(t), testbed.Dir(t)
-	shared, own := filepath.Join(files, "shop.pem"), filepath.Join(files, "own.pem")
-	rig.WriteCert(t, shared, "shop.test")
-	rig.WriteCert(t, own, "own.test")
-	rig.WriteCert(t, filepath.Join(folder, "other.pem"), "other.test")
-	sim := rig.Marathon(t, rig.WebApp("/shop", 1), rig.WebApp("/blog", 1), rig.WebApp("/own", 1, "0_SSL_CERT", own))
-	b := rig.Serve(t, sim, "--ssl-certs", shared+","+folder)
-	load := b.HTTPS("shop.test", "/").Load(2)
-	b.HTTPS("shop.test", "/").AwaitCert(rig.WriteCert(t, shared, "shop.test"))
-	b.HTTPS("blog.test", "/").AwaitCert(rig.WriteCert(t, filepath.Join(folder, "blog.pem"), "blog.test"))
-	b.App("/own").Port(0).OverTLS().AwaitCert(rig.WriteCert(t, own, "own.test"))
-	load.Stop()
-	b.AwaitReloads(3, "certificate")
-}
-
 func TestCertificatesAndCredentialsWorkAsPeopleSaveThem(t *testing.T) {
 	t.Parallel()
 	sim := rig.MarathonWith(t, marathonsim.Options{TLS: true, User: "lb", Password: "pass word"}, rig.App("/shop", 1, "0_VHOST", "*.shop.test"))

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
+	"github.com/marathonlb/marathon-lb/internal/proxy/socket"
 )
 
 // A Cert is a certificate and its key, both as PEM.
@@ -22,9 +23,15 @@ type Cert struct{ Certificate, Key string }
 // NewCert returns a new self-signed certificate for a host name.
 func NewCert(t testing.TB, host string) Cert {
 	t.Helper()
+	return NewCertUntil(t, time.Now().AddDate(1, 0, 0), host)
+}
+
+// NewCertUntil is NewCert with an expiry date, for any number of names.
+func NewCertUntil(t testing.TB, notAfter time.Time, hosts ...string) Cert {
+	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	Must(t, err)
-	template := &x509.Certificate{Subject: pkix.Name{CommonName: host}, DNSNames: []string{host}, NotAfter: time.Now().AddDate(1, 0, 0)}
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: hosts[0]}, DNSNames: hosts, NotAfter: notAfter}
 	certDER, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	Must(t, err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
@@ -38,9 +45,22 @@ func NewCert(t testing.TB, host string) Cert {
 // WriteCert writes a NewCert with its key to a file.
 func WriteCert(t testing.TB, path, host string) Cert {
 	t.Helper()
-	cert := NewCert(t, host)
-	testbed.WriteFile(t, filepath.Dir(path), filepath.Base(path), cert.PEM())
-	return cert
+	return NewCert(t, host).Write(t, path)
+}
+
+// Write saves the certificate and its key in one file.
+func (c Cert) Write(t testing.TB, path string) Cert {
+	t.Helper()
+	testbed.WriteFile(t, filepath.Dir(path), filepath.Base(path), c.PEM())
+	return c
+}
+
+// WriteApart saves the certificate in a file, and its key in a .key file beside it.
+func (c Cert) WriteApart(t testing.TB, path string) Cert {
+	t.Helper()
+	testbed.WriteFile(t, filepath.Dir(path), filepath.Base(path), c.Certificate)
+	testbed.WriteFile(t, filepath.Dir(path), filepath.Base(path)+".key", c.Key)
+	return c
 }
 
 // PEM returns the certificate and then its key, as HAProxy reads them from one file.
@@ -65,4 +85,11 @@ func (r Request) presents(cert Cert) error {
 		return fmt.Errorf("%s: got another certificate, for %q", r, got.DNSNames)
 	}
 	return nil
+}
+
+// AdminPayload sends a command with a payload to HAProxy's admin socket.
+func (b *Balancer) AdminPayload(command, payload string) {
+	b.t.Helper()
+	_, err := socket.RunWithPayload(b.t.Context(), b.adminSocket(), command, payload)
+	Must(b.t, err)
 }

@@ -124,15 +124,14 @@ func (s *certStore) sortOut(offered, good map[string]string, refuse func(name st
 			good[name] = pem
 			continue
 		}
-		path := filepath.Join(dir, name+pemSuffix)
-		if err := os.WriteFile(path, []byte(pem), 0o600); err != nil {
-			return err
+		usable, err := certs.Usable(pem)
+		if err != nil {
+			refuse(name, err)
+			continue
 		}
-		if set := certs.Prepare([]string{path}, filepath.Join(dir, "cleaned")); len(set.Paths) == 1 {
-			paths[name] = set.Paths[0]
-		} else {
-			_, reason, _ := strings.Cut(set.Problems[0].Message, "is skipped: ")
-			refuse(name, errors.New(reason))
+		paths[name] = filepath.Join(dir, name+pemSuffix)
+		if err := os.WriteFile(paths[name], []byte(usable), 0o600); err != nil {
+			return err
 		}
 	}
 	loadable, err := bisect(nil, slices.Sorted(maps.Keys(paths)), func(names []string) error {

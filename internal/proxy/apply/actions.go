@@ -87,7 +87,7 @@ func (s *shared) busyPorts(ctx context.Context, desired *Desired, unconfirmed bo
 
 // write puts the running config in the files.
 func (s *slowPath) write(doc *conf.Document) result {
-	if _, err := s.Store.Install(filesOf(doc)); err != nil {
+	if _, err := s.Store.Install(filesOf(s.prepareCerts(doc))); err != nil {
 		return s.writeFailed(err)
 	}
 	if s.child != nil { // someone else's HAProxy may have loaded the files that were there
@@ -139,7 +139,7 @@ func (s *slowPath) install(doc *conf.Document) error {
 	if err := s.Store.SetPending(true); err != nil {
 		return err
 	}
-	changed, err := s.Store.Install(filesOf(doc))
+	changed, err := s.Store.Install(filesOf(s.prepareCerts(doc)))
 	if err != nil && confirmed && !changed {
 		_ = s.Store.SetPending(false) // at worst, one reload too many after a restart
 	}
@@ -161,6 +161,7 @@ func (s *slowPath) loadFiles(ctx context.Context, doc *conf.Document) error {
 	if err := s.Servers.Reload(ctx, doc, s.HAProxy.Reload, s.updateAgain); err != nil {
 		return err
 	}
+	s.certs.loaded, s.certs.failure = s.certs.installed, ""
 	_ = s.Store.SetPending(false) // at worst, one reload too many after a restart
 	return nil
 }
@@ -171,6 +172,7 @@ func (s *slowPath) start(ctx context.Context) result {
 	if !s.isOurs(doc) {
 		return result{}
 	}
+	s.refreshCerts(doc)
 	if err := s.loadFiles(ctx, doc); err != nil {
 		return s.failed(ctx, ReloadFailed, TopicProcess, fmt.Sprintf("the last good config cannot be served: %v", err))
 	}
@@ -183,6 +185,7 @@ func (s *slowPath) reloadFiles(ctx context.Context, reason string) result {
 	doc, err := s.loadChecked(ctx)
 	if err == nil {
 		s.Monitor.Reloading(reason, nil, doc)
+		s.refreshCerts(doc)
 		err = s.loadFiles(ctx, doc)
 	}
 	if err != nil {

@@ -5,8 +5,8 @@
 //
 //   - The fastPath sends server changes over the socket at once, so a dying task
 //     never waits for a check or a reload. Then it tells the slow path what is left.
-//   - The slowPath checks, writes, reloads and restarts. It decides nothing itself:
-//     policy.next does.
+//   - The slowPath checks, writes, reloads, restarts and sends certificates. It decides
+//     nothing itself: policy.next does.
 //   - The upkeep fixes drift, and deletes removed servers once they are idle.
 package apply
 
@@ -70,6 +70,9 @@ type Options struct {
 	MapNames []string
 	// Check may be nil. Then neither configs nor ports are checked.
 	Check Check
+	// CertFiles may be nil. Then certificates are not read, and any change to them is a reload.
+	CertFiles  CertFiles
+	CertSender CertSender
 	// IsOurs tells a config that we wrote from one that came with HAProxy's package
 	// or image, which must never be started. If it is nil, every config is ours.
 	IsOurs func(*conf.Document) bool
@@ -112,6 +115,7 @@ func New(options Options) *Applier {
 		toFast:  schedule.NewMailbox[fastNews](), toSlow: schedule.NewMailbox[slowNews](), toUpkeep: schedule.NewMailbox[upkeepNews](),
 	}
 	s.child, _ = options.HAProxy.(child)
+	s.Check = s.checkWithGoodCerts(options.Check)
 	onDisk, _ := s.load() // without one, the first config takes a reload
 	if s.child == nil {
 		s.Servers.SetRunning(onDisk)
@@ -134,6 +138,12 @@ func (a *Applier) Set(desired Desired, trigger Trigger) {
 // the edit stays until the next change or resync. It does not wait.
 func (a *Applier) ReloadFiles() {
 	a.toSlow.Put(func(news *slowNews) { news.reloadFiles = true })
+}
+
+// UpdateCerts renews the certificates of the last good config, for a caller that
+// cannot set one yet. It does not wait.
+func (a *Applier) UpdateCerts() {
+	a.toSlow.Put(func(news *slowNews) { news.certsChanged = true })
 }
 
 // Rewrite writes the running config again and reloads it, for when someone has deleted
@@ -163,7 +173,10 @@ func (a *Applier) Run(ctx context.Context) {
 	slow.flush(last)
 }
 
-func (s *shared) load() (*conf.Document, error) { return parse(s.Store.Load(s.MapNames...)) }
+func (s *shared) load() (*conf.Document, error) {
+	doc, err := parse(s.Store.Load(s.MapNames...))
+	return s.withOriginalCerts(doc), err
+}
 
 func parse(set files.Set, err error) (*conf.Document, error) {
 	if err != nil {

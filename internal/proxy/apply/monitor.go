@@ -40,6 +40,8 @@ type Change struct {
 	// Ops are those of ServersChanged, and Reason says why HAProxy was Reloaded or what was Reconciled.
 	Ops    []plan.ServerOp
 	Reason string
+	// CertOps are those of CertsChanged.
+	CertOps []plan.CertOp
 	// Delay is the time since Trigger.ChangedAt, or 0 if that was not given.
 	Delay time.Duration
 }
@@ -54,6 +56,7 @@ const (
 	// Started means that HAProxy has started from the last good config.
 	Started
 	Reconciled
+	CertsChanged
 )
 
 func since(t time.Time) time.Duration {

@@ -46,6 +46,12 @@ func (p policy) decide(s *state, now time.Time) action {
 			return beginWrite(s)
 		}
 		return start{}
+	case s.certsAreDue(): // also if a reload follows, since that may be refused or have to wait
+		s.attempt = attempt{desired: s.goal.desired, doc: s.goal.running}
+		return updateCerts{s.goal.running}
+	case s.goal.certsChanged && !isDown && s.haproxy.running != nil:
+		s.goal.certsChanged, s.attempt = false, attempt{doc: s.haproxy.running}
+		return updateCerts{s.haproxy.running}
 	}
 
 	resting := wait{in: idle}
@@ -88,12 +94,21 @@ func (s *state) reloadReason() string {
 		return "HAProxy is not running"
 	case s.disk.unconfirmed:
 		return "the last reload was not confirmed"
-	case desired.CertVersion != s.haproxy.certVersion:
-		return "a certificate changed"
+	case s.certsAreDue():
+		return certChanged // until updateCerts knows better
+	case s.haproxy.certReload != "":
+		return s.haproxy.certReload
 	case desired.Incomplete:
 		return "the config is incomplete"
 	}
 	return ""
+}
+
+// certsAreDue reports whether HAProxy's certificates have to be compared with the files.
+func (s *state) certsAreDue() bool {
+	g := &s.goal
+	return g.fresh && g.running != nil && s.haproxy.up && s.request.replacedByEdit == nil &&
+		s.haproxy.certs != certState{g.desired.CertVersion, conf.CertLists(g.running)}
 }
 
 // inSync reports whether HAProxy runs the desired config.

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
@@ -28,6 +29,7 @@ func (p policy) record(s *state, in input) action {
 		s.recordProgress(*in.progress)
 	}
 	s.goal.reloadFiles = s.goal.reloadFiles || in.reloadFiles
+	s.goal.certsChanged = s.goal.certsChanged || in.certsChanged
 	if in.rewrite != "" {
 		s.goal.rewrite, s.disk.holds, s.request.replacedByEdit = in.rewrite, nil, nil
 	}
@@ -70,6 +72,8 @@ func (p policy) recordResult(s *state, in input) action {
 	case reloading:
 		s.newEpoch()
 		return p.recordReload(s, in)
+	case updatingCerts:
+		s.recordCerts(in.certReload)
 	case writing:
 		return s.recordWrite(in)
 	case reporting:
@@ -101,12 +105,24 @@ func (p policy) recordReload(s *state, in input) action {
 		s.haproxy.burst = burst{s.haproxy.burst.reloads + 1, in.now}
 	}
 	s.recordLoad(s.attempt.doc)
-	s.haproxy.certVersion, s.goal.changedAt = s.attempt.desired.CertVersion, time.Time{}
+	s.haproxy.certs.version, s.goal.changedAt = s.attempt.desired.CertVersion, time.Time{}
 	return s.markApplied(s.attempt.desired)
+}
+
+func (s *state) recordCerts(reload string) {
+	s.haproxy.certs.lists, s.haproxy.certReload = conf.CertLists(s.attempt.doc), reload
+	if desired := s.attempt.desired; desired != nil {
+		s.haproxy.certs.version = desired.CertVersion
+	} else { // the running config is the only one to reload
+		s.goal.rewrite = cmp.Or(s.goal.rewrite, reload)
+	}
+	s.disk.holds = nil // the files may have to name a last good copy now, or no longer
+	s.newEpoch()
 }
 
 func (s *state) recordLoad(doc *conf.Document) {
 	s.haproxy.running, s.disk, s.goal.rewrite = doc, diskState{holds: doc}, ""
+	s.haproxy.certs.lists, s.haproxy.certReload = conf.CertLists(doc), ""
 }
 
 // endRoundIfDown schedules the next restart if HAProxy is still down.
@@ -149,6 +165,7 @@ func (s *state) recordStart(in input) {
 func (s *state) recordProgress(p progress) {
 	g := &s.goal
 	g.desired, g.reload, g.urgent, g.fresh = p.desired, p.reload, p.urgent, p.epoch == s.request.epoch
+	g.running = p.running
 	g.retry = g.retry || p.trigger.Retry
 	if p.trigger.Resync {
 		s.disk.holds = nil // someone may have changed the files

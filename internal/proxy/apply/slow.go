@@ -18,6 +18,7 @@ type slowPath struct {
 	*shared
 	policy policy
 	state  state
+	certs  workerCerts
 }
 
 func newSlowPath(s *shared, onDisk *conf.Document) *slowPath {
@@ -29,6 +30,7 @@ func newSlowPath(s *shared, onDisk *conf.Document) *slowPath {
 	}}
 	if s.child == nil {
 		slow.state.haproxy.up, slow.state.disk.unconfirmed = true, s.Store.Pending()
+		slow.inheritCerts(onDisk)
 	} else if s.isOurs(onDisk) {
 		slow.state.haproxy.running = onDisk
 		if !s.Store.Pending() {
@@ -90,6 +92,8 @@ func (s *slowPath) do(ctx context.Context, act action) result {
 		return s.checkUnlessItDies(ctx, act.desired)
 	case reload:
 		return s.reload(ctx, act)
+	case updateCerts:
+		return s.updateCerts(ctx, act.running)
 	case write:
 		return s.write(act.doc)
 	case start:

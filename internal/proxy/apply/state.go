@@ -23,6 +23,7 @@ const (
 const (
 	checking       phase = "checking"
 	reloading      phase = "reloading"
+	updatingCerts  phase = "updating certificates"
 	writing        phase = "writing"
 	reporting      phase = "reporting"
 	starting       phase = "starting from the files"
@@ -51,6 +52,8 @@ type goal struct {
 	// Only then does reload say what is left to do.
 	fresh  bool
 	reload string
+	// running is what HAProxy ran then, or nil.
+	running *conf.Document
 	// urgent is set if a backend has no lasting server until that reload.
 	urgent bool
 	// changedAt is when we heard of the oldest change that waits for a reload.
@@ -58,6 +61,8 @@ type goal struct {
 	// retry is set from a Trigger.Retry until the next attempt starts.
 	retry       bool
 	reloadFiles bool
+	// certsChanged takes the place of Desired.CertVersion while there is no desired config.
+	certsChanged bool
 	// rewrite is the reason to write and load the running config again, or empty.
 	rewrite string
 }
@@ -81,10 +86,13 @@ type failure struct {
 type haproxyState struct {
 	up bool
 	// running is the config that it runs, or ran before it died. The files should hold it.
-	running     *conf.Document
-	certVersion int
-	burst       burst
-	restart     restart
+	running *conf.Document
+	// certs is what its certificates were last compared with. certReload says why the socket was not enough for that.
+	certs      certState
+	certReload string
+
+	burst   burst
+	restart restart
 }
 
 // restart paces the starts of an HAProxy of ours. They come in rounds: first the
@@ -122,9 +130,10 @@ type input struct {
 
 // slowNews is what the slow path hears from other goroutines.
 type slowNews struct {
-	progress    *progress
-	reloadFiles bool
-	rewrite     string
+	progress     *progress
+	reloadFiles  bool
+	rewrite      string
+	certsChanged bool
 }
 
 // result is how an action ended.
@@ -132,6 +141,8 @@ type result struct {
 	failure *Outcome // nil if it succeeded
 	// loaded is the config that a start or reloadFiles loaded, or nil if there was none to load.
 	loaded *conf.Document
+	// certReload says why updateCerts was not enough, or is empty.
+	certReload string
 }
 
 // An action is what the slow path does next.
@@ -150,6 +161,7 @@ type (
 		desired *Desired
 		Outcome
 	}
+	updateCerts struct{ running *conf.Document }
 	start       struct{}
 	reloadFiles struct{ reason string }
 	// wait ends with the next news, or at until unless that is zero.
@@ -162,6 +174,7 @@ type (
 func (check) phase() phase       { return checking }
 func (write) phase() phase       { return writing }
 func (reload) phase() phase      { return reloading }
+func (updateCerts) phase() phase { return updatingCerts }
 func (report) phase() phase      { return reporting }
 func (start) phase() phase       { return starting }
 func (reloadFiles) phase() phase { return reloadingFiles }

@@ -142,14 +142,15 @@ func (d *differ) pinned() (backends []string) {
 	return backends
 }
 
+// mapsDifference leaves the crt-lists to DiffCerts.
 func mapsDifference(running, desired []conf.Map) string {
 	for _, m := range desired {
-		if !slices.Contains(running, m) {
+		if !conf.IsCertList(m) && !slices.Contains(running, m) {
 			return "map " + m.Name + " changed"
 		}
 	}
 	for _, m := range running {
-		if !slices.Contains(desired, m) {
+		if !conf.IsCertList(m) && !slices.Contains(desired, m) {
 			return "map " + m.Name + " is gone"
 		}
 	}

@@ -29,7 +29,7 @@ type ServerOp struct {
 func (s ServerOp) String() string { return string(s.Action) + " " + s.Backend + "/" + s.Server.Name }
 
 // Describe words the first few operations, for a log.
-func Describe(ops []ServerOp) string {
+func Describe[Op fmt.Stringer](ops []Op) string {
 	const most = 8
 	var parts []string
 	for _, op := range ops[:min(len(ops), most)] {

@@ -22,11 +22,25 @@ const (
 
 var errLongReply = fmt.Errorf("the reply is longer than %d MB", maxReply>>20)
 
+type unsendable struct{ error }
+
+// IsUnsendable reports whether Run refused a command for its text. That says nothing about the socket.
+func IsUnsendable(err error) bool {
+	_, ok := errors.AsType[unsendable](err)
+	return ok
+}
+
 // Run sends one command on a new connection and returns the trimmed reply. If
 // HAProxy refuses the command, it says so in the reply, and the error is nil.
 func Run(ctx context.Context, path, command string) (string, error) {
+	return RunWithPayload(ctx, path, command, "")
+}
+
+// RunWithPayload is Run for a command that takes lines of text, such as a certificate.
+// No error holds any of them, but HAProxy's reply may.
+func RunWithPayload(ctx context.Context, path, command, payload string) (string, error) {
 	var reply strings.Builder
-	err := Stream(ctx, path, command, func(r io.Reader) error {
+	err := stream(ctx, path, command, payload, func(r io.Reader) error {
 		n, err := io.Copy(&reply, io.LimitReader(r, maxReply+1))
 		if n > maxReply {
 			return errLongReply
@@ -41,15 +55,20 @@ func Run(ctx context.Context, path, command string) (string, error) {
 
 // Stream sends one command and hands its reply to read as it arrives.
 func Stream(ctx context.Context, path, command string, read func(io.Reader) error) error {
-	if err := check(command); err != nil {
-		return failure(path, command, err)
+	return stream(ctx, path, command, "", read)
+}
+
+func stream(ctx context.Context, path, command, payload string, read func(io.Reader) error) error {
+	text, err := withPayload(command, payload)
+	if err != nil {
+		return failure(path, command, unsendable{err})
 	}
 	conn, err := dial(ctx, path)
 	if err != nil {
 		return failure(path, command, err)
 	}
 	defer conn.Close()
-	return failure(path, command, exchange(ctx, conn, command, func() error {
+	return failure(path, command, exchange(ctx, conn, text, func() error {
 		// The master waits for more commands until the client closes its side.
 		if err := conn.CloseWrite(); err != nil {
 			return err
@@ -66,6 +85,22 @@ func check(command string) error {
 		return fmt.Errorf("a command cannot be longer than %d bytes", maxCommand)
 	}
 	return nil
+}
+
+// withPayload returns the text to send, less its last line break.
+func withPayload(command, payload string) (string, error) {
+	if err := check(command); err != nil || payload == "" {
+		return command, err
+	}
+	text := command + " <<\n" + strings.TrimSuffix(payload, "\n") + "\n"
+	// An empty line ends a payload, and HAProxy would run the rest as commands.
+	if strings.Contains(text, "\n\n") || strings.ContainsAny(payload, "\r\x00") {
+		return "", errors.New("a payload cannot hold an empty line, a carriage return or a null byte")
+	}
+	if len(text) > maxCommand { // HAProxy 2.6 would not answer at all
+		return "", fmt.Errorf("a command and its payload cannot be longer than %d bytes", maxCommand)
+	}
+	return text, nil
 }
 
 func dial(ctx context.Context, path string) (*net.UnixConn, error) {

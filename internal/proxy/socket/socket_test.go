@@ -125,3 +125,12 @@ func TestSessionTakesACutReplyForAnError(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestPayloadThatHAProxyWouldMisreadIsRefusedWithoutBeingQuoted(t *testing.T) {
+	for _, payload := range []string{"secret\n\nhelp", "\nsecret", "secret\n\n", "secret\r\n\r\nhelp", "secret\x00", strings.Repeat("secret\n", 3000)} {
+		_, err := socket.RunWithPayload(t.Context(), filepath.Join(t.TempDir(), "none"), "set", payload)
+		if err == nil || !strings.Contains(err.Error(), "payload cannot") || strings.Contains(err.Error(), "secret") {
+			t.Errorf("%.20q: got %v", payload, err)
+		}
+	}
+}
