@@ -350,3 +350,28 @@ func TestRenewalWithAKeyThatIsTooWeakIsNotTaken(t *testing.T) {
 	b.App("/blog").HTTPS("/").AwaitCert(fixed)
 	wantWorker(t, b, worker)
 }
+
+func TestCertificateThatOnlyATemplateNamesIsRenewedAndKept(t *testing.T) {
+	t.Parallel()
+	dir := testbed.Dir(t)
+	path := filepath.Join(dir, "own.pem")
+	rig.WriteCert(t, path+".ecdsa", "own.test") // HAProxy finds a bundle's files by itself
+	head := "\nfrontend {backend}\n  bind {bindAddr}:{servicePort} ssl crt " + path + "\n  mode {mode}\n"
+	b := rig.Serve(t, rig.Marathon(t, rig.WebApp("/own", 1, "0_FRONTEND_HEAD", head)))
+	worker, r := b.Worker(), b.App("/own").Port(0).OverTLS()
+	good := rig.WriteCert(t, path+".ecdsa", "own.test")
+	r.AwaitCert(good)
+	testbed.WriteFile(t, dir, "own.pem.ecdsa", "")
+	b.AwaitError("", "", path, "last good")
+	wantWorker(t, b, worker)
+	b.AddApp("/blog")
+	r.WantCert(good)
+}
+
+func TestRenewalWithAnIssuerFileBesideItReloads(t *testing.T) {
+	t.Parallel()
+	b, sites, _ := serveSites(t)
+	rig.Must(t, os.WriteFile(sites[0].path+".issuer", []byte(sites[1].cert.Certificate), 0o600))
+	renew(t, sites[:1])
+	b.AwaitReloads(1, sites[0].path)
+}
