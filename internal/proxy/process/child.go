@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"runtime"
@@ -18,6 +19,7 @@ import (
 const (
 	starting int32 = iota
 	serving
+	workerless // the master lives on with old workers, but none of them listens
 	stopping
 	ended
 )
@@ -26,7 +28,10 @@ const (
 type child struct {
 	process *os.Process
 	pid     int
+	dir     fs.FileInfo // its working directory
 	state   atomic.Int32
+	stalled atomic.Bool // a process that we need looks frozen
+	exited  chan<- error
 	done    chan struct{} // closed when every process is gone and err is set
 	err     error
 }
@@ -40,7 +45,8 @@ func startChild(cmd *exec.Cmd, r *relay, exited chan<- error) (*child, error) {
 	cmd.Stderr = stderr
 	// The workers exit with their master, which keeps this setting when it re-executes.
 	cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
-	c := &child{done: make(chan struct{})}
+	c := &child{exited: exited, done: make(chan struct{})}
+	c.dir, _ = os.Stat(".") // without one, HAProxy says why it cannot start
 	started := make(chan error)
 	go func() {
 		// The signal comes when the thread that forked ends, so keep it for as long as the child lives.
@@ -56,14 +62,32 @@ func startChild(cmd *exec.Cmd, r *relay, exited chan<- error) (*child, error) {
 		last := c.wait(cmd)
 		r.close()
 		if last == serving {
-			select {
-			case exited <- fmt.Errorf("HAProxy (pid %d): %w", c.pid, c.err):
-			default: // nobody has read the earlier ones
-			}
+			c.report(c.err)
 		}
 		close(c.done)
 	}()
 	return c, <-started
+}
+
+func (c *child) report(death error) {
+	select {
+	case c.exited <- fmt.Errorf("HAProxy (pid %d): %w", c.pid, death):
+	default: // nobody has read the earlier ones
+	}
+}
+
+// loseWorker reports a death although the master lives, since every port is closed.
+func (c *child) loseWorker() {
+	if c.state.CompareAndSwap(serving, workerless) {
+		c.report(errors.New("its current worker ended or stopped listening"))
+	}
+}
+
+// lostItsDir reports whether the working directory was deleted and made again.
+// HAProxy reads no config without one, and only a new master can enter the new one.
+func (c *child) lostItsDir() bool {
+	now, err := os.Stat(".")
+	return err == nil && c.dir != nil && !os.SameFile(c.dir, now)
 }
 
 // wait returns when the whole group is gone, with the state in which the master ended.
@@ -86,10 +110,9 @@ func (c *child) kill() {
 	<-c.done
 }
 
-// watch calls wait, and cancels it if the master ends.
-func (c *child) watch(ctx context.Context, wait func(context.Context) error) error {
+// bind returns a context that also ends with the master.
+func (c *child) bind(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
 	go func() {
 		select {
 		case <-c.done:
@@ -97,7 +120,13 @@ func (c *child) watch(ctx context.Context, wait func(context.Context) error) err
 		case <-ctx.Done():
 		}
 	}()
-	return wait(ctx)
+	return ctx, func() { cancel(nil) }
+}
+
+// workers returns the master's living children, in order.
+func (c *child) workers() ([]int, error) {
+	all, err := processes()
+	return all.alive(func(p proc) bool { return p.PPID == c.pid }), err
 }
 
 // killGroup kills a process group, and waits until it holds no port.

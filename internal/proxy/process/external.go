@@ -2,6 +2,7 @@ package process
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -119,30 +120,49 @@ func (e *External) run(ctx context.Context) error {
 
 // PIDs returns the master, if there is one, and then the workers, old ones included.
 func (e *External) PIDs(ctx context.Context) ([]int, error) {
+	master, workers, err := e.find(ctx)
+	return append(master, workers...), err
+}
+
+// OldWorkers counts the workers that only finish their connections. It fails for an
+// HAProxy whose processes we cannot see.
+func (e *External) OldWorkers(ctx context.Context) (int, error) {
+	_, workers, err := e.find(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if !canSeeAny(workers) {
+		return 0, errors.New("HAProxy runs in another PID namespace")
+	}
+	return len(workers) - 1, nil
+}
+
+// find returns HAProxy's processes. There is one master or none.
+func (e *External) find(ctx context.Context) (master, workers []int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*askTimeout)
 	defer cancel()
 	info, err := socket.Run(ctx, e.adminSocket, "show info")
 	if err != nil {
-		return nil, fmt.Errorf("find HAProxy's processes: %w", err)
+		return nil, nil, fmt.Errorf("find HAProxy's processes: %w", err)
 	}
 	pid, err := strconv.Atoi(infoField(info, "Pid"))
 	if err != nil {
-		return nil, fmt.Errorf("find HAProxy's processes: %s does not answer `show info` with a process id", e.adminSocket)
+		return nil, nil, fmt.Errorf("find HAProxy's processes: %s does not answer `show info` with a process id", e.adminSocket)
 	}
 	all, err := processes()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	worker, ok := all.find(pid)
 	if !ok {
-		return []int{pid}, nil // it runs in another PID namespace
+		return nil, []int{pid}, nil // it runs in another PID namespace
 	}
 	if parent, ok := all.find(worker.PPID); ok && parent.Comm == worker.Comm {
-		return append([]int{parent.PID}, all.alive(func(p proc) bool { return p.PPID == parent.PID })...), nil
+		return []int{parent.PID}, all.alive(func(p proc) bool { return p.PPID == parent.PID }), nil
 	}
 	// With no master, old processes are daemons that read the same files.
 	files := configsOf(pid)
-	return all.alive(func(p proc) bool {
+	return nil, all.alive(func(p proc) bool {
 		return p.PID == pid || p.PPID == worker.PPID && p.Comm == worker.Comm && slices.Equal(configsOf(p.PID), files)
 	}), nil
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -77,11 +79,24 @@ func infoField(info, name string) string {
 	return value
 }
 
+func (m master) hasSocket() bool {
+	_, err := os.Lstat(m.path)
+	return err == nil
+}
+
 // await polls the master until done returns true. The master does not answer
 // while it re-executes.
 func (m master) await(ctx context.Context, done func(procList) bool) (procList, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	var r procList
+	hadSocket := false
 	err := poll(ctx, masterPoll, func() (ok bool) {
+		if m.hasSocket() {
+			hadSocket = true
+		} else if hadSocket {
+			cancel(fmt.Errorf("%s was deleted", m.path))
+		}
 		r, ok = parseProcList(m.showProc(ctx))
 		return ok && done(r)
 	})
@@ -132,20 +147,17 @@ func (m master) awaitStart(ctx context.Context, pid int) error {
 	return err
 }
 
-func (m master) reload(ctx context.Context) error {
-	before, err := m.await(ctx, func(procList) bool { return true })
+func (m master) reload(ctx context.Context, c *child) error {
+	before, reply, err := m.askToReload(ctx, c)
 	if err != nil {
 		return err
 	}
-	// 2.6 closes the connection at once, while later releases reply when they are
-	// done. Only `show proc` gives the result on both.
-	reply, _ := socket.Run(ctx, m.path, "reload")
 	if strings.Contains(reply, "still in progress") {
 		return errors.New("an earlier reload is still under way")
 	}
 	after, err := m.await(ctx, func(r procList) bool {
 		fresh := len(r.workers) > 0 && !slices.Contains(before.workers, r.workers[0])
-		return r.reloads > before.reloads && (r.failed > 0 || fresh && (strings.HasPrefix(reply, "Success=1") || m.serves(ctx, r)))
+		return r.pid == c.pid && r.reloads > before.reloads && (r.failed > 0 || fresh && (strings.HasPrefix(reply, "Success=1") || m.serves(ctx, r)))
 	})
 	if err != nil {
 		return err
@@ -159,6 +171,32 @@ func (m master) reload(ctx context.Context) error {
 	return nil
 }
 
+// askToReload returns the processes before the reload, and the master's reply. 2.6
+// closes the connection at once, while later releases reply when they are done. Only
+// `show proc` gives the result on both.
+func (m master) askToReload(ctx context.Context, c *child) (before procList, reply string, err error) {
+	if m.hasSocket() {
+		if before, err = m.await(ctx, func(procList) bool { return true }); err != nil {
+			return before, "", err
+		}
+	}
+	if before.pid == c.pid {
+		reply, _ = socket.Run(ctx, m.path, "reload")
+		return before, reply, nil
+	}
+	// The socket is gone, or another master's. Ours makes a new one as it reloads, and
+	// would exit if it could not.
+	if _, err := os.Stat(filepath.Dir(m.path)); err != nil {
+		return before, "", err
+	}
+	workers, err := c.workers()
+	if err != nil {
+		return before, "", err
+	}
+	slices.Reverse(workers)
+	return procList{workers: workers}, "", c.process.Signal(syscall.SIGUSR2)
+}
+
 // awaitOldWorker waits for the previous worker to release its listeners. Until
 // then it may still take a request, or a command that is meant for the new one.
 func (m master) awaitOldWorker(ctx context.Context, pid int) {
@@ -169,7 +207,7 @@ func (m master) awaitOldWorker(ctx context.Context, pid int) {
 
 // killLeftover kills a master that still listens on our socket, and returns its
 // id, or 0. A binary with file capabilities loses its parent-death signal, and so
-// outlives a supervisor that was killed.
+// outlives a supervisor that was killed. One that drains has given up the socket.
 func (m master) killLeftover(ctx context.Context) int {
 	r, ok := parseProcList(ask(ctx, m.path, "show proc"))
 	if !ok || r.pid <= 1 || r.pid != m.listener(ctx) { // they differ across PID namespaces

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -15,6 +14,10 @@ import (
 // A Supervisor runs HAProxy as our child, in master-worker mode. It is safe for
 // concurrent use.
 type Supervisor struct {
+	// FrozenAfter is how long a process may neither answer nor run before it is ended.
+	// Set it before the first Reload. Zero means 15 s.
+	FrozenAfter time.Duration
+
 	binary     Binary
 	configPath string
 	master     master
@@ -22,7 +25,7 @@ type Supervisor struct {
 	log        logrus.FieldLogger
 	relay      *relay
 
-	turn   chan struct{} // held by the one Reload or Stop that is under way
+	turn   chan struct{} // held by the one Reload, Stop or round of questions that is under way
 	child  atomic.Pointer[child]
 	exited chan error
 }
@@ -48,8 +51,14 @@ func (s *Supervisor) Reload(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()
 	action, load := "start", s.start
-	if s.Running() {
+	switch c := s.child.Load(); {
+	case c == nil:
+	case c.lostItsDir():
+		action, load = "restart", s.restart
+	case c.state.Load() == serving:
 		action, load = "reload", s.reload
+	case c.state.Load() == workerless:
+		load = s.replaceWorker
 	}
 	s.relay.hold()
 	err := load(ctx)
@@ -77,7 +86,10 @@ func (s *Supervisor) start(ctx context.Context) error {
 		return err
 	}
 	s.child.Store(c)
-	err = c.watch(ctx, func(ctx context.Context) error { return s.master.awaitStart(ctx, c.pid) })
+	go s.newWatchdog(c).run()
+	ctx, cancel := c.bind(ctx)
+	defer cancel()
+	err = s.master.awaitStart(ctx, c.pid)
 	if err == nil && !c.state.CompareAndSwap(starting, serving) {
 		<-c.done
 		err = c.err
@@ -89,17 +101,44 @@ func (s *Supervisor) start(ctx context.Context) error {
 }
 
 func (s *Supervisor) reload(ctx context.Context) error {
-	return s.child.Load().watch(ctx, s.master.reload)
+	c := s.child.Load()
+	ctx, cancel := c.bind(ctx)
+	defer cancel()
+	return s.master.reload(ctx, c)
 }
 
-// Running reports whether HAProxy has started and not ended since.
+// replaceWorker keeps the master if it can, so that old workers keep their connections.
+func (s *Supervisor) replaceWorker(ctx context.Context) error {
+	c := s.child.Load()
+	err := s.reload(ctx)
+	if err == nil && c.state.CompareAndSwap(workerless, serving) || err != nil && c.state.Load() != ended {
+		return err
+	}
+	return s.start(ctx) // the master has left with its last old worker
+}
+
+// restart closes the ports for a moment, so requests get only a second to finish.
+func (s *Supervisor) restart(ctx context.Context) error {
+	grace, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	if err := s.child.Load().stop(grace); err != nil {
+		s.log.Warn(err.Error())
+	}
+	return s.start(ctx)
+}
+
+// Running reports whether HAProxy has started, and has a worker that listens.
 func (s *Supervisor) Running() bool {
 	c := s.child.Load()
 	return c != nil && c.state.Load() == serving
 }
 
-// Exited delivers a value each time a running HAProxy dies without Stop, once its
-// ports are free. A start that fails is reported by Reload alone.
+// Healthy reports whether HAProxy is running, and none of the processes that take
+// connections or reloads looks frozen.
+func (s *Supervisor) Healthy() bool { return s.Running() && !s.child.Load().stalled.Load() }
+
+// Exited delivers a value each time a running HAProxy dies or loses its current worker
+// without Stop, once its ports are free. A start that fails is reported by Reload alone.
 func (s *Supervisor) Exited() <-chan error { return s.exited }
 
 // PIDs returns the master and then its workers, old ones included.
@@ -108,39 +147,13 @@ func (s *Supervisor) PIDs(context.Context) ([]int, error) {
 	if c == nil || c.state.Load() == ended {
 		return nil, errors.New("HAProxy is not running")
 	}
-	all, err := processes()
-	if err != nil {
-		return nil, err
-	}
-	return append([]int{c.pid}, all.alive(func(p proc) bool { return p.PPID == c.pid })...), nil
+	workers, err := c.workers()
+	return append([]int{c.pid}, workers...), err
 }
 
-// Stop lets requests finish, and kills HAProxy if ctx ends first, which it
-// reports as an error. Either way no process is left when it returns.
-func (s *Supervisor) Stop(ctx context.Context) error {
-	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
-	case <-ctx.Done():
-	}
-	c := s.child.Load()
-	if c == nil {
-		return nil
-	}
-	if !c.state.CompareAndSwap(serving, stopping) && c.state.Load() == ended {
-		<-c.done
-		return nil
-	}
-	for {
-		// The master ignores signals while it reloads, so this one is repeated.
-		_ = c.process.Signal(syscall.SIGUSR1)
-		select {
-		case <-c.done:
-			return nil
-		case <-ctx.Done():
-			c.kill()
-			return fmt.Errorf("killed HAProxy before its connections had ended: %w", ctx.Err())
-		case <-time.After(time.Second):
-		}
-	}
+// OldWorkers counts the workers that only finish their connections.
+func (s *Supervisor) OldWorkers(ctx context.Context) (int, error) {
+	pids, err := s.PIDs(ctx)
+	const masterAndWorker = 2
+	return max(0, len(pids)-masterAndWorker), err
 }
