@@ -28,6 +28,9 @@ func tempPath(path string) string { return hiddenBeside(path, tempSuffix) }
 func (s *Store) Install(f Set) (changed bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.displaced != nil {
+		return false, s.displaced
+	}
 	var (
 		targets []string
 		staged  []*renameio.PendingFile

@@ -28,8 +28,8 @@ const (
 	format = 1
 )
 
-// errLocked means that another instance has the state folder.
-var errLocked = errors.New("another instance is using it")
+// ErrLocked means that another instance has the state folder.
+var ErrLocked = errors.New("another instance is using it")
 
 // A Set is a config and its maps. The maps lie beside the config, which names
 // them as <folder of the config>/<name of the map>.
@@ -43,25 +43,23 @@ type Set struct {
 type Store struct {
 	configPath, stateDir string
 	archives             int
-	lock                 *flock.Flock
-	mu                   sync.Mutex
+	mode                 fs.FileMode // of the state folder
+
+	mu   sync.Mutex
+	lock *flock.Flock
+	// displaced is set while another instance has the folder, which it took after ours was deleted.
+	displaced error
 }
 
 // OpenStore creates the folders, locks the state folder until Close, and
 // finishes or drops an install that a crash interrupted.
 func OpenStore(configPath, stateDir string, archives int) (*Store, error) {
-	s := &Store{configPath: configPath, stateDir: stateDir, archives: archives}
-	if err := os.MkdirAll(stateDir, 0o755); err != nil {
-		return nil, fmt.Errorf("create the state folder: %w; name a writable one with --state-dir", err)
+	s := &Store{configPath: configPath, stateDir: stateDir, archives: archives, mode: 0o755}
+	if err := s.claim(); err != nil {
+		return nil, err
 	}
-	if err := os.MkdirAll(filepath.Dir(configPath), 0o755); err != nil {
-		return nil, fmt.Errorf("create the config's folder: %w; name a writable place with --haproxy-config", err)
-	}
-	s.lock = flock.New(s.statePath(lockFile))
-	if locked, err := s.lock.TryLock(); err != nil {
-		return nil, fmt.Errorf("lock the state folder: %w; name a writable one with --state-dir", err)
-	} else if !locked {
-		return nil, fmt.Errorf("state folder %s: %w; stop that one, or give this one its own --state-dir", stateDir, errLocked)
+	if info, err := os.Stat(stateDir); err == nil {
+		s.mode = info.Mode().Perm()
 	}
 	err := s.checkFormat()
 	if err == nil {
@@ -73,11 +71,84 @@ func OpenStore(configPath, stateDir string, archives int) (*Store, error) {
 	return s, nil
 }
 
+// claim creates the folders, and locks the state folder unless we still hold its lock.
+func (s *Store) claim() error {
+	err := os.MkdirAll(filepath.Dir(s.stateDir), 0o755)
+	if err == nil {
+		err = os.MkdirAll(s.stateDir, s.mode)
+	}
+	if err != nil {
+		return fmt.Errorf("create the state folder: %w; name a writable one with --state-dir", err)
+	}
+	if err := os.MkdirAll(s.Dir(), 0o755); err != nil {
+		return fmt.Errorf("create the config's folder: %w; name a writable place with --haproxy-config", err)
+	}
+	if s.holdsLock() {
+		return nil
+	}
+	lock := flock.New(s.statePath(lockFile))
+	if locked, err := lock.TryLock(); err != nil {
+		return fmt.Errorf("lock the state folder: %w; name a writable one with --state-dir", err)
+	} else if !locked {
+		return fmt.Errorf("state folder %s: %w; stop that one, or give this one its own --state-dir", s.stateDir, ErrLocked)
+	}
+	if s.lock != nil {
+		_ = s.lock.Unlock()              // its file is gone
+		_ = os.Chmod(s.stateDir, s.mode) // saving an archive may have made the folder first
+	}
+	s.lock = lock
+	return nil
+}
+
+// holdsLock reports whether the file that we have locked is still the folder's.
+func (s *Store) holdsLock() bool {
+	if s.lock == nil {
+		return false
+	}
+	held, _ := s.lock.Stat()
+	now, _ := os.Stat(s.statePath(lockFile))
+	return os.SameFile(held, now)
+}
+
+// Lost returns the paths that OpenStore made and that someone has deleted since.
+func (s *Store) Lost() (paths []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, path := range []string{s.stateDir, s.Dir(), s.statePath(formatFile)} {
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+			paths = append(paths, path)
+		}
+	}
+	if !s.holdsLock() {
+		paths = append(paths, s.statePath(lockFile))
+	}
+	return paths
+}
+
+// Restore makes again what is Lost. If another instance has taken the folder meanwhile,
+// the store leaves its config alone until a later Restore succeeds.
+func (s *Store) Restore() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.displaced = nil
+	if err := s.claim(); errors.Is(err, ErrLocked) {
+		s.displaced = err
+		return err
+	} else if err != nil {
+		return err
+	}
+	return s.checkFormat()
+}
+
 // Dir returns the folder of the config and its maps.
 func (s *Store) Dir() string { return filepath.Dir(s.configPath) }
 
-// Close releases the state folder.
-func (s *Store) Close() error { return s.lock.Unlock() }
+// Close releases the state folder. A second call does nothing.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.lock.Unlock()
+}
 
 func (s *Store) checkFormat() error {
 	path := s.statePath(formatFile)
@@ -122,6 +193,11 @@ func (s *Store) load(configPath string, mapNames []string) (Set, error) {
 // SetPending records whether the files in place still wait to be confirmed as
 // loaded. The mark survives a restart.
 func (s *Store) SetPending(pending bool) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.displaced != nil {
+		return s.displaced
+	}
 	path := s.statePath(pendingFile)
 	var err error
 	if pending {

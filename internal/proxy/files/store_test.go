@@ -54,7 +54,7 @@ func wantInPlace(t *testing.T, s *Store, want Set) {
 func TestSecondInstanceIsRefused(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, dir)
-	if _, err := reopen(dir); !errors.Is(err, errLocked) {
+	if _, err := reopen(dir); !errors.Is(err, ErrLocked) {
 		t.Fatalf("got %v", err)
 	}
 	must(t, s.Close())
@@ -260,5 +260,31 @@ func TestConfirmedFilesLastUntilNothingIsPending(t *testing.T) {
 	must(t, s.SetPending(false))
 	if _, err := s.LoadConfirmed(); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestDeletedFolderIsRestoredUnlessAnotherInstanceHasIt(t *testing.T) {
+	dir := t.TempDir()
+	s := open(t, dir)
+	if lost := s.Lost(); lost != nil {
+		t.Fatalf("lost from the start: %v", lost)
+	}
+	must(t, os.RemoveAll(dir))
+	other := open(t, dir)
+	install(t, other, version(1), true)
+	restoring := s.Restore()
+	_, installing := s.Install(version(2))
+	for _, err := range []error{restoring, installing, s.SetPending(true)} {
+		if !errors.Is(err, ErrLocked) {
+			t.Fatalf("got %v", err)
+		}
+	}
+	wantInPlace(t, other, version(1))
+
+	must(t, errors.Join(other.Close(), os.RemoveAll(dir), s.Restore()))
+	wantFile(t, s.statePath(formatFile), "1\n")
+	install(t, s, version(2), true)
+	if _, err := reopen(dir); !errors.Is(err, ErrLocked) || s.Lost() != nil {
+		t.Fatalf("a second instance gets %v, and %v is lost", err, s.Lost())
 	}
 }
