@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/problem"
 )
 
 // ControlBackend leads from the stats port to the balancer.
@@ -99,6 +100,36 @@ func (h *head) guardStats(allowed []netip.Prefix) error {
 		return errors.New("--admin-allow finds no stats listener to guard; name it `listen stats`, or drop the flag")
 	}
 	return nil
+}
+
+const healthPath = "/_haproxy_health_check"
+
+// failHealthCheck has the health check answer 503 while the file holds "stopping". Call
+// it last, since HAProxy warns of a `monitor fail` that follows other rules.
+func (h *head) failHealthCheck(file string) {
+	if file == "" {
+		return
+	}
+	stopping := "{ str(stopping) -m str -f " + conf.Quote(file) + " }"
+	inherited, found := false, false
+	h.edit("", func(s *conf.Section) *conf.Section {
+		switch {
+		case s.Kind == "defaults":
+			inherited = s.Has("monitor-uri")
+		case s.Kind != "listen" && s.Kind != "frontend":
+		case inherited || s.Has("monitor-uri"):
+			found = true
+			return s.Prepend(conf.Directive("monitor fail if", stopping))
+		case s.Contains(healthPath):
+			found = true
+			return s.Prepend(conf.Directive("http-request return status 503 if { path", healthPath, "}", stopping))
+		}
+		return s
+	})
+	if !found {
+		h.problems = append(h.problems, problem.Warn("", "HAPROXY_HEAD",
+			"--shutdown-delay finds no health check to fail; add `monitor-uri "+healthPath+"` to the stats listener"))
+	}
 }
 
 func shortHash(text string) string {

@@ -68,7 +68,9 @@ func (r *Renderer) newHead() (*head, error) {
 	}
 	h.addEndpoints(cmp.Or(o.ControlSocket, stockControlSocket))
 	h.noteFolders()
-	return h, h.guardStats(o.AdminAllow)
+	err := h.guardStats(o.AdminAllow)
+	h.failHealthCheck(o.StoppingFile)
+	return h, err
 }
 
 // localise puts the options' addresses and paths into a default head.

@@ -61,6 +61,8 @@ func TestHeadIsAdapted(t *testing.T) {
 		"and keeps its length and level": {head: "global\n  log /dev/log len 4096 local0 info\n  log 127.0.0.1 local2\n", options: Options{Log: LogToStdout},
 			has: []string{"log stdout len 4096 format raw local0 info\n", "local2"}},
 		"no syslog, no log": {options: Options{Log: LogNowhere}, lacks: []string{"/dev/log", "stdout"}},
+		"only a listener with a health check fails it": {head: "listen a\n  monitor-uri /up\nlisten b\n", options: Options{StoppingFile: "/my state/stopping"},
+			has: []string{"listen a\n  monitor fail if { str(stopping) -m str -f '/my state/stopping' }\n"}, lacks: []string{"listen b\n  monitor"}},
 		"the guard comes first": {head: "frontend admin\n  http-request allow\n  stats enable\n", options: Options{AdminAllow: []netip.Prefix{netip.MustParsePrefix("::1/128")}},
 			has: []string{"admin\n  acl marathon_lb_admin src ::1/128\n  http-request deny unless marathon_lb_admin\n  http-request allow"}},
 	} {
@@ -126,5 +128,12 @@ func TestOnlyOurOwnHeadSkipsTheHTTPClientsCACertificates(t *testing.T) {
 		if got := headText(h.sections); strings.Contains(got, "httpclient.ssl.verify none") != skipped {
 			t.Errorf("the head %q gives:\n%s", text, got)
 		}
+	}
+}
+
+func TestHeadWithNoHealthCheckToFailGetsAWarning(t *testing.T) {
+	h, err := headWith(t, "listen stats\n  stats enable\n", Options{StoppingFile: "/s/stopping"})
+	if err != nil || len(h.problems) != 1 || !strings.Contains(h.problems[0].Message, "monitor-uri") {
+		t.Errorf("got %v, %v", h, err)
 	}
 }

@@ -47,6 +47,9 @@ type Options struct {
 	NoPrometheus  bool
 	HardStopAfter time.Duration
 	AdminAllow    []netip.Prefix
+	// StoppingFile fails the head's health check while it holds the line "stopping".
+	// Without one, the health check passes for as long as HAProxy runs.
+	StoppingFile string
 	// DescriptorLimit is the most files that HAProxy may open, or 0 if not known.
 	DescriptorLimit int
 }

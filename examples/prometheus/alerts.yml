@@ -14,7 +14,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "HAProxy on {{ $labels.instance }} is not running a config built from Marathon."
+          summary: "HAProxy on {{ $labels.instance }} is frozen, or is not running a config built from Marathon."
 
       - alert: MarathonLBSyncIsStale
         expr: time() - marathon_lb_last_sync_timestamp_seconds > 600
@@ -32,7 +32,7 @@ groups:
           summary: "{{ $labels.instance }} receives no events, so changes arrive late."
 
       - alert: MarathonLBCannotApply
-        expr: increase(marathon_lb_failures_total{kind=~"validate|write|reload|haproxy"}[15m]) > 0
+        expr: increase(marathon_lb_failures_total{kind=~"validate|write|reload|haproxy|state"}[15m]) > 0
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} had a failure of kind {{ $labels.kind }}. Its status page says why."
@@ -63,6 +63,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} reloads HAProxy more than four times a minute. Its status page gives the reasons."
+
+      - alert: MarathonLBManyOldWorkers
+        expr: marathon_lb_old_workers > 20
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps {{ $value }} old workers for their connections. --hard-stop-after bounds how long."
 
       - alert: MarathonLBCertificateExpires
         expr: marathon_lb_certificate_expiry_timestamp_seconds - time() < 14 * 86400

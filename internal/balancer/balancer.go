@@ -63,7 +63,7 @@ func Run(ctx context.Context, s *Settings, sys System, log *logrus.Logger, signa
 	if s.Dry {
 		return b.dryRun(ctx)
 	}
-	store, err := files.OpenStore(s.ConfigPath, s.paths().state, s.ArchiveVersions)
+	store, err := b.openStore(ctx)
 	if err != nil {
 		return err
 	}

@@ -90,6 +90,9 @@ func (s *Settings) buildOptions(sys System, binary *process.Binary) (pipeline.Op
 		AdminSocket: p.socket("socket"), ControlSocket: p.socket("marathon-lb.sock"), StateFile: p.serverState,
 		Log: s.haproxyLog(sys), NoPrometheus: binary != nil && !binary.Prometheus,
 	}
+	if s.ShutdownDelay > 0 {
+		o.StoppingFile = p.stoppingFile()
+	}
 	// Someone else's HAProxy may have a higher limit than ours, so its own head is left alone.
 	if s.Mode.RunsHAProxy() || !set.Get("HEAD").Overridden() {
 		o.DescriptorLimit = process.DescriptorLimit()

@@ -43,7 +43,8 @@ func makePrivateFolder(path string) error {
 	return nil
 }
 
-// writeCerts saves the certificates of the environment, or makes one.
+// writeCerts saves the certificates of the environment, or makes one. It adds that one
+// to those to write, so that the keeper can bring back the one that clients know.
 func (b *balancer) writeCerts() error {
 	for _, file := range b.Certs.Write {
 		if err := certs.Write(file.Path, file.PEM); err != nil {
@@ -53,5 +54,10 @@ func (b *balancer) writeCerts() error {
 	if b.Certs.SelfSigned == "" {
 		return nil
 	}
-	return certs.SelfSigned(b.Certs.SelfSigned)
+	if err := certs.SelfSigned(b.Certs.SelfSigned); err != nil {
+		return err
+	}
+	pem, err := os.ReadFile(b.Certs.SelfSigned)
+	b.Certs.Write, b.Certs.SelfSigned = append(b.Certs.Write, CertFile{b.Certs.SelfSigned, string(pem)}), ""
+	return err
 }

@@ -3,15 +3,14 @@ package balancer
 import (
 	"context"
 	"os"
-	"os/signal"
 	"runtime/debug"
 	"sync"
 	"syscall"
-	"time"
 
 	"github.com/marathonlb/marathon-lb/internal/balancer/admin"
 	"github.com/marathonlb/marathon-lb/internal/balancer/loop"
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
+	"github.com/marathonlb/marathon-lb/internal/balancer/status"
 	"github.com/marathonlb/marathon-lb/internal/logging"
 	"github.com/marathonlb/marathon-lb/internal/proxy/apply"
 	"github.com/marathonlb/marathon-lb/internal/proxy/files"
@@ -19,53 +18,76 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/source"
 )
 
-// serve follows Marathon until ctx ends.
-func (b *balancer) serve(ctx context.Context, store *files.Store, signals <-chan os.Signal) error {
-	var (
-		target interface {
-			apply.HAProxy
-			PIDs(context.Context) ([]int, error)
-		}
-		supervisor *process.Supervisor
-	)
-	if b.Mode.RunsHAProxy() {
-		supervisor = process.NewSupervisor(*b.binary, b.ConfigPath, b.paths().socket("master.sock"), b.sys.Stdout, b.log)
-		target = supervisor
-	} else {
-		target = b.external()
+// A target is our HAProxy, or someone else's.
+type target interface {
+	apply.HAProxy
+	status.HAProxy
+	PIDs(context.Context) ([]int, error)
+}
+
+// newTarget returns a supervisor too, if we run HAProxy.
+func (b *balancer) newTarget(store *files.Store) (target, *process.Supervisor) {
+	if !b.Mode.RunsHAProxy() {
+		return b.external(), nil
 	}
+	supervisor := process.NewSupervisor(*b.binary, b.ConfigPath, b.masterSocket(), b.sys.Stdout, b.log)
+	supervisor.FrozenAfter = b.sys.Waits.Frozen
+	return rebinder{supervisor, store}, supervisor
+}
+
+func (b *balancer) masterSocket() string { return b.paths().socket("master.sock") }
+
+// serve follows Marathon until ctx ends, and through the shutdown delay after that.
+func (b *balancer) serve(ctx context.Context, store *files.Store, signals <-chan os.Signal) error {
+	target, supervisor := b.newTarget(store)
+	b.tracker.SetHAProxy(target)
 	applier := b.newApplier(store, target)
 	cluster := b.sourceOptions(pipeline.ReadInherited(applier.Inherited()))
 	cluster.Monitor = b.tracker.AddSource()
 	l := loop.New(b.loopOptions(applier), source.New(cluster))
-	stopAdmin, err := admin.Serve(b.pipeline.Renderer.Places().ControlSocket, admin.Handler(admin.Options{
+	control := admin.NewServer(b.pipeline.Renderer.Places().ControlSocket, admin.Handler(admin.Options{
 		Tracker: b.tracker, Files: store.Load, PIDs: target.PIDs, Sync: l.Sync, Reload: applier.ReloadFiles,
 		Redact: logging.Redactor(b.Log.Secrets), Version: b.sys.Version,
 	}))
-	switch {
-	case err == nil:
-		defer stopAdmin()
-	case supervisor != nil:
+	defer control.Close()
+	if err := control.Listen(); err != nil && supervisor != nil {
 		return err
-	default:
+	} else if err != nil {
 		b.log.Warnf("the stats port will answer 503 on our own routes: %v", err)
 	}
+	if supervisor != nil {
+		b.clearStoppingFile()
+	}
+	keeper := b.newKeeper(store, control, supervisor, func(reason string) {
+		applier.Rewrite(reason)
+		l.Retry() // a config may have been refused for a missing file
+	})
 
 	b.log.Infof("marathon-lb %s is following %s for the groups %q", b.sys.Version, b.client.Host(), b.Groups)
 	if b.sys.Getenv("GOGC") == "" {
 		// Each list is decoded beside the state that it replaces, and Go would let the heap grow to twice both.
 		debug.SetGCPercent(50)
 	}
-	process.ReapOrphans(ctx)
+	work, endWork := context.WithCancel(context.WithoutCancel(ctx))
+	process.ReapOrphans(work)
 	var running sync.WaitGroup
-	running.Go(func() { applier.Run(ctx) })
-	running.Go(func() { l.Run(ctx) })
-	dispatchSignals(ctx, signals, map[os.Signal]func(){syscall.SIGHUP: l.Sync, syscall.SIGUSR1: applier.ReloadFiles})
-	b.notify(systemdStopping)
+	running.Go(func() { applier.Run(work) })
+	running.Go(func() { l.Run(work) })
+	running.Go(func() { keeper.run(work) })
+	running.Go(func() {
+		dispatchSignals(work, signals, map[os.Signal]func(){syscall.SIGHUP: l.Sync, syscall.SIGUSR1: applier.ReloadFiles})
+	})
+
+	<-ctx.Done()
+	s := b.beginShutdown(supervisor)
+	defer s.close()
+	s.delay()
+	endWork()
 	running.Wait()
-	if supervisor != nil {
-		b.stop(supervisor)
-	}
+	s.drain(func() {
+		control.Close()
+		_ = store.Close() // at worst, the lock goes when we exit
+	})
 	return nil
 }
 
@@ -77,22 +99,5 @@ func dispatchSignals(ctx context.Context, signals <-chan os.Signal, actions map[
 		case received := <-signals:
 			actions[received]()
 		}
-	}
-}
-
-// stop lets requests finish, until --hard-stop-after or a second signal.
-func (b *balancer) stop(supervisor *process.Supervisor) {
-	// Without a bound, one idle TCP connection would keep us for an hour.
-	timeout := time.Minute
-	if b.HardStopAfter > 0 {
-		timeout = b.HardStopAfter + time.Second
-	}
-	ctx, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer release()
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	b.log.Info("stopping once requests have finished")
-	if err := supervisor.Stop(ctx); err != nil {
-		b.log.Warn(err.Error())
 	}
 }

@@ -29,6 +29,8 @@ type Waits struct {
 	Doubt time.Duration
 	// AddressLifetime is that of state.Options.
 	AddressLifetime time.Duration
+	// Frozen is process.Supervisor.FrozenAfter.
+	Frozen time.Duration
 }
 
 // A Mode says when the balancer syncs, and who runs HAProxy.
@@ -89,6 +91,8 @@ type Settings struct {
 	ReloadInterval    time.Duration
 	MaxReloadGap      time.Duration // 0: none
 	HardStopAfter     time.Duration // 0: no bound
+	ShutdownDelay     time.Duration
+	DrainTimeout      time.Duration // 0: it follows HardStopAfter
 	SkipValidation    bool
 	SkipConfigCleanup bool
 	ArchiveVersions   int

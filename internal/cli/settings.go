@@ -40,6 +40,9 @@ func (s *settings) resolve(in invocation) error {
 		}
 	}
 	if !s.Mode.RunsHAProxy() {
+		if s.ShutdownDelay > 0 || s.DrainTimeout > 0 {
+			return usageError("--shutdown-delay and --drain-timeout need the mode sse or poll: in the others, HAProxy goes on when the balancer stops")
+		}
 		return nil
 	}
 	s.HAProxyLogsToStdout = in.Getenv("HAPROXY_SYSLOGD") != ""

@@ -96,8 +96,8 @@ func signal(name string, act func()) plain {
 }
 
 func (o Options) ready(w http.ResponseWriter, _ *http.Request) {
-	if !o.Tracker.Snapshot().Ready {
-		http.Error(w, "no config from Marathon is live yet", http.StatusServiceUnavailable)
+	if s := o.Tracker.Snapshot(); !s.Ready {
+		http.Error(w, s.WhyNotReady, http.StatusServiceUnavailable)
 		return
 	}
 	fmt.Fprintln(w, "ready")

@@ -63,8 +63,8 @@ type Options struct {
 	Log     logrus.FieldLogger
 }
 
-// A Loop keeps the desired config in step with its sources. Only Sync is safe
-// for concurrent use.
+// A Loop keeps the desired config in step with its sources. Only Sync and Retry
+// are safe for concurrent use.
 type Loop struct {
 	sources []Source
 	inbox   *schedule.Mailbox[news]
@@ -125,6 +125,9 @@ func (l *Loop) Sync() {
 		s.Sync()
 	}
 }
+
+// Retry tries again a config that was refused or failed to load. It does not wait.
+func (l *Loop) Retry() { l.inbox.Put(func(n *news) { n.trigger.Retry = true }) }
 
 // Run runs the sources and the loop until ctx ends.
 func (l *Loop) Run(ctx context.Context) {

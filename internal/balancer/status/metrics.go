@@ -26,11 +26,12 @@ func gauge(name, help string, labels ...string) *prometheus.Desc {
 var (
 	lastSync   = gauge("last_sync_timestamp_seconds", "When Marathon last gave a whole list of apps; 0 before the first.")
 	streamUp   = gauge("event_stream_up", "1 while the event stream is open.")
-	ready      = gauge("ready", "1 while HAProxy runs a config from Marathon.")
+	ready      = gauge("ready", "1 while HAProxy runs a config from Marathon, unless it looks frozen or the balancer is stopping.")
 	services   = gauge("services", "Services in the config.")
 	excluded   = gauge("excluded_apps", "Apps that an error keeps out of the config.")
 	lastGood   = gauge("last_good_apps", "Apps served with their last good labels.")
 	problems   = gauge("problems", "Problems by severity.", "severity")
+	oldWorkers = gauge("old_workers", "Workers of HAProxy that a reload has replaced, and that still finish their connections.")
 	certExpiry = gauge("certificate_expiry_timestamp_seconds", "When a certificate of the HTTPS frontend expires.", "path")
 )
 
@@ -50,7 +51,7 @@ func newMetrics(tracker *Tracker) *metrics {
 		m.updates.WithLabelValues(string(kind))
 		m.delay.WithLabelValues(string(kind))
 	}
-	for _, topic := range slices.Concat(source.Topics, apply.Topics, []problem.Topic{topicTemplates}) {
+	for _, topic := range slices.Concat(source.Topics, apply.Topics, []problem.Topic{topicTemplates, TopicState}) {
 		m.failures.WithLabelValues(string(topic))
 	}
 	m.registry.MustRegister(m, m.updates, m.failures, m.delay,
@@ -69,7 +70,7 @@ func (m *metrics) applied(change Change) {
 }
 
 func (m *metrics) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{lastSync, streamUp, ready, services, excluded, lastGood, problems, certExpiry} {
+	for _, desc := range []*prometheus.Desc{lastSync, streamUp, ready, services, excluded, lastGood, problems, oldWorkers, certExpiry} {
 		out <- desc
 	}
 }
@@ -88,6 +89,9 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 			values[excluded] += one(app.Excluded)
 			values[lastGood] += one(app.LastGood)
 		}
+	}
+	if count, known := m.tracker.oldWorkers(); known {
+		values[oldWorkers] = float64(count)
 	}
 	for desc, value := range values {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value)

@@ -50,6 +50,9 @@ func failingApps(problems []problem.Problem) (apps []string) {
 	return slices.Compact(apps)
 }
 
+// TopicState is the failure of a state folder that has been deleted, whole or in part.
+const TopicState problem.Topic = "state"
+
 // failures are the errors that no app is at fault for, by topic.
 type failures struct {
 	log     logrus.FieldLogger

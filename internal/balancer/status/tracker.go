@@ -22,8 +22,9 @@ type Snapshot struct {
 	Streaming bool
 	// LastSync is when a whole list was last accepted, from the source that is furthest behind.
 	LastSync time.Time
-	// Ready is set while HAProxy runs a config from Marathon.
-	Ready bool
+	// Ready is set while HAProxy runs a config from Marathon, unless it looks frozen or we are stopping.
+	Ready       bool
+	WhyNotReady string
 	// Build is the latest one, or nil before the first.
 	Build *pipeline.Result
 	// Problems are those of the build and of the balancer itself, errors first.
@@ -41,13 +42,14 @@ type Tracker struct {
 	metrics   *metrics
 	onServing func()
 
-	mu                          sync.Mutex
-	sources                     []*Source
-	build                       *pipeline.Result
-	certs                       []certs.Cert
-	buildProblems, certProblems problemList
-	changes                     []Change
-	applied, haproxyDown        bool
+	mu                             sync.Mutex
+	sources                        []*Source
+	build                          *pipeline.Result
+	certs                          []certs.Cert
+	buildProblems, certProblems    problemList
+	changes                        []Change
+	haproxy                        HAProxy // may be nil
+	applied, haproxyDown, stopping bool
 }
 
 // NewTracker returns an empty tracker. It calls onServing, if that is not nil, when HAProxy first serves.
@@ -66,9 +68,10 @@ func (t *Tracker) Snapshot() Snapshot {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s := Snapshot{
-		Ready: t.applied && !t.haproxyDown, Build: t.build, Changes: t.changes, Certs: t.certs,
+		WhyNotReady: t.whyNotReady(), Build: t.build, Changes: t.changes, Certs: t.certs,
 		Problems: slices.Concat(t.buildProblems.now, t.certProblems.now, t.problems()),
 	}
+	s.Ready = s.WhyNotReady == ""
 	for i, source := range t.sources {
 		source.addTo(&s, i == 0)
 	}

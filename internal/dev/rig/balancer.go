@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -21,8 +22,8 @@ import (
 type Balancer struct {
 	// Sim is the Marathon that the balancer follows.
 	Sim *marathonsim.Sim
-	// Dir is the state folder and the working directory.
-	Dir string
+	// Dir is the state folder. It is the working directory too, unless WorkDir is set.
+	Dir, WorkDir string
 	// Hosts are the -m URLs, and Groups the --group flags.
 	Hosts, Groups []string
 	// Addr is the loopback address of every listener.
@@ -104,7 +105,7 @@ func (b *Balancer) Start(args ...string) *Balancer {
 	}
 	cmd := exec.Command(argv[0], slices.Concat(argv[1:], b.flags, args)...)
 	b.cmd, b.exited, b.stdout, b.stderr = cmd, make(chan struct{}), &testbed.Output{}, &testbed.Output{}
-	cmd.Dir, cmd.Stdout, cmd.Stderr = b.Dir, b.stdout, b.stderr
+	cmd.Dir, cmd.Stdout, cmd.Stderr = cmp.Or(b.WorkDir, b.Dir), b.stdout, b.stderr
 	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0"}, b.Env...)
 	Must(b.t, cmd.Start())
 	exited, log := b.exited, b.stderr

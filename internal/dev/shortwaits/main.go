@@ -25,6 +25,7 @@ func main() {
 		Marathon:        marathonapi.Timeouts{Reply: 4 * time.Second, Stream: 5 * time.Second},
 		Doubt:           2 * time.Second,
 		AddressLifetime: time.Second,
+		Frozen:          3 * time.Second,
 	}
 	os.Exit(cli.Main(context.Background(), os.Args, sys))
 }
