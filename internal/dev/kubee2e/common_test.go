@@ -37,8 +37,11 @@ func TestOnlyTheLeaderWritesAndAnotherTakesOver(t *testing.T) {
 			standby.AwaitLog(t, "waiting for Lease "+b.Name+"/kube-sync-"+name, "another replica holds it")
 			change("first")
 			leader.awaitMetric(t, "kube_sync_leader", "1")
-			standby.awaitMetric(t, "kube_sync_leader", "0")
-			standby.awaitMetric(t, "kube_sync_reconcile_duration_seconds_count", "0")
+			for _, series := range []string{"kube_sync_leader", "kube_sync_reconcile_duration_seconds_count"} {
+				if got := standby.metric(series); got != "0" {
+					t.Errorf("the standby has %s %s", series, got)
+				}
+			}
 
 			leader.stop(t)
 			change("second")

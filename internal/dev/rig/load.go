@@ -15,6 +15,7 @@ import (
 // A Load is clients that repeat a request until they are stopped.
 type Load struct {
 	t       testing.TB
+	judge   func(Response, error) error
 	stop    func()
 	clients sync.WaitGroup
 	sent    atomic.Int64
@@ -27,8 +28,30 @@ type Load struct {
 // connection closes. They end with Stop, with the test, or after half an hour.
 func (r Request) Load(clients int) *Load {
 	r.t.Helper()
+	return r.load(clients, func(response Response, err error) error {
+		if err == nil && response.Status != http.StatusOK {
+			return fmt.Errorf("%s: status %d", r, response.Status)
+		}
+		return err
+	})
+}
+
+// OnlyFrom is like Load with two clients, for an app that may be away at times.
+// Only an answer from another app counts as a failure.
+func (r Request) OnlyFrom(appID string) *Load {
+	r.t.Helper()
+	return r.load(2, func(response Response, _ error) error {
+		if from := response.Echo.AppID; from != "" && from != appID {
+			return fmt.Errorf("%s: answered by %s, not by %s", r, from, appID)
+		}
+		return nil
+	})
+}
+
+func (r Request) load(clients int, judge func(Response, error) error) *Load {
+	r.t.Helper()
 	done := make(chan struct{})
-	l := &Load{t: r.t, stop: sync.OnceFunc(func() { close(done) })}
+	l := &Load{t: r.t, judge: judge, stop: sync.OnceFunc(func() { close(done) })}
 	limit := time.AfterFunc(30*time.Minute, l.stop)
 	r.t.Cleanup(func() {
 		limit.Stop()
@@ -62,11 +85,7 @@ func (l *Load) run(r Request, transport *http.Transport, done <-chan struct{}) {
 			transport.CloseIdleConnections()
 		}
 		lastSent = time.Now()
-		response, err := r.send(transport, http.MethodPost)
-		if err == nil && response.Status != http.StatusOK {
-			err = fmt.Errorf("%s: status %d", r, response.Status)
-		}
-		if err != nil {
+		if err := l.judge(r.send(transport, http.MethodPost)); err != nil {
 			err = fmt.Errorf("sent at %s, after %s: %w", lastSent.Format("15:04:05.000"), time.Since(lastSent), err)
 			l.failed.Add(1)
 			l.first.CompareAndSwap(nil, &err)

@@ -170,7 +170,7 @@ func (c *controller) reconcile(ctx context.Context, key string) error {
 	case outcomeKey:
 		return c.takeOutcomes()
 	case resyncKey:
-		c.resync()
+		c.resync(ctx)
 		return nil
 	}
 	return c.sync(ctx)

@@ -72,9 +72,11 @@ func (c *controller) deleteOldCerts() error {
 }
 
 // resync has the applier undo what was changed in HAProxy or its files behind our back.
-func (c *controller) resync() {
+func (c *controller) resync(ctx context.Context) {
 	c.queue.AddAfter(resyncKey, resyncInterval)
 	if n := len(c.submitted); n > 0 {
 		c.haproxy.Set(c.submitted[n-1].desired, apply.Trigger{Resync: true})
+	} else { // HAProxy runs from the files of an earlier run
+		c.haproxy.Reconcile(ctx)
 	}
 }

@@ -153,7 +153,7 @@ func (a *Applier) Rewrite(reason string) {
 }
 
 // Reconcile does the upkeep now and waits for it, for a caller that is about to
-// exit. If a reload is needed to finish it, the next Set brings one.
+// exit or has no config to set. If a reload is needed to finish it, the next Set brings one.
 func (a *Applier) Reconcile(ctx context.Context) {
 	if a.RuntimeAPI {
 		(&upkeep{shared: a.shared}).reconcile(ctx)
