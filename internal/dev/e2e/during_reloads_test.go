@@ -125,4 +125,5 @@ func TestChurnInALargeAppTakesNoReload(t *testing.T) {
 	if load.Stop(); b.Worker() != worker {
 		t.Errorf("HAProxy was reloaded: %q", b.StatusJSON().ReloadReasons())
 	}
+	b.WantNotLogged("ERROR")
 }

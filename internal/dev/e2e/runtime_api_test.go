@@ -120,16 +120,16 @@ func TestUnexpectedReplyFallsBackToAReload(t *testing.T) {
 	sim := rig.Marathon(t, app)
 	b := rig.Serve(t, sim, "--health-check")
 	backend, tasks := b.App("/shop").Backend(), sim.Tasks("/shop")
-	id, load := b.App("/shop").ServerStats("sid")[rig.ServerName(tasks[0])], b.App("/shop").HTTP("/").Load(2)
+	server, load := backend+"/"+rig.ServerName(tasks[0]), b.App("/shop").HTTP("/").Load(2)
 
-	lists := sim.HoldAnswers(marathonsim.ListApps) // a resync would remove the extra server first
+	lists := sim.HoldAnswers(marathonsim.ListApps) // a resync would undo these commands first
 	defer lists.Release()
+	b.Admin("add server " + backend + "/extra " + tasks[1].Addrs[0] + " track " + server) // so HAProxy will not delete that one
 	rig.Must(t, sim.SetHealth(tasks[0].ID, false))
-	rig.Must(t, lists.Wait(t.Context(), 1))
-	rig.Await(t, "the server is deleted", func() bool { return len(b.App("/shop").ServerStats("sid")) == 1 })
-	b.Admin("add server " + backend + "/extra " + tasks[1].Addrs[0] + " id " + id)
+	b.App("/shop").HTTP("/").AwaitTasks(tasks[1])
+	b.Admin("set server " + server + " addr 127.0.0.2")
 	rig.Must(t, sim.SetHealth(tasks[0].ID, true))
 	b.App("/shop").HTTP("/").AwaitTasks(tasks...)
 	load.Stop()
-	b.AwaitReloads(1, "add server")
+	b.AwaitReloads(1, "HAProxy answered del server")
 }

@@ -182,7 +182,7 @@ func TestSIGHUPReadsTheTemplateFilesAgainAndABadOneKeepsTheOld(t *testing.T) {
 	rig.Await(t, "the fixed template is in use", func() bool { return mark("/shop") == "second" })
 	b.AwaitNoError("")
 
-	edit("HAPROXY_HEAD", "global\n  stats socket "+filepath.Join(b.Dir, "other.sock")+" level admin\n")
+	edit("HAPROXY_HEAD", "global\n  stats socket "+filepath.Join(b.Dir, "socket")+" level user\n") // so ours needs another path
 	b.AwaitError("", "", "the old templates stay", "takes a restart")
 	load.Stop()
 }

@@ -133,7 +133,7 @@ func (s *slowPath) install(doc *conf.Document) error {
 	}
 	if running := s.state.haproxy.running; s.child != nil && running != nil {
 		if err := s.Store.KeepConfirmed(filesOf(running)); err != nil {
-			return err
+			s.Log.Debugf("going on without a copy to restart from: %v", err)
 		}
 	}
 	if err := s.Store.SetPending(true); err != nil {

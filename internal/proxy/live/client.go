@@ -31,9 +31,6 @@ func isBadReply(err error) bool {
 // errBusy is HAProxy's refusal to delete a server that has requests in flight.
 const errBusy = badReply("it still has connections")
 
-// errIDTaken is HAProxy's refusal to add a server with the id of another.
-const errIDTaken = badReply("its id is taken")
-
 // A client speaks to the admin socket, and connects only once it has to.
 type client struct {
 	path    string
@@ -70,8 +67,6 @@ func (c *client) do(ctx context.Context, verb string, k key, arguments, success 
 		return nil
 	case strings.Contains(reply, "still has connections"):
 		return errBusy
-	case strings.Contains(reply, "already used"):
-		return errIDTaken
 	}
 	return unexpected(verb+" "+k.server, reply)
 }

@@ -3,7 +3,6 @@ package live
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -91,9 +90,9 @@ func (s *Servers) reachOne(ctx context.Context, c *client, g goal, rows map[stri
 	case g.gone:
 		return s.remove(ctx, c, g, r)
 	case !exists:
-		return true, s.add(ctx, c, g)
+		return true, s.add(ctx, c, g, rows)
 	case s.differs(g, r):
-		return true, s.replace(ctx, c, g, r)
+		return true, s.replace(ctx, c, g, rows)
 	}
 	delete(s.leaving, g.key)
 	if g.line.Drained {
@@ -156,13 +155,13 @@ func (s *Servers) remove(ctx context.Context, c *client, g goal, r row) (changed
 	return changed, nil
 }
 
-func (s *Servers) add(ctx context.Context, c *client, g goal) error {
+func (s *Servers) add(ctx context.Context, c *client, g goal, rows map[string]row) error {
 	if g.cannotAdd != "" {
 		return badReply("server " + g.server + " is missing, and " + g.cannotAdd)
 	}
 	delete(s.leaving, g.key)
 	s.notes[g.key] = note{ours: true, operator: s.notes[g.key].operator, server: g.line}
-	if err := addWithFreeID(ctx, c, g); err != nil {
+	if err := addWithFreeID(ctx, c, g, rows); err != nil {
 		return err
 	}
 	// A new server is in maintenance with its check off, just as a drained one should be.
@@ -177,33 +176,40 @@ func (s *Servers) add(ctx context.Context, c *client, g goal) error {
 	return err
 }
 
-// addWithFreeID leaves the id to HAProxy if another server has the configured one.
-// The next reload puts that right.
-func addWithFreeID(ctx context.Context, c *client, g goal) error {
-	err := c.add(ctx, g.key, g.line)
-	if g.line.ID != "" && errors.Is(err, errIDTaken) {
-		g.line.ID = ""
-		return c.add(ctx, g.key, g.line)
+// addWithFreeID leaves the id to HAProxy if another server has the configured one, which
+// the next reload puts right. It notes the id in rows, for the servers that follow.
+func addWithFreeID(ctx context.Context, c *client, g goal, rows map[string]row) error {
+	configured := g.line.ID
+	for _, other := range rows {
+		if other.server != g.server && other.id == g.line.ID {
+			g.line.ID = ""
+		}
 	}
+	rows[g.server] = row{key: g.key, id: g.line.ID}
+	if err := c.add(ctx, g.key, g.line); err != nil || g.line.ID == configured {
+		return err
+	}
+	now, err := c.servers(ctx, g.backend)
+	rows[g.server] = now[g.server]
 	return err
 }
 
 // replace deletes a server to add it anew. Options cannot be set at run time,
 // and after a change of address idle connections would still lead to the old one.
-func (s *Servers) replace(ctx context.Context, c *client, g goal, r row) error {
+func (s *Servers) replace(ctx context.Context, c *client, g goal, rows map[string]row) error {
 	if g.cannotAdd != "" {
 		return badReply("server " + g.server + " is not as configured, and " + g.cannotAdd)
 	}
 	if _, noted := s.notes[g.key]; g.new && !noted {
 		s.notes[g.key] = note{ours: true} // left over from before we started
 	}
-	if _, err := s.hold(ctx, c, r); err != nil {
+	if _, err := s.hold(ctx, c, rows[g.server]); err != nil {
 		return err
 	}
 	if err := c.delete(ctx, g.key); err != nil {
 		return fmt.Errorf("server %s must be replaced: %w", g.server, err)
 	}
-	return s.add(ctx, c, g)
+	return s.add(ctx, c, g, rows)
 }
 
 func (s *Servers) forget(k key) {
