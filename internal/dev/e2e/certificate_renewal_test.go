@@ -35,7 +35,7 @@ func serveSites(t *testing.T, flags ...string) (b *rig.Balancer, sites []*site, 
 		s.cert = rig.WriteCert(t, s.path, s.host())
 	}
 	apart.cert = rig.NewCert(t, apart.host()).WriteApart(t, apart.path)
-	args = append([]string{"--ssl-certs", file.path+","+folder+"/,"+apart.path}, flags...)
+	args = append([]string{"--ssl-certs", file.path + "," + folder + "/," + apart.path}, flags...)
 	b = rig.Serve(t, rig.Marathon(t, rig.WebApp("/shop", 1), rig.WebApp("/own", 1, "0_SSL_CERT", label.path)), args...)
 	for _, s := range sites {
 		s.request = b.HTTPS(s.host(), "/")
