@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,9 +25,18 @@ var (
 
 type soak struct {
 	*rand.Rand
-	t   *testing.T
-	sim *marathonsim.Sim
-	b   *rig.Balancer
+	t      *testing.T
+	sim    *marathonsim.Sim
+	b      *rig.Balancer
+	checks rig.Script
+	// files is the folder of the templates and the certificate.
+	files string
+	cert  rig.Cert
+
+	// loads want every request served. watchers want no answer from the wrong app, even in an outage.
+	loads    []*rig.Load
+	watchers map[string]*rig.Load
+	requests int
 }
 
 // TestSoak makes random changes during random faults, for $SOAK_DURATION. $SOAK_SEED repeats a run's choices.
@@ -44,16 +54,17 @@ func TestSoak(t *testing.T) {
 	for series := range ceilings {
 		ceilings[series] += s.b.AwaitMetric(series, func(value float64) bool { return value > 0 })
 	}
-	var loads []*rig.Load
-	for _, id := range soakLoaded {
-		loads = append(loads, s.b.App(id).HTTP("/").Load(2))
+	for _, id := range slices.Concat(soakLoaded, soakPassing) {
+		s.watchers[id] = s.b.App(id).HTTP("/").OnlyFrom(id)
 	}
-	rounds, requests := 0, 0
+	s.startLoads()
+	rounds := 0
 	for began := time.Now(); time.Since(began) < duration; rounds++ {
 		s.round()
 	}
-	for _, load := range loads {
-		requests += load.Stop()
+	s.stopLoads()
+	for _, watcher := range s.watchers {
+		s.requests += watcher.Stop()
 	}
 
 	s.converge()
@@ -66,18 +77,25 @@ func TestSoak(t *testing.T) {
 		}
 		return nil
 	})
-	t.Logf("%d rounds, %d requests", rounds, requests)
+	t.Logf("%d rounds, %d requests", rounds, s.requests)
 }
 
 func startSoak(t *testing.T, seed uint64) *soak {
 	checked := rig.WebApp("/checked", 2)
 	checked.HealthChecks = []marathonsim.HealthCheck{{Protocol: "MESOS_HTTP", Path: marathonsim.HealthPath}}
 	// A fault can keep the news of a kill from the balancer, so a task dies when its round ends.
-	sim := rig.MarathonWith(t, marathonsim.Options{KillGrace: rig.UntilEndGrace},
-		rig.WebApp("/plain", 2), checked, podOnPort("pod", marathonsim.Host, testbed.Port(t)))
-	s := &soak{rand.New(rand.NewPCG(seed, 0)), t, sim, rig.New(t, sim)}
+	sim := rig.MarathonReusingPorts(t, rig.WebApp("/plain", 2), checked, podOnPort("pod", marathonsim.Host, testbed.Port(t)))
+	s := &soak{
+		Rand: rand.New(rand.NewPCG(seed, 0)), t: t, sim: sim, b: rig.New(t, sim), checks: rig.CheckScript(t),
+		files: testbed.Dir(t), cert: rig.NewCert(t, "plain.test"), watchers: map[string]*rig.Load{},
+	}
+	s.writeCert(s.cert)
+	s.b.MaxReloadGap = "0.5"
 	s.b.Env = []string{"GOMAXPROCS=2"} // sets the size of the connection pool
-	flags := []string{"--health-check", "--max-backoff", "1"}
+	flags := []string{
+		"--health-check", "--max-backoff", "1", "--haproxy-bin", s.checks.Path,
+		"--templates-dir", s.files, "--ssl-certs", filepath.Join(s.files, soakCert),
+	}
 	if s.IntN(2) == 0 {
 		flags = append(flags, "--haproxy-map")
 	}
@@ -85,50 +103,41 @@ func startSoak(t *testing.T, seed uint64) *soak {
 	return s
 }
 
+func (s *soak) startLoads() {
+	for _, id := range soakLoaded {
+		s.loads = append(s.loads, s.b.App(id).HTTP("/").Load(2))
+	}
+}
+
+func (s *soak) stopLoads() {
+	for _, load := range s.loads {
+		s.requests += load.Stop()
+	}
+	s.loads = nil
+}
+
 // round changes each app at most once, so that a balancer that misses the change still knows a live task.
 func (s *soak) round() {
-	fault, heal := s.fault()
+	fault, heal, mayRestart := "no fault", func() {}, true
+	switch kind := s.IntN(16); {
+	case kind < 7:
+		fault, heal = s.marathonFault()
+		mayRestart = false
+	case kind < 11:
+		fault, heal = s.machineFault()
+	case kind < 13:
+		s.stopLoads()
+		defer s.startLoads()
+		fault, heal = s.outage()
+	}
 	steps := []string{fault}
 	for _, id := range soakLoaded {
-		steps = append(steps, id+" "+s.change(id, fault == "no fault"))
+		steps = append(steps, id+" "+s.change(id, mayRestart))
 	}
 	steps = append(steps, s.comeOrGo(soakPassing[s.IntN(len(soakPassing))]))
 	s.t.Log(time.Now().Format("15:04:05.000"), strings.Join(steps, ", "))
 	heal()
 	s.converge()
-}
-
-func (s *soak) fault() (name string, heal func()) {
-	answers := []marathonsim.Fault{
-		marathonsim.HTML(), marathonsim.Body("{}"), marathonsim.CutShort(), marathonsim.Status(403), marathonsim.RetryAfter(time.Hour),
-	}
-	switch choice := s.IntN(16); choice {
-	case 0, 1, 2, 3, 4:
-		heal := s.sim.Break(marathonsim.Fetches, answers[choice])
-		return fmt.Sprint("bad answer ", choice), func() {
-			s.sim.Emit(1, "deployment_success", nil)
-			rig.AwaitRequests(s.t, s.sim, marathonsim.Fetches, 1)
-			heal()
-		}
-	case 5:
-		return "stale answers", s.sim.HoldAnswers(marathonsim.Fetches).Release
-	case 6:
-		unmute := s.sim.MuteEvents()
-		return "lost events", func() { unmute(); s.sim.CloseStreams() }
-	case 7:
-		return "election", func() {
-			s.sim.Elect(s.sim.Leader())
-			rig.AwaitRequests(s.t, s.sim, marathonsim.ListApps, 1)
-			s.sim.RestoreResults()
-		}
-	case 8:
-		s.sim.EmitRaw("data: {\r\n\r\n")
-		return "burst", func() { s.sim.Emit(2000, "status_update_event", map[string]any{"appId": "/plain"}) }
-	case 9:
-		s.sim.BreakOnce(marathonsim.GetApp, marathonsim.Hang())
-		return "hung fetch", func() {}
-	}
-	return "no fault", func() {}
 }
 
 // change replaces all tasks at once only while Marathon can tell of their successors.

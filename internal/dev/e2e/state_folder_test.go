@@ -11,10 +11,12 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
 )
 
-func awaitStateFolder(t *testing.T, b *rig.Balancer) {
+var wholeStateFolder = []string{"lock", "format", "certs/self-signed.pem", "haproxy.cfg", "domain2backend.map", "socket", "master.sock", "marathon-lb.sock"}
+
+func awaitStateFolder(t *testing.T, b *rig.Balancer, names ...string) {
 	t.Helper()
 	testbed.Eventually(t, func() error {
-		for _, name := range []string{"lock", "format", "certs/self-signed.pem", "haproxy.cfg", "domain2backend.map", "socket", "master.sock", "marathon-lb.sock"} {
+		for _, name := range names {
 			if _, err := os.Stat(filepath.Join(b.Dir, name)); err != nil {
 				return err
 			}
@@ -44,7 +46,7 @@ func TestDeletedStateIsMadeAgainAndNoRequestFails(t *testing.T) {
 			b.AwaitCaughtUp()
 
 			damage(t, b)
-			awaitStateFolder(t, b)
+			awaitStateFolder(t, b, wholeStateFolder...)
 			b.AddApp("/blog")
 			b.AwaitCaughtUp()
 			b.AwaitIncrease(rig.RuntimeUpdates, shop.AddTask)
@@ -72,7 +74,7 @@ func TestUpdatesResumeIfTheDeletedStateFolderWasTheWorkingDirectory(t *testing.T
 	b.AwaitCaughtUp()
 	rig.Must(t, os.RemoveAll(b.Dir))
 	b.Deploy(rig.WebApp("/blog", 1))
-	awaitStateFolder(t, b)
+	awaitStateFolder(t, b, wholeStateFolder...)
 	b.App("/blog").AwaitServed()
 	b.App("/shop").AddTask()
 	b.AwaitNoError("")
