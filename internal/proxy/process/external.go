@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -62,6 +63,9 @@ func (e *External) Reload(ctx context.Context) error {
 		return nil
 	}
 	before := e.identity(ctx)
+	if before != "" {
+		e.awaitMaster(ctx)
+	}
 	if err := e.run(ctx); err != nil {
 		return fmt.Errorf("reload HAProxy with %s: %w", e.command[0], err)
 	}
@@ -79,6 +83,16 @@ func (e *External) Reload(ctx context.Context) error {
 		return fmt.Errorf("reload HAProxy with %s: %w", e.command[0], err)
 	}
 	return nil
+}
+
+// awaitMaster gives a master that we can see time to finish its last reload. HAProxy
+// 2.6 drops the signal for the next one until a moment after its new worker answers.
+func (e *External) awaitMaster(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	if master, _, _ := e.find(ctx); len(master) > 0 {
+		_ = poll(ctx, askAgain, func() bool { return !blocks(master[0], syscall.SIGUSR2) }) // at worst, the reload is retried
+	}
 }
 
 // identity identifies the process behind the socket, or is "" if none answers.

@@ -41,6 +41,16 @@ func TestExternalReloadIsConfirmedByANewProcess(t *testing.T) {
 	}
 }
 
+func TestExternalReloadRightAfterAnotherIsNotLost(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.slowRequest()
+	e := r.external(20*time.Second, "sh", "-c", "kill -USR2 $0", strconv.Itoa(r.pids()[0]))
+	for range 30 {
+		must(t, e.Reload(t.Context()))
+	}
+}
+
 func TestWithoutASocketTheExitStatusCounts(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

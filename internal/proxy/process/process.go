@@ -2,7 +2,10 @@ package process
 
 import (
 	"fmt"
+	"os"
 	"slices"
+	"strings"
+	"syscall"
 
 	"github.com/prometheus/procfs"
 )
@@ -48,3 +51,12 @@ func (t processTable) find(pid int) (proc, bool) {
 // isZombie reports whether a process has ended. Its first thread shows as a
 // zombie while the others still hold its sockets.
 func isZombie(p proc) bool { return p.State == "Z" && p.NumThreads <= 1 }
+
+// blocks reports whether a process holds back a signal. It is false for one that cannot be seen.
+func blocks(pid int, signal syscall.Signal) bool {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)) // procfs does not parse the masks
+	_, rest, _ := strings.Cut(string(status), "\nSigBlk:")
+	var mask uint64
+	_, _ = fmt.Sscanf(rest, "%x", &mask)
+	return mask&(1<<(signal-1)) != 0
+}
