@@ -23,6 +23,7 @@ type App struct {
 	fault *TemplateError
 	// awaited is set if the app should have tasks and has none.
 	awaited bool
+	cost    cost
 }
 
 // A part is a rendered service. Only its backend depends on its tasks.
@@ -70,6 +71,7 @@ func (r *Renderer) App(services []labels.MarathonService, previous *App) *App {
 	if app.awaited { // an app that serves nothing must not hold up the others
 		app.fault = nil
 	}
+	app.cost = r.budget.costOf(app, r.options)
 	return app
 }
 

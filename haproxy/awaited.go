@@ -18,8 +18,8 @@ func (r *Renderer) admit(apps []*App, previous *Config) []*App {
 		return apps
 	}
 	admitted := slices.Clone(apps)
-	if previous != nil && slices.EqualFunc(apps, previous.given, sameClaims) {
-		for i, before := range previous.apps {
+	if slices.EqualFunc(apps, previous.given, sameClaims) {
+		for i, before := range previous.admitted {
 			if apps[i].awaited && !before.Served() {
 				admitted[i] = before
 			}

@@ -1,6 +1,7 @@
 package haproxy
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 
@@ -25,7 +26,8 @@ type BusyPort struct {
 // A Config is all apps rendered together. It is never changed once made.
 type Config struct {
 	Document *conf.Document
-	// Problems are conflicts between apps, and problems of the global templates.
+	// Problems are conflicts between apps, also over file descriptors, and problems
+	// of the global templates.
 	Problems []problem.Problem
 	// Notice says how the config was adjusted to this machine's limits. It is not
 	// a problem of any label or template.
@@ -37,9 +39,12 @@ type Config struct {
 	Routes []Route
 
 	renderer *Renderer
-	// given are the apps that Render got, and apps those that were laid out.
-	given, apps []*App
-	machine     Machine
+	// The apps as Render got them, after admit, and after fit. The last are laid out.
+	given, admitted, apps []*App
+	shortage              shortage
+	// layoutProblems are the Problems that no task changes.
+	layoutProblems []problem.Problem
+	machine        Machine
 	// backendAt holds the index of each service's backend in the document's
 	// sections.
 	backendAt map[*entry]int
@@ -64,12 +69,16 @@ type Route struct {
 // An app whose services are Awaited gets empty backends, unless its routes would
 // take requests from an app that has tasks.
 func (r *Renderer) Render(apps []*App, machine Machine, previous *Config) *Config {
-	admitted := r.admit(apps, previous)
-	c := previous.patch(admitted, machine)
+	before := cmp.Or(previous, &Config{})
+	admitted := r.admit(apps, before)
+	fitted, short := r.fit(admitted, before.shortage)
+	c := previous.patch(fitted, machine)
 	if c == nil {
-		c = r.layOut(admitted, machine)
+		c = r.layOut(fitted, machine)
+		c.layoutProblems = c.Problems
 	}
-	c.given = apps
+	c.given, c.admitted, c.shortage = apps, admitted, short
+	c.Problems = append(slices.Clip(c.layoutProblems), short.problems...)
 	return c
 }
 

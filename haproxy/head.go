@@ -2,7 +2,6 @@ package haproxy
 
 import (
 	"cmp"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -60,6 +59,7 @@ func (r *Renderer) newHead() (*head, error) {
 	h.edit("", func(s *conf.Section) *conf.Section { return o.Log.redirect(s.Edit(o.modernLine)) })
 	h.addAdminSocket(cmp.Or(o.AdminSocket, stockAdminSocket))
 	h.addReloadSettings(o)
+	h.relaxLimits(o)
 	if !r.global("HEAD").Overridden() && o.Version.AtLeast(2, 6) {
 		// Without this, HAProxy loads the system's CA certificates for its HTTP
 		// client on every check and reload. Only Lua and ACME use that client, and
@@ -267,23 +267,4 @@ func (h *head) noteFolders() {
 			h.places.Folders = append(h.places.Folders, filepath.Dir(path))
 		}
 	}
-}
-
-// fitted returns the head for a number of services. If its maxconn needs more
-// file descriptors than HAProxy may open, maxconn is removed so that HAProxy
-// picks one, and notice says so.
-func (h *head) fitted(limit, services int) (sections []*conf.Section, notice string) {
-	// Each service needs a listener, and a descriptor for each health check.
-	// Counting tasks would be exact, but then scaling an app could cause a
-	// reload.
-	const spare, perService = 256, 10
-	maxconn, err := strconv.Atoi(h.global("maxconn"))
-	if err != nil || limit == 0 || 2*maxconn+spare+perService*services <= limit {
-		return h.sections, ""
-	}
-	fitted := head{sections: slices.Clone(h.sections)}
-	fitted.edit("global", without("maxconn", "ulimit-n"))
-	return fitted.sections, fmt.Sprintf(
-		"the descriptor limit of %d is too low for maxconn %d, so HAProxy takes a maxconn that fits, under %d; raise it with ulimit -n or LimitNOFILE",
-		limit, maxconn, limit/2)
 }

@@ -68,7 +68,7 @@ type checked struct {
 func (c checked) failed() bool { return len(c.alerts) > 0 }
 
 func (s *search) served() []*App {
-	return slices.DeleteFunc(slices.Clone(s.apps), func(app *App) bool { return !app.Served() })
+	return slices.DeleteFunc(slices.Clone(s.admitted), func(app *App) bool { return !app.Served() })
 }
 
 func (s *search) refused(app *App) bool {
@@ -84,8 +84,8 @@ func (s *search) tryWith(r *Renderer, served []*App, original, substitute *App) 
 	for _, app := range served {
 		in[app] = true
 	}
-	apps := make([]*App, len(s.apps))
-	for i, app := range s.apps {
+	apps := make([]*App, len(s.admitted))
+	for i, app := range s.admitted {
 		switch {
 		case app == original:
 			apps[i] = substitute

@@ -51,7 +51,12 @@ type Options struct {
 	// Without one, the health check passes for as long as HAProxy runs.
 	StoppingFile string
 	// DescriptorLimit is the most files that HAProxy may open, or 0 if not known.
+	// Tasks and apps whose health checks and listeners do not fit are left out.
 	DescriptorLimit int
+	// DescriptorLimitIsGuess lets that limit lower maxconn, but leave nothing out.
+	DescriptorLimitIsGuess bool
+	// CPUs is how many threads HAProxy starts, unless the head says so.
+	CPUs int
 }
 
 // LogTarget says what becomes of the head's `log /dev/log` lines.
@@ -73,6 +78,7 @@ type Renderer struct {
 	global, stock templateSource
 	// fallbacks are the backends that the shared frontends use if no rule matches.
 	fallbacks []string
+	budget    budget
 }
 
 type templateSource func(name string) *templates.Template
@@ -85,7 +91,8 @@ func NewRenderer(options Options) (*Renderer, error) {
 	if r.head, err = r.newHead(); err != nil {
 		return nil, fmt.Errorf("HAPROXY_HEAD: %w", err)
 	}
-	r.fallbacks = fallbacksOf(r.layOut(nil, Machine{}).Document)
+	bare := r.layOut(nil, Machine{}).Document
+	r.fallbacks, r.budget = fallbacksOf(bare), newBudget(options, r.head, bare)
 	return r, nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 
 	"github.com/sirupsen/logrus"
 
@@ -93,7 +94,9 @@ func (s *Settings) buildOptions(sys System, binary *process.Binary) (pipeline.Op
 	if s.ShutdownDelay > 0 {
 		o.StoppingFile = p.stoppingFile()
 	}
-	// Someone else's HAProxy may have a higher limit than ours, so its own head is left alone.
+	// Only our child has our limit. For any other HAProxy it is a guess, which is
+	// good enough to drop our own head's maxconn.
+	o.DescriptorLimitIsGuess, o.CPUs = s.Dry || !s.Mode.RunsHAProxy(), runtime.NumCPU()
 	if s.Mode.RunsHAProxy() || !set.Get("HEAD").Overridden() {
 		o.DescriptorLimit = process.DescriptorLimit()
 	}

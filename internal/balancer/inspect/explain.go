@@ -159,7 +159,7 @@ func serverAddresses(backend *conf.Section) (addresses []string) {
 
 // serviceOf finds the service that a backend belongs to.
 func (e *Explanation) serviceOf(backend string) (*pipeline.App, Service) {
-	placed := e.routes[backend]
+	placed := e.routes.byBackend[backend]
 	if placed.app == nil {
 		return nil, Service{}
 	}

@@ -74,7 +74,10 @@ func Services(result *pipeline.Result) iter.Seq[Service] {
 }
 
 // routes holds the services that are in the config, by backend.
-type routes map[string]placement
+type routes struct {
+	byBackend map[string]placement
+	config    *haproxy.Config
+}
 
 type placement struct {
 	haproxy.Route
@@ -83,7 +86,7 @@ type placement struct {
 }
 
 func routesOf(result *pipeline.Result) routes {
-	all := make(routes, len(result.Config.Routes))
+	all := make(map[string]placement, len(result.Config.Routes))
 	for _, route := range result.Config.Routes {
 		all[route.Backend] = placement{Route: route}
 	}
@@ -95,7 +98,7 @@ func routesOf(result *pipeline.Result) routes {
 			}
 		}
 	}
-	return all
+	return routes{all, result.Config}
 }
 
 // displaces reports whether s, rather than holder, is the service in the
@@ -124,11 +127,11 @@ func (r routes) services(app *pipeline.App) []Service {
 }
 
 func (r routes) service(app *pipeline.App, s *labels.MarathonService) Service {
-	service := Service{App: s.AppID, Tasks: tasksOf(app, s), Route: Route{
+	service := Service{App: s.AppID, Tasks: tasksOf(app, s, r.config.Servers(s)), Route: Route{
 		PortIndex: s.Index, Mode: s.Mode, Port: s.Port, Backend: s.Backend(), VHosts: s.VHosts, Path: s.Path,
 		Weight: s.Weight, Auth: s.Auth != nil, RedirectToHTTPS: s.RedirectToHTTPS,
 	}}
-	placed := r[service.Backend]
+	placed := r.byBackend[service.Backend]
 	if placed.service != s {
 		return service
 	}
@@ -142,14 +145,20 @@ func (r routes) service(app *pipeline.App, s *labels.MarathonService) Service {
 	return service
 }
 
-// tasksOf lists a service's servers, followed by the app's other tasks.
-func tasksOf(app *pipeline.App, s *labels.MarathonService) []Task {
+// tasksOf lists a service's servers, followed by the app's other tasks. inConfig
+// holds some or all of the servers, in the same order.
+func tasksOf(app *pipeline.App, s *labels.MarathonService, inConfig []labels.Server) []Task {
 	tasks := make([]Task, 0, len(app.Tasks))
 	serving := make(map[string]bool, len(s.Servers))
 	for _, server := range s.Servers {
 		task := Task{ID: server.TaskID, Address: server.Addr.String(), State: In}
 		if server.Draining {
 			task.State, task.Reason = Draining, "a task of the new colour has taken its place"
+		}
+		if len(inConfig) > 0 && inConfig[0].ID == server.ID {
+			inConfig = inConfig[1:]
+		} else {
+			task.State, task.Reason = Out, "HAProxy has no file descriptor left for it"
 		}
 		tasks, serving[task.ID] = append(tasks, task), true
 	}

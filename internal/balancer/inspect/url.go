@@ -267,9 +267,9 @@ func (e *Explanation) whyOutranked(service Service, vhosts []string, t *trace) s
 	switch {
 	case !slices.ContainsFunc(vhosts, func(vhost string) bool { return slices.Contains(winner.VHosts, vhost) }) && !winner.Custom:
 		return "its vhost " + strings.Join(vhosts, " ") + " yields to a more exact one"
-	case e.routes[service.Backend].Mapped && !e.routes[winner.Backend].Mapped:
+	case e.routes.byBackend[service.Backend].Mapped && !e.routes.byBackend[winner.Backend].Mapped:
 		return "it is in the vhost map, which is tried later"
-	case e.routes[winner.Backend].Mapped && !e.routes[service.Backend].Mapped:
+	case e.routes.byBackend[winner.Backend].Mapped && !e.routes.byBackend[service.Backend].Mapped:
 		return "the vhost map is tried before its rule"
 	case service.Weight == winner.Weight:
 		return fmt.Sprintf("its rule comes later: both have weight %d, and ties go by app id", service.Weight)

@@ -37,18 +37,23 @@ listen stats
 `, globals, b.Addr, b.StatsPort))
 }
 
+// runHAProxy runs a command that is or becomes an HAProxy master, until the test ends.
+func runHAProxy(t *testing.T, argv ...string) {
+	cmd := exec.Command(argv[0], argv[1:]...)
+	rig.Must(t, cmd.Start())
+	t.Cleanup(func() {
+		_ = cmd.Process.Signal(syscall.SIGTERM)
+		_ = cmd.Wait()
+	})
+}
+
 func TestOldWorkerOutlivesAnyNumberOfReloads(t *testing.T) {
 	t.Parallel()
 	b, cert := rig.New(t, rig.Marathon(t, rig.App("/db", 1))), filepath.Join(testbed.Dir(t), "site.pem")
 	rig.WriteCert(t, cert, "site.test")
 	b.Start("--command", "true", "--ssl-certs", cert).AwaitExit(0)
 	master := filepath.Join(b.Dir, "master")
-	haproxy := exec.Command(testbed.HAProxy(t), "-W", "-db", "-S", master, "-f", b.ConfigPath())
-	rig.Must(t, haproxy.Start())
-	t.Cleanup(func() {
-		_ = haproxy.Process.Signal(syscall.SIGTERM)
-		_ = haproxy.Wait()
-	})
+	runHAProxy(t, testbed.HAProxy(t), "-W", "-db", "-S", master, "-f", b.ConfigPath())
 	b.App("/db").Port(0).AwaitApp("/db")
 
 	conn, err := net.Dial("tcp", fmt.Sprint(b.Addr, ":", b.App("/db").ServicePort(0)))
