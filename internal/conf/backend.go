@@ -69,8 +69,9 @@ func (s *Section) Contains(text string) bool {
 // A BackendReader reads backends, and applies the defaults sections that came
 // before them.
 type BackendReader struct {
-	Version  Version
-	defaults []inheritance
+	Version   Version
+	defaults  []inheritance
+	resolvers []string
 }
 
 type inheritance struct {
@@ -83,12 +84,15 @@ type traits struct {
 	balance, hash, reuse string // the last of each wins
 	obstacle             string
 	opaque               bool
-	server               Server // from default-server
+	server               []Word // the options of default-server
 }
 
-// Pass records a section if it is a defaults section. Call it for every
-// section, in order.
+// Pass records a section if it is a defaults or resolvers section. Call it for
+// every section, in order.
 func (r *BackendReader) Pass(s *Section) {
+	if s.Kind == "resolvers" {
+		r.resolvers = append(r.resolvers, s.Name)
+	}
 	if s.Kind != "defaults" {
 		return
 	}
@@ -128,7 +132,7 @@ func (r *BackendReader) Read(s *Section) Backend {
 		case len(words) == 0:
 			continue
 		case words[0].Value == "server":
-			server, obstacle := readServer(words[1:], t.server, r.Version)
+			server, obstacle := r.readServer(words[1:], t.server)
 			b.Servers, t.obstacle = append(b.Servers, server), cmp.Or(t.obstacle, obstacle)
 			continue
 		case OpensSection(line):
@@ -187,8 +191,7 @@ func (t *traits) set(words []Word, v Version) {
 		t.reuse = name
 		return
 	case "default-server":
-		t.server.readOptions(words[1:], v)
-		t.server.ID = ""
+		t.server = slices.Concat(t.server, words[1:])
 	case "server-template", "disabled", ".if", ".elif", ".else", ".endif":
 		t.opaque = true
 	}

@@ -3,6 +3,7 @@ package conf
 import (
 	"cmp"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -35,17 +36,46 @@ func (s Server) Same(other Server) bool {
 
 // readServer reads the words that follow "server", on top of what default-server
 // has set. It also says what keeps the server from being added at run time.
-func readServer(words []Word, inherited Server, v Version) (s Server, obstacle string) {
+func (r *BackendReader) readServer(words, inherited []Word) (s Server, obstacle string) {
 	if len(words) < 2 {
 		return Server{}, "a server line without an address"
 	}
-	s = inherited
 	s.Name, s.Address = words[0].Value, words[1].Raw
-	obstacle = s.readOptions(words[2:], v)
+	// The Runtime API ignores default-server, so its options are spelled out.
+	options := slices.Concat(inherited, words[2:])
 	if _, ok := s.AddrPort(); !ok {
-		obstacle = "a server address that is not an IP address and port"
+		s.readOptions(options, r.Version)
+		return s, "a server address that is not an IP address and port"
 	}
+	options, doubt := r.forSocket(options)
+	obstacle = cmp.Or(s.readOptions(options, r.Version), doubt)
 	return s, obstacle
+}
+
+// forSocket drops the options that are only for host names. It also says if the
+// Runtime API might accept the rest although a config with them would not load.
+func (r *BackendReader) forSocket(options []Word) (kept []Word, obstacle string) {
+	const otherWords = 7 // add server, the name, the address, and implied options
+	if len(options)+otherWords > MaxWords {
+		return options, "a server line with that many words"
+	}
+	kept = make([]Word, 0, len(options))
+	for len(options) > 0 {
+		name, allowed, length := options[0].Value, runtimeOptions[options[0].Value], 1
+		if allowed.value {
+			length = min(2, len(options))
+		}
+		value := options[length-1].Value
+		doubtful := allowed.values != nil && !allowed.values.MatchString(value) || name == "resolvers" && !slices.Contains(r.resolvers, value)
+		if doubtful {
+			obstacle = cmp.Or(obstacle, "this value of server option "+name)
+		}
+		if doubtful || !allowed.forNames {
+			kept = append(kept, options[:length]...)
+		}
+		options = options[length:]
+	}
+	return kept, obstacle
 }
 
 func (s *Server) readOptions(words []Word, v Version) (obstacle string) {
@@ -111,7 +141,7 @@ func impliedOptions(has map[string]bool) (options []string) {
 	if has["ssl"] && !has["check-ssl"] {
 		options = append(options, "check-ssl")
 	}
-	if (has["send-proxy"] || has["send-proxy-v2"]) && !has["check-send-proxy"] {
+	if (has["send-proxy"] || has["send-proxy-v2"] || has["send-proxy-v2-ssl"] || has["send-proxy-v2-ssl-cn"]) && !has["check-send-proxy"] {
 		options = append(options, "check-send-proxy")
 	}
 	return options

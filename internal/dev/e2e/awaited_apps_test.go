@@ -141,7 +141,11 @@ func TestAppWithoutTasksLeavesItsRequestsToACatchAll(t *testing.T) {
 func TestServersThatHAProxyRefusesCostOnlyTheirApp(t *testing.T) {
 	t.Parallel()
 	const server = "  server {serverName} {host_ipv4}:{port} "
-	refused := map[string]string{"/unknown": "no-such-option", "/value": "weight 999", "/tls": "ssl", "/check": "check check-ssl"}
+	refused := map[string]string{
+		"/unknown": "no-such-option", "/value": "weight 999", "/tls": "ssl", "/check": "check check-ssl",
+		// The Runtime API would take these, and the files could then not be loaded.
+		"/sni": "sni be_conn(missing)", "/proto": "proto fcgi", "/dns": "init-addr never", "/long": strings.Repeat("check ", 62),
+	}
 	b := rig.New(t, rig.Marathon(t, rig.WebApp("/shop", 1),
 		// These two are valid only once they have a task.
 		awaited(rig.WebApp("/port", 1, "0_BACKEND_HTTP_HEALTHCHECK_OPTIONS", "  option httpchk\n  http-check connect port {healthCheckPort}\n")),

@@ -79,10 +79,10 @@ func TestTasksChangeWithoutAReload(t *testing.T) {
 func TestWhatTheSocketCannotDoFallsBackToAReload(t *testing.T) {
 	t.Parallel()
 	sim := rig.Marathon(t, rig.WebApp("/static", 1, "0_BALANCE", "static-rr"), rig.WebApp("/sticky", 1, "0_STICKY", "true"),
-		rig.WebApp("/defaults", 1, "0_BACKEND_HEAD", "backend {backend}\n  mode http\n  balance roundrobin\n  default-server maxconn 9\n"),
+		rig.WebApp("/defaults", 1, "0_BACKEND_HEAD", "backend {backend}\n  mode http\n  balance roundrobin\n  default-server on-marked-down shutdown-sessions\n"),
 		rig.WebApp("/fixed", 1, "0_BACKEND_SERVER_OPTIONS", "  server only {host_ipv4}:{port}\n"))
 	b := rig.Serve(t, sim)
-	for id, reason := range map[string]string{"/static": "balance static-rr", "/defaults": "default-server"} {
+	for id, reason := range map[string]string{"/static": "balance static-rr", "/defaults": "on-marked-down"} {
 		load := b.App(id).HTTP("/").Load(2)
 		b.App(id).Scale(2)
 		load.Stop()

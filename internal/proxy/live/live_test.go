@@ -142,11 +142,11 @@ func TestEachFallbackTakesAKilledServerOutAndThenReloads(t *testing.T) {
 	for reason, change := range map[string]struct{ head, added string }{
 		"balance source":       {"backend x\n balance source", c.line()},
 		"balance static-rr":    {"defaults\n mode http\n balance static-rr\nbackend x", c.line()},
-		"default-server":       {x + "\n default-server weight 3", c.line()},
+		"option non-stick":     {x + "\n default-server non-stick", c.line()},
 		"http-reuse never":     {x + "\n http-reuse never", c.line()},
 		"use-server":           {x + "\n use-server b if { path /b }", c.line()},
 		"not an IP address":    {x, "server c ipv4@" + c.address},
-		"option on-error":      {x, c.line("on-error fail-check")},
+		"option max-reuse":     {x, c.line("max-reuse 9")},
 		"HAProxy answered add": {x, c.line("ssl")}, // no CA to verify it with
 	} {
 		t.Run(reason, func(t *testing.T) {

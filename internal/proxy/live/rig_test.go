@@ -72,6 +72,7 @@ func (r *rig) doc(backends ...string) *conf.Document {
 	return conf.Parse(fmt.Sprintf(`global
   maxconn 200
   nbthread 2
+  httpclient.ssl.verify none
   stats socket %[1]s/admin level admin
   server-state-base %[1]s
   server-state-file state

@@ -3,20 +3,24 @@ package live
 import (
 	"bufio"
 	"crypto/tls"
+	"encoding/pem"
 	"fmt"
 	"io"
 	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
 )
 
 // A task answers with its name, and tells in the header Seen how the request
-// reached it. It takes plain HTTP, TLS and the PROXY protocol on the same port.
+// reached it. It takes HTTP/1 and 2, TLS and the PROXY protocol on the same port.
 type task struct {
 	name, address string
 	sick          atomic.Bool   // fails /health
@@ -33,7 +37,9 @@ func newTaskAt(t *testing.T, name, address string) *task {
 		t.Skipf("cannot listen on %s: %v", address, err)
 	}
 	k := &task{name: name, address: listener.Addr().String(), entered: make(chan struct{}), hold: make(chan struct{})}
-	server := &http.Server{Handler: k, ErrorLog: log.New(io.Discard, "", 0)}
+	server := &http.Server{Handler: k, ErrorLog: log.New(io.Discard, "", 0), Protocols: new(http.Protocols)}
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetUnencryptedHTTP2(true) // the sniffer has taken TLS off
 	go func() { _ = server.Serve(sniffer{listener}) }()
 	t.Cleanup(func() { _ = server.Close() })
 	return k
@@ -44,7 +50,8 @@ func (k *task) line(options ...string) string {
 }
 
 func (k *task) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	transport := r.Context().Value(http.LocalAddrContextKey).(net.Addr).String()
+	from, _, _ := net.SplitHostPort(r.RemoteAddr)
+	transport := fmt.Sprint(r.Context().Value(http.LocalAddrContextKey), " ", r.Proto, " from ", from)
 	w.Header().Set("Seen", fmt.Sprint(transport, r.Header))
 	switch {
 	case r.URL.Path == "/health":
@@ -82,6 +89,33 @@ var certificates = sync.OnceValue(func() []tls.Certificate {
 	return donor.TLS.Certificates
 })
 
+// writeCA returns a file with which a task's certificate can be verified.
+func writeCA(t *testing.T) string {
+	dir := testbed.Dir(t)
+	testbed.WriteFile(t, dir, "ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificates()[0].Certificate[0]})))
+	return filepath.Join(dir, "ca.pem")
+}
+
+// replyingPort opens a port that sends the first reply at once, and each of the others to a message.
+func replyingPort(t *testing.T, replies ...string) (port string) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = listener.Close() })
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			for _, reply := range replies {
+				_, _ = io.WriteString(conn, reply)
+				_, _ = conn.Read(make([]byte, 1024))
+			}
+			_ = conn.Close()
+		}
+	}()
+	_, port, _ = net.SplitHostPort(listener.Addr().String())
+	return port
+}
+
 type sniffer struct{ net.Listener }
 
 func (s sniffer) Accept() (net.Conn, error) {
@@ -109,15 +143,16 @@ func (c *sniffed) unwrap() {
 		c.found += " proxy-v1"
 	} else if string(start) == "\r\n\r\n\x00" {
 		if header, err := in.Peek(16); err == nil {
-			_, _ = in.Discard(16 + int(header[14])<<8 + int(header[15]))
+			length, _ := in.Discard(16 + int(header[14])<<8 + int(header[15]))
+			c.found += fmt.Sprint(" proxy-v2 of length ", length)
 		}
-		c.found += " proxy-v2"
 	}
 	if start, _ := in.Peek(1); string(start) == "\x16" {
-		secure := tls.Server(buffered{c.Conn, in}, &tls.Config{Certificates: certificates()})
+		secure := tls.Server(buffered{c.Conn, in}, &tls.Config{Certificates: certificates(), NextProtos: []string{"h2", "http/1.1"}})
 		_ = secure.Handshake()
 		state := secure.ConnectionState()
-		c.inner, c.found = secure, fmt.Sprint(c.found, " ", tls.VersionName(state.Version), " ", state.ServerName)
+		c.inner, c.found = secure, fmt.Sprint(c.found, " ", tls.VersionName(state.Version), " ",
+			tls.CipherSuiteName(state.CipherSuite), " ", state.ServerName, " ", state.NegotiatedProtocol)
 	}
 }
 
