@@ -44,7 +44,7 @@ type claim struct {
 }
 
 func newClaim(p part, position int) *claim {
-	return &claim{placement{part: p, rules: &p.entry.rules}, position}
+	return &claim{placement{part: p, rules: &p.rules}, position}
 }
 
 // incumbents are the services that have tasks, by what another could take from them.
