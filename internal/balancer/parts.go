@@ -102,7 +102,7 @@ func (s *Settings) buildOptions(sys System, binary *process.Binary) (pipeline.Op
 	}
 	renderer, err := haproxy.NewRenderer(o)
 	return pipeline.Options{
-		Renderer: renderer, FrameworkName: s.FrameworkName, KeepEmptyBackends: s.KeepEmptyBackends,
+		Renderer: renderer, Templates: set, FrameworkName: s.FrameworkName, KeepEmptyBackends: s.KeepEmptyBackends,
 		AwaitTasks: !s.Dry && (s.Mode == ModeSSE || s.Mode == ModeFollow),
 		MinPort:    s.MinServicePort, MaxPort: s.MaxServicePort,
 		Labels: labels.Options{Groups: s.Groups, Strict: s.StrictMode, BindAddr: s.ServiceAddr, NoTemplates: s.NoLabelTemplates},

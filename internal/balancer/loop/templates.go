@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"reflect"
 
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/proxy/apply"
@@ -17,17 +18,21 @@ func (o *loopState) rereadTemplates(ctx context.Context) {
 	}
 	o.templateReads++
 	read, number, check := o.ReadPipeline, o.templateReads, o.Check
-	input, current := o.input(), o.latest
+	inUse, input, current := o.Pipeline.Templates, o.input(), o.latest
 	o.search(ctx, func() func(context.Context) {
-		builder, err := tryTemplates(ctx, read, check, input, current)
+		var builder *pipeline.Builder // nil if the templates are the same
+		options, err := read()
+		if err == nil && !reflect.DeepEqual(options.Templates, inUse) {
+			builder, err = tryTemplates(ctx, options, check, input, current)
+		}
 		return func(ctx context.Context) {
 			switch {
 			case number != o.templateReads || ctx.Err() != nil: // a later read decides
-			case err != nil:
+			case err != nil || builder == nil:
 				o.Monitor.SetTemplateError(err)
 			default:
 				o.Monitor.SetTemplateError(nil)
-				o.builder = builder
+				o.Pipeline, o.builder = options, builder
 				o.build(apply.Trigger{})
 				o.startRecheck(ctx)
 			}
@@ -36,11 +41,7 @@ func (o *loopState) rereadTemplates(ctx context.Context) {
 }
 
 // tryTemplates returns a builder with new templates, which has built the input already.
-func tryTemplates(ctx context.Context, read func() (pipeline.Options, error), check apply.Check, input pipeline.Input, current *pipeline.Result) (*pipeline.Builder, error) {
-	options, err := read()
-	if err != nil {
-		return nil, err
-	}
+func tryTemplates(ctx context.Context, options pipeline.Options, check apply.Check, input pipeline.Input, current *pipeline.Result) (*pipeline.Builder, error) {
 	builder := pipeline.New(options)
 	next := builder.Build(input)
 	if bytes.Equal(next.Config.Document.Bytes(), current.Config.Document.Bytes()) {

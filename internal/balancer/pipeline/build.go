@@ -9,6 +9,7 @@ import (
 
 	"github.com/marathonlb/marathon-lb/haproxy"
 	"github.com/marathonlb/marathon-lb/labels"
+	"github.com/marathonlb/marathon-lb/templates"
 	"github.com/marathonlb/marathon-lb/zdd"
 )
 
@@ -16,6 +17,8 @@ import (
 type Options struct {
 	Labels   labels.Options
 	Renderer *haproxy.Renderer
+	// Templates are those that the renderer was made with.
+	Templates *templates.Set
 	// FrameworkName is the id, without its slash, of an app that is never served.
 	FrameworkName string
 	// MinPort and MaxPort bound the service ports of IP-per-task apps. Both 0: none is assigned.

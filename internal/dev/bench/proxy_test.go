@@ -25,7 +25,7 @@ type proxy struct {
 
 func newProxy(b *testing.B, sim *marathonsim.Sim) *proxy {
 	p := &proxy{Balancer: rig.New(b, sim), b: b, sim: sim}
-	p.Addr, p.MaxReloadGap = "127.81.0.1", ""
+	p.Addr = "127.81.0.1"
 	return p
 }
 
