@@ -28,7 +28,12 @@ func awaitStateFolder(t *testing.T, b *rig.Balancer, names ...string) {
 func TestDeletedStateIsMadeAgainAndNoRequestFails(t *testing.T) {
 	t.Parallel()
 	remove := func(name string) func(*testing.T, *rig.Balancer) {
-		return func(t *testing.T, b *rig.Balancer) { rig.Must(t, os.RemoveAll(filepath.Join(b.Dir, name))) }
+		return func(t *testing.T, b *rig.Balancer) {
+			// It is moved away first, since RemoveAll fails on a file that the balancer adds meanwhile.
+			away := filepath.Join(testbed.Dir(t), "away")
+			rig.Must(t, os.Rename(filepath.Join(b.Dir, name), away))
+			rig.Must(t, os.RemoveAll(away))
+		}
 	}
 	for name, damage := range map[string]func(*testing.T, *rig.Balancer){
 		"the folder":        remove(""),

@@ -43,9 +43,12 @@ func TestStuckCertificateHoldsUpNoTaskAndEndsInAReload(t *testing.T) {
 		began := time.Now()
 		files.renewals.Add(1)
 		set(1)
-		if set(2); strings.Contains(m.runs, "server s1") {
-			t.Errorf("HAProxy still runs\n%s", m.runs)
-		}
+		set(2)
+		m.with(func() {
+			if strings.Contains(m.runs, "server s1") {
+				t.Errorf("HAProxy still runs\n%s", m.runs)
+			}
+		})
 		if got := m.loadsWithin(began, time.Hour); got != "[1m0s]" {
 			t.Errorf("loads at %s", got)
 		}
