@@ -28,12 +28,7 @@ func awaitStateFolder(t *testing.T, b *rig.Balancer, names ...string) {
 func TestDeletedStateIsMadeAgainAndNoRequestFails(t *testing.T) {
 	t.Parallel()
 	remove := func(name string) func(*testing.T, *rig.Balancer) {
-		return func(t *testing.T, b *rig.Balancer) {
-			// It is moved away first, since RemoveAll fails on a file that the balancer adds meanwhile.
-			away := filepath.Join(testbed.Dir(t), "away")
-			rig.Must(t, os.Rename(filepath.Join(b.Dir, name), away))
-			rig.Must(t, os.RemoveAll(away))
-		}
+		return func(t *testing.T, b *rig.Balancer) { removeAtOnce(t, filepath.Join(b.Dir, name)) }
 	}
 	for name, damage := range map[string]func(*testing.T, *rig.Balancer){
 		"the folder":        remove(""),
@@ -77,10 +72,19 @@ func TestUpdatesResumeIfTheDeletedStateFolderWasTheWorkingDirectory(t *testing.T
 	t.Parallel()
 	b := rig.Serve(t, rig.Marathon(t, rig.WebApp("/shop", 1)), "--haproxy-map")
 	b.AwaitCaughtUp()
-	rig.Must(t, os.RemoveAll(b.Dir))
+	removeAtOnce(t, b.Dir)
 	b.Deploy(rig.WebApp("/blog", 1))
 	awaitStateFolder(t, b, wholeStateFolder...)
 	b.App("/blog").AwaitServed()
 	b.App("/shop").AddTask()
 	b.AwaitNoError("")
+}
+
+
+// removeAtOnce moves the path away first, since RemoveAll fails on a file that the balancer adds meanwhile.
+func removeAtOnce(t *testing.T, path string) {
+	t.Helper()
+	away := filepath.Join(testbed.Dir(t), "away")
+	rig.Must(t, os.Rename(path, away))
+	rig.Must(t, os.RemoveAll(away))
 }
