@@ -111,6 +111,23 @@ func (c *client) info(ctx context.Context) (info workerInfo, err error) {
 	return info, err
 }
 
+// counters returns a server's present sessions, and its retries so far.
+func (c *client) counters(ctx context.Context, backend, id string) (sessions, retries string, err error) {
+	reply, err := c.run(ctx, "show stat "+backend+" 4 "+id+" typed")
+	for line := range strings.Lines(reply) { // such as S.3.1.15.wretr.1:MCP:u64:0
+		switch value := strings.TrimSpace(line[strings.LastIndexByte(line, ':')+1:]); {
+		case sessions == "" && strings.Contains(line, ".scur."):
+			sessions = value
+		case retries == "" && strings.Contains(line, ".wretr."):
+			retries = value
+		}
+	}
+	if err == nil && (sessions == "" || retries == "") {
+		err = unexpected("show stat", reply)
+	}
+	return sessions, retries, err
+}
+
 // servers returns the real servers of a backend by name.
 func (c *client) servers(ctx context.Context, backend string) (map[string]row, error) {
 	reply, err := c.run(ctx, "show servers state "+backend)

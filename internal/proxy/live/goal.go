@@ -150,8 +150,9 @@ func (s *Servers) remove(ctx context.Context, c *client, g goal, r row) (changed
 	if changed, err = s.hold(ctx, c, r); err != nil {
 		return changed, err
 	}
-	changed = changed || !s.leaving[g.key]
-	s.leaving[g.key] = true
+	if s.leaving[g.key] == nil {
+		s.leaving[g.key], changed = &leaver{id: r.id}, true
+	}
 	return changed, nil
 }
 
@@ -206,7 +207,7 @@ func (s *Servers) replace(ctx context.Context, c *client, g goal, rows map[strin
 	if _, err := s.hold(ctx, c, rows[g.server]); err != nil {
 		return err
 	}
-	if err := c.delete(ctx, g.key); err != nil {
+	if err := cmp.Or(s.leaving[g.key], &leaver{id: rows[g.server].id}).delete(ctx, c, g.key); err != nil {
 		return fmt.Errorf("server %s must be replaced: %w", g.server, err)
 	}
 	return s.add(ctx, c, g, rows)

@@ -40,7 +40,7 @@ type Servers struct {
 	toNewWorker  *client
 	streaks      map[key]streak // those that the worker started without
 	notes        map[key]note
-	leaving      map[key]bool          // in maintenance, and to be deleted once idle
+	leaving      map[key]*leaver
 	unsure       map[key]bool          // may not be as the running document says
 	reloadReason string                // why operations are no longer enough
 	refused      []string              // backends in which HAProxy refused an operation

@@ -3,7 +3,6 @@ package live
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -109,44 +108,4 @@ func (s *Servers) askForReload(worker int, failures map[string]error) (reason st
 	}
 	s.unfixable, s.reloadReason = still, cmp.Or(s.reloadReason, reason)
 	return reason
-}
-
-// DeleteIdle deletes the removed servers that have finished their requests, and
-// returns how many are left.
-func (s *Servers) DeleteIdle(ctx context.Context) (left int) {
-	s.mu.Lock()
-	leaving := slices.Collect(maps.Keys(s.leaving))
-	s.mu.Unlock()
-	c := &client{path: s.socket}
-	defer c.close()
-	for _, k := range leaving {
-		if err := s.deleteIfIdle(ctx, c, k); err != nil {
-			s.log.WithError(err).Debug("removed servers stay until HAProxy answers")
-			break
-		}
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return len(s.leaving)
-}
-
-// deleteIfIdle takes the lock for one server only, so that Update can get in between.
-func (s *Servers) deleteIfIdle(ctx context.Context, c *client, k key) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.leaving[k] || s.reloading {
-		return nil
-	}
-	switch err := c.delete(ctx, k); {
-	case err == nil:
-		s.forget(k)
-	case errors.Is(err, errBusy):
-	case isBadReply(err):
-		// Someone else deleted or enabled it, or a rule holds on to it. Reconcile finds it if it is still there.
-		s.log.WithError(err).WithField("backend", k.backend).Debug("cannot delete a removed server")
-		s.forget(k)
-	default:
-		return err
-	}
-	return nil
 }

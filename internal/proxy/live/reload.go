@@ -148,7 +148,7 @@ func (s *Servers) useNewWorker(next successor) {
 	for _, k := range next.drained {
 		notes[k] = note{ours: true, operator: s.notes[k].operator, server: notes[k].server}
 	}
-	s.notes, s.leaving, s.reloadReason, s.refused = notes, map[key]bool{}, "", nil
+	s.notes, s.leaving, s.reloadReason, s.refused = notes, map[key]*leaver{}, "", nil
 	s.worker++
 	s.streaks = next.streaks
 	s.running.Store(next.doc)
