@@ -80,7 +80,6 @@ func TestUpdatesResumeIfTheDeletedStateFolderWasTheWorkingDirectory(t *testing.T
 	b.AwaitNoError("")
 }
 
-
 // removeAtOnce moves the path away first, since RemoveAll fails on a file that the balancer adds meanwhile.
 func removeAtOnce(t *testing.T, path string) {
 	t.Helper()
