@@ -111,9 +111,10 @@ func (c *client) info(ctx context.Context) (info workerInfo, err error) {
 	return info, err
 }
 
-// counters returns a server's present sessions, and its retries so far.
-func (c *client) counters(ctx context.Context, backend, id string) (sessions, retries string, err error) {
-	reply, err := c.run(ctx, "show stat "+backend+" 4 "+id+" typed")
+// counters returns a server's present sessions, and its retries so far. It takes ids,
+// since HAProxy would look the backend's name up among the frontends first.
+func (c *client) counters(ctx context.Context, backendID, id string) (sessions, retries string, err error) {
+	reply, err := c.run(ctx, "show stat "+backendID+" 4 "+id+" typed")
 	for line := range strings.Lines(reply) { // such as S.3.1.15.wretr.1:MCP:u64:0
 		switch value := strings.TrimSpace(line[strings.LastIndexByte(line, ':')+1:]); {
 		case sessions == "" && strings.Contains(line, ".scur."):

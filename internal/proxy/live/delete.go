@@ -13,17 +13,19 @@ const retriesEndAfter = 2 * time.Second
 
 // A leaver is a server in maintenance that is to be deleted.
 type leaver struct {
-	id string
+	backendID, id string
 	// retries is its count of retried connections, which has not changed since countedAt.
 	retries   string
 	countedAt time.Time
 }
 
+func newLeaver(r row) *leaver { return &leaver{backendID: r.backendID, id: r.id} }
+
 // delete returns errBusy unless no request can come back to the server. One that
 // waits to retry has no connection, so HAProxy 2.6 would allow the deletion, and
 // then crash. Only the count of retries shows that there may be such a request.
 func (l *leaver) delete(ctx context.Context, c *client, k key) error {
-	sessions, retries, err := c.counters(ctx, k.backend, l.id)
+	sessions, retries, err := c.counters(ctx, l.backendID, l.id)
 	if err != nil {
 		return err
 	}

@@ -151,7 +151,7 @@ func (s *Servers) remove(ctx context.Context, c *client, g goal, r row) (changed
 		return changed, err
 	}
 	if s.leaving[g.key] == nil {
-		s.leaving[g.key], changed = &leaver{id: r.id}, true
+		s.leaving[g.key], changed = newLeaver(r), true
 	}
 	return changed, nil
 }
@@ -207,7 +207,7 @@ func (s *Servers) replace(ctx context.Context, c *client, g goal, rows map[strin
 	if _, err := s.hold(ctx, c, rows[g.server]); err != nil {
 		return err
 	}
-	if err := cmp.Or(s.leaving[g.key], &leaver{id: rows[g.server].id}).delete(ctx, c, g.key); err != nil {
+	if err := cmp.Or(s.leaving[g.key], newLeaver(rows[g.server])).delete(ctx, c, g.key); err != nil {
 		return fmt.Errorf("server %s must be replaced: %w", g.server, err)
 	}
 	return s.add(ctx, c, g, rows)

@@ -56,7 +56,8 @@ const (
 // A row is one line of "show servers state".
 type row struct {
 	key
-	id, address, hostname    string
+	backendID, id            string
+	address, hostname        string
 	port                     int
 	state, admin             int
 	weight                   int // as configured
@@ -145,7 +146,7 @@ func parseRow(line string) (row, bool) {
 		return n
 	}
 	r := row{
-		key: key{fields[1], fields[3]}, id: fields[2], address: fields[4], state: number(5), admin: number(6), weight: number(8), age: number(9),
+		key: key{fields[1], fields[3]}, backendID: fields[0], id: fields[2], address: fields[4], state: number(5), admin: number(6), weight: number(8), age: number(9),
 		checkStatus: number(10), checkResult: number(11), checkHealth: number(12), checkFlags: number(13),
 		hostname: fields[17], port: number(18),
 	}
