@@ -22,6 +22,9 @@ type App struct {
 // A Task is a task as the balancer sees it.
 type Task struct {
 	marathon.Task
+	// Definition is that of the task's own version or colour, or nil if the app's holds for
+	// it. The task's Ports follow the order of this definition's.
+	Definition *marathon.App
 	// Addr is the address to dial.
 	Addr netip.Addr
 	// Out says why the task's state or checks keep it out, and is empty if they do not.

@@ -20,5 +20,5 @@ func sameDefinition(a, b *marathon.App) bool {
 
 func sameTask(a, b labels.Task) bool {
 	return a.ID == b.ID && a.State == b.State && a.Host == b.Host && a.Addr == b.Addr && a.Out == b.Out &&
-		a.Healthy == b.Healthy && slices.Equal(a.Ports, b.Ports)
+		a.Definition == b.Definition && a.Healthy == b.Healthy && slices.Equal(a.Ports, b.Ports)
 }

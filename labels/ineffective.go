@@ -1,0 +1,23 @@
+package labels
+
+import "github.com/marathonlb/marathon-lb/internal/problem"
+
+// warnOfIneffective reports the labels that parse but have no effect.
+func (d *draft) warnOfIneffective(inUse []label) {
+	d.key = d.Label("PORT")
+	if d.Port == 0 && !problem.Fatal(d.problems) {
+		if d.app.Pod && (len(inUse) > 0 || d.Index == 0) {
+			d.warn("a pod has no service ports, so this endpoint is not exposed; give it one with this label")
+		}
+		return
+	}
+	for _, l := range inUse {
+		d.key = d.Label(l.Name)
+		switch {
+		case l.needs == needsHTTP && d.Mode != HTTP:
+			d.warn("does nothing in tcp mode; set " + d.Label("MODE") + " to http")
+		case l.needs == needsVHost && len(d.VHosts) == 0:
+			d.warn("does nothing without a vhost; set " + d.Label("VHOST"))
+		}
+	}
+}
