@@ -3,6 +3,7 @@
 package balancer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -133,8 +134,12 @@ func (b *balancer) external() *process.External {
 	return process.NewExternal(command, b.pipeline.Renderer.Places().AdminSocket, b.ReloadInterval, b.log)
 }
 
-// firstReloadGap doubles to 5 s within six reloads, which take 11 s.
-const firstReloadGap = 400 * time.Millisecond
+const (
+	// firstReloadGap doubles to 5 s within six reloads, which take 11 s.
+	firstReloadGap = 400 * time.Millisecond
+	// firstConfigWait is short, because it keeps the ports closed on a restart while Marathon is down.
+	firstConfigWait = 2 * time.Second
+)
 
 func (b *balancer) newApplier(store *files.Store, target apply.HAProxy) *apply.Applier {
 	version := versionOf(b.binary)
@@ -142,7 +147,7 @@ func (b *balancer) newApplier(store *files.Store, target apply.HAProxy) *apply.A
 		HAProxy: target, Version: version, Servers: live.New(b.pipeline.Renderer.Places().AdminSocket, version, b.log),
 		Store: store, MapNames: []string{haproxy.VHostMap, haproxy.AppMap, haproxy.CertList}, IsOurs: hasControlBackend,
 		RuntimeAPI: b.RuntimeAPI, MaxRetries: b.MaxReloadRetries, ReloadRetry: schedule.Backoff{First: b.ReloadInterval, Max: b.ReloadInterval},
-		Monitor: b.tracker, Log: b.log,
+		FirstConfigWait: cmp.Or(b.sys.Waits.FirstConfig, firstConfigWait), Monitor: b.tracker, Log: b.log,
 	}
 	if b.RuntimeAPI { // otherwise a dead task would wait for the gap too
 		o.ReloadGap = schedule.Backoff{First: firstReloadGap, Max: b.MaxReloadGap}

@@ -31,6 +31,8 @@ type Waits struct {
 	AddressLifetime time.Duration
 	// Frozen is process.Supervisor.FrozenAfter.
 	Frozen time.Duration
+	// FirstConfig is apply.Options.FirstConfigWait.
+	FirstConfig time.Duration
 }
 
 // A Mode says when the balancer syncs, and who runs HAProxy.

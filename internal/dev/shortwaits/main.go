@@ -26,6 +26,8 @@ func main() {
 		Doubt:           2 * time.Second,
 		AddressLifetime: time.Second,
 		Frozen:          3 * time.Second,
+		// This one is longer, so that a busy machine cannot make it run out.
+		FirstConfig: time.Minute,
 	}
 	os.Exit(cli.Main(context.Background(), os.Args, sys))
 }

@@ -15,6 +15,7 @@ import (
 	"context"
 	"net/netip"
 	"sync"
+	"time"
 
 	"github.com/sirupsen/logrus"
 
@@ -79,6 +80,9 @@ type Options struct {
 
 	// RuntimeAPI allows changes over the socket. Without it, each change is a reload.
 	RuntimeAPI bool
+	// FirstConfigWait is how long an HAProxy of ours waits for a desired config, before
+	// it starts from files whose servers may have died.
+	FirstConfigWait time.Duration
 	// ReloadGap is the least time between two reloads. It grows with each reload of a
 	// burst, since each leaves an old worker behind.
 	ReloadGap schedule.Backoff

@@ -41,7 +41,10 @@ func (p policy) decide(s *state, now time.Time) action {
 		return beginReloadFiles(s)
 	case isDown && now.Before(restart.at):
 		return wait{down, restart.at}
+	case isDown && s.goal.desired == nil && now.Before(restart.newsDueAt):
+		return wait{down, restart.newsDueAt}
 	case isDown && restart.round == filesUntried:
+		p.updateServersForStart(s)
 		if p.mustWrite(s, now) {
 			return beginWrite(s)
 		}
@@ -185,10 +188,25 @@ func (p policy) beginAttempt(s *state, reason string, now time.Time) action {
 // since it began. Otherwise the new worker would start with tasks that have died.
 func (p policy) beginReload(s *state) action {
 	if latest := s.goal.desired; latest != s.attempt.desired && !latest.Incomplete {
-		s.attempt.doc = plan.DiffWith(s.attempt.doc, latest.Document, plan.Options{Version: p.version, FateOf: latest.FateOf}).After
+		s.attempt.doc = p.diff(s.attempt.doc, latest).After
 	}
 	isRetry := s.lastFailure.failures > 0 && p.differOnlyInServers(s.lastFailure.desired, s.attempt.desired)
 	return reload{s.attempt, s.goal.changedAt, isRetry}
+}
+
+// updateServersForStart keeps HAProxy from starting with tasks that died while it was down.
+func (p policy) updateServersForStart(s *state) {
+	latest := s.goal.desired
+	if s.haproxy.running == nil || latest == nil || latest.Incomplete || s.request.replacedByEdit != nil {
+		return
+	}
+	if way := p.diff(s.haproxy.running, latest); len(way.Ops) > 0 {
+		s.haproxy.running = way.After
+	}
+}
+
+func (p policy) diff(from *conf.Document, to *Desired) plan.Plan {
+	return plan.DiffWith(from, to.Document, plan.Options{Version: p.version, FateOf: to.FateOf})
 }
 
 func beginReloadFiles(s *state) action {

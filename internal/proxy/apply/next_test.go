@@ -97,6 +97,14 @@ func dies(_ *policy, _ *state, in *input)     { in.up = false }
 func external(p *policy, _ *state, _ *input)  { p.ours = false }
 func noRuntime(p *policy, _ *state, _ *input) { p.runtimeAPI = false }
 
+func notRunning(_ *policy, _ *state, in *input) {
+	in.progress.running, in.progress.reload = nil, "first config"
+}
+
+func awaitsNews(_ *policy, s *state, _ *input) {
+	s.goal, s.haproxy.restart.newsDueAt = goal{}, noon.Add(time.Second)
+}
+
 func unconfirmed(_ *policy, s *state, _ *input) {
 	s.disk = diskState{holds: second.Document, unconfirmed: true}
 }
@@ -150,8 +158,14 @@ func TestNext(t *testing.T) {
 		"going back takes a reload while unconfirmed": {setups{unconfirmed, wants(first)}, "check first/1"},
 		"a failed write waits":                        {setups{wants(firstMoved), func(_ *policy, s *state, _ *input) { s.applied, s.disk.retryAt = firstMoved, noon.Add(time.Second) }}, "idle for 1s"},
 
-		"HAProxy dies":                             {setups{dies}, "starting from the files"},
-		"it dies while the files lag":              {setups{dies, func(_ *policy, s *state, _ *input) { s.haproxy.running = firstMoved.Document }}, "write first/2"},
+		"HAProxy dies": {setups{dies}, "starting from the files"},
+		"it dies while the files lag": {setups{dies, func(_ *policy, s *state, _ *input) {
+			s.haproxy.running, s.goal.desired = firstMoved.Document, firstMoved
+		}}, "write first/2"},
+		"a task has died while it was down":        {setups{downIn(filesUntried), wants(firstMoved), notRunning}, "write first/2"},
+		"the first start waits for news":           {setups{downIn(filesUntried), awaitsNews}, "down for 1s"},
+		"the news ends that wait":                  {setups{downIn(filesUntried), awaitsNews, wants(first), notRunning}, "starting from the files"},
+		"so does time":                             {setups{downIn(filesUntried), awaitsNews, later(time.Second)}, "starting from the files"},
 		"it dies again soon":                       {setups{dies, func(_ *policy, s *state, _ *input) { s.haproxy.restart = restart{failures: 2, startedAt: noon} }}, "down for 200ms"},
 		"the files do not start, so try the goal":  {setups{downIn(filesUntried), ends(starting, ReloadFailed)}, "check second/1"},
 		"neither starts, so wait for a new round":  {setups{downIn(filesFailed), after(Refused), wants(second)}, "down for 200ms"},

@@ -32,7 +32,7 @@ func newSlowPath(s *shared, onDisk *conf.Document) *slowPath {
 		slow.state.haproxy.up, slow.state.disk.unconfirmed = true, s.Store.Pending()
 		slow.inheritCerts(onDisk)
 	} else if s.isOurs(onDisk) {
-		slow.state.haproxy.running = onDisk
+		slow.state.haproxy.running, slow.state.haproxy.restart.newsDueAt = onDisk, time.Now().Add(s.FirstConfigWait)
 		if !s.Store.Pending() {
 			slow.state.disk.holds = onDisk
 		}

@@ -102,6 +102,8 @@ type restart struct {
 	at        time.Time // of the round
 	failures  int
 	startedAt time.Time
+	// newsDueAt is how long the first start waits for a desired config.
+	newsDueAt time.Time
 }
 
 type roundStep int
