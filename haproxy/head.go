@@ -110,6 +110,10 @@ func (o Options) modernLine(line string, _ conf.Origin) string {
 		first == "lua-load" && isOriginalScript(conf.Words(line)),
 		o.NoPrometheus && second == "use-service" && wordAt(words, 2) == "prometheus-exporter":
 		return ""
+	case first == "option" && second == "redispatch" && len(words) == 2:
+		// The plain form retries the same address a second later, even if the server is out
+		// by then and another app has its port. This one chooses a server for each retry.
+		return conf.Directive("option redispatch 1")
 	case first == "bind", first == "stats" && second == "socket":
 		if i := slices.Index(words, "process"); i > 1 { // removed from HAProxy along with nbproc
 			return conf.Directive(slices.Delete(words, i, min(i+2, len(words)))...)

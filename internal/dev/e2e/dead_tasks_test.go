@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"slices"
+	"syscall"
 	"testing"
 
 	"github.com/marathonlb/marathon-lb/internal/dev/marathonsim"
@@ -77,4 +78,47 @@ func TestDyingTaskServesUntilAReloadBringsItsSuccessor(t *testing.T) {
 	checks.Off("hold")
 	b.App("/shop").AwaitServed()
 	load.Stop()
+}
+
+func TestRetryDoesNotGoBackToADeadTasksAddress(t *testing.T) {
+	t.Parallel()
+	sim := rig.MarathonReusingPorts(t, rig.WebApp("/shop", 1), rig.WebApp("/other", 1))
+	b := rig.Serve(t, sim)
+	shop, task := b.App("/shop"), sim.Tasks("/shop")[0]
+	rig.Must(t, sim.Unplug(task.ID))
+	answer := make(chan rig.Response, 1)
+	go func() {
+		response, _ := shop.HTTP("/").Do()
+		answer <- response
+	}()
+	rig.Await(t, "the task refuses the request", func() bool { return shop.ServerStats("stot")[rig.ServerName(task)] != "0" })
+
+	b.AwaitIncrease(rig.RuntimeUpdates, func() { rig.Must(t, sim.KillAndScale(task.ID)) })
+	b.AwaitTaskEnd(task)
+	takeAddress(t, sim, task)
+	if got := <-answer; got.Status != 503 {
+		t.Errorf("got status %d from %q, want 503", got.Status, got.Echo.AppID)
+	}
+}
+
+func TestRestartDoesNotServeATaskThatDiedMeanwhile(t *testing.T) {
+	t.Parallel()
+	sim := rig.MarathonReusingPorts(t, rig.WebApp("/shop", 1), rig.WebApp("/other", 1))
+	b := rig.New(t, sim).WithShortWaits().Serve()
+	task := sim.Tasks("/shop")[0]
+	b.Signal(syscall.SIGTERM)
+	b.AwaitExit(0)
+	rig.Must(t, sim.Delete("/shop"))
+	b.AwaitTaskEnd(task)
+	takeAddress(t, sim, task)
+
+	watcher := b.App("/shop").HTTP("/").OnlyFrom("/shop")
+	slow := sim.HoldAnswers(marathonsim.ListApps)
+	b.Start("sse")
+	for range 10 {
+		watcher.Progress()
+	}
+	slow.Release()
+	b.AwaitFollowing().App("/other").AwaitServed()
+	watcher.Stop()
 }

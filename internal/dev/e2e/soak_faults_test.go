@@ -105,7 +105,10 @@ func (s *soak) markAnswers() (await func()) {
 
 // outage takes something away from HAProxy. Requests may fail until it is replaced.
 func (s *soak) outage() (name string, heal func()) {
-	if s.IntN(3) == 0 { // that fails requests only if a reload is under way, but one may be
+	switch s.IntN(4) {
+	case 0:
+		return "restart", s.restart()
+	case 1: // that fails requests only if a reload is under way, but one may be
 		s.b.EmptyStateFolder()
 		return "state folder emptied", func() {
 			awaitStateFolder(s.t, s.b, "haproxy.cfg", "socket", "master.sock", "marathon-lb.sock")
@@ -123,4 +126,14 @@ func (s *soak) outage() (name string, heal func()) {
 	}
 	rig.Must(s.t, syscall.Kill(worker, []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL}[s.IntN(2)]))
 	return "worker killed", heal
+}
+
+// restart starts a successor while the old process drains a request.
+func (s *soak) restart() (heal func()) {
+	old, finish := s.b, s.b.App("/plain").HTTP("/").Hold()
+	old.Signal(syscall.SIGTERM)
+	awaitPortsClosed(s.t, old)
+	s.b = old.Successor().Serve(s.flags...)
+	rig.Must(s.t, finish())
+	return func() { old.AwaitExit(0) }
 }

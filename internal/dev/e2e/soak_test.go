@@ -28,6 +28,7 @@ type soak struct {
 	t      *testing.T
 	sim    *marathonsim.Sim
 	b      *rig.Balancer
+	flags  []string
 	checks rig.Script
 	// files is the folder of the templates and the certificate.
 	files string
@@ -92,14 +93,14 @@ func startSoak(t *testing.T, seed uint64) *soak {
 	s.writeCert(s.cert)
 	s.b.MaxReloadGap = "0.5"
 	s.b.Env = []string{"GOMAXPROCS=2"} // sets the size of the connection pool
-	flags := []string{
-		"--health-check", "--max-backoff", "1", "--haproxy-bin", s.checks.Path,
+	s.flags = []string{
+		"--health-check", "--shutdown-delay", "100ms", "--max-backoff", "1", "--haproxy-bin", s.checks.Path,
 		"--templates-dir", s.files, "--ssl-certs", filepath.Join(s.files, soakCert),
 	}
 	if s.IntN(2) == 0 {
-		flags = append(flags, "--haproxy-map")
+		s.flags = append(s.flags, "--haproxy-map")
 	}
-	s.b.Serve(flags...)
+	s.b.Serve(s.flags...)
 	return s
 }
 

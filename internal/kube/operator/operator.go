@@ -102,7 +102,7 @@ func (c *controller) awaitKind(ctx context.Context) (cluster.Resource, error) {
 		if missing.IsNew(err.Error()) {
 			c.env.Log.Warnf("waiting: %v", err)
 		}
-		if err := runner.Sleep(ctx, retry.After(failures)); err != nil {
+		if err := schedule.Sleep(ctx, retry.After(failures)); err != nil {
 			return resource, err
 		}
 	}

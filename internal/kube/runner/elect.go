@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/marathonlb/marathon-lb/internal/logging"
+	"github.com/marathonlb/marathon-lb/internal/schedule"
 )
 
 // A leader stops working 5 s before another replica may take its place.
@@ -71,7 +72,7 @@ func (e *elector) run(ctx context.Context, standby func(), work func(context.Con
 		if errors.Is(err, errHeld) {
 			standby()
 		}
-		_ = Sleep(ctx, retryPeriod)
+		_ = schedule.Sleep(ctx, retryPeriod)
 	}
 	return nil
 }
@@ -99,7 +100,7 @@ func (e *elector) lead(ctx context.Context, since time.Time, work func(context.C
 func (e *elector) renew(ctx context.Context, renewed time.Time) error {
 	for {
 		deadline := renewed.Add(renewDeadline)
-		if err := Sleep(ctx, min(retryPeriod, time.Until(deadline))); err != nil {
+		if err := schedule.Sleep(ctx, min(retryPeriod, time.Until(deadline))); err != nil {
 			return err
 		}
 		asked := time.Now()

@@ -150,13 +150,3 @@ func (e *Env) Failed(err error) {
 
 // SetReady says whether the controller can do its job.
 func (e *Env) SetReady(ready bool) { e.ready.Store(ready) }
-
-// Sleep waits for a time, or until the context ends.
-func Sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 
-	"github.com/marathonlb/marathon-lb/internal/kube/runner"
+	"github.com/marathonlb/marathon-lb/internal/schedule"
 )
 
 // etcd's default limits are 128 operations and 1.5 MiB a transaction.
@@ -119,7 +119,7 @@ func (s *store) watch(ctx context.Context, changed func()) {
 		for range s.client.Watch(clientv3.WithRequireLeader(ctx), root, clientv3.WithPrefix(), clientv3.WithCreatedNotify()) {
 			changed()
 		}
-		_ = runner.Sleep(ctx, time.Second)
+		_ = schedule.Sleep(ctx, time.Second)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -91,42 +92,27 @@ func (c *client) delete(ctx context.Context, k key) error {
 	return c.do(ctx, "del server", k, "", "Server deleted.")
 }
 
-// workerInfo is what the worker behind a connection says of itself.
-type workerInfo struct {
-	// id tells workers apart, also in containers, where a restart can bring the same pid.
-	id        string
-	listening bool
-}
-
-func (c *client) info(ctx context.Context) (info workerInfo, err error) {
+func (c *client) info(ctx context.Context) (socket.Info, error) {
 	reply, err := c.run(ctx, "show info")
-	for line := range strings.Lines(reply) {
-		switch name, value, _ := strings.Cut(strings.TrimSpace(line), ": "); name {
-		case "Pid", "Start_time_sec":
-			info.id += value + " "
-		case "Stopping":
-			info.listening = value == "0"
-		}
-	}
-	return info, err
+	return socket.Info(reply), err
 }
 
-// counters returns a server's present sessions, and its retries so far. It takes ids,
-// since HAProxy would look the backend's name up among the frontends first.
-func (c *client) counters(ctx context.Context, backendID, id string) (sessions, retries string, err error) {
+// usage is a server's present sessions, and its totals. In tcp mode HAProxy counts no answers.
+type usage struct{ sessions, attempts, answers int }
+
+// usage takes ids, since HAProxy would look the backend's name up among the frontends first.
+func (c *client) usage(ctx context.Context, backendID, id string) (usage, error) {
 	reply, err := c.run(ctx, "show stat "+backendID+" 4 "+id+" typed")
-	for line := range strings.Lines(reply) { // such as S.3.1.15.wretr.1:MCP:u64:0
-		switch value := strings.TrimSpace(line[strings.LastIndexByte(line, ':')+1:]); {
-		case sessions == "" && strings.Contains(line, ".scur."):
-			sessions = value
-		case retries == "" && strings.Contains(line, ".wretr."):
-			retries = value
-		}
-	}
-	if err == nil && (sessions == "" || retries == "") {
+	if err == nil && !strings.Contains(reply, ".scur.") {
 		err = unexpected("show stat", reply)
 	}
-	return sessions, retries, err
+	counter := func(name string) int { // from a line such as S.3.1.7.stot.1:MCP:u64:0
+		_, rest, _ := strings.Cut(reply, "."+name+".")
+		line, _, _ := strings.Cut(rest, "\n")
+		n, _ := strconv.Atoi(line[strings.LastIndexByte(line, ':')+1:])
+		return n
+	}
+	return usage{counter("scur"), counter("stot"), counter("req_tot")}, err
 }
 
 // servers returns the real servers of a backend by name.

@@ -14,25 +14,25 @@ const retriesEndAfter = 2 * time.Second
 // A leaver is a server in maintenance that is to be deleted.
 type leaver struct {
 	backendID, id string
-	// retries is its count of retried connections, which has not changed since countedAt.
-	retries   string
-	countedAt time.Time
+	// seen is its usage, which has not changed since seenAt.
+	seen   usage
+	seenAt time.Time
 }
 
 func newLeaver(r row) *leaver { return &leaver{backendID: r.backendID, id: r.id} }
 
 // delete returns errBusy unless no request can come back to the server. One that
 // waits to retry has no connection, so HAProxy 2.6 would allow the deletion, and
-// then crash. Only the count of retries shows that there may be such a request.
+// then crash. Only an attempt without an answer shows that there may be such a request.
 func (l *leaver) delete(ctx context.Context, c *client, k key) error {
-	sessions, retries, err := c.counters(ctx, l.backendID, l.id)
+	now, err := c.usage(ctx, l.backendID, l.id)
 	if err != nil {
 		return err
 	}
-	if retries != l.retries {
-		l.retries, l.countedAt = retries, time.Now()
+	if now != l.seen {
+		l.seen, l.seenAt = now, time.Now()
 	}
-	if sessions != "0" || retries != "0" && time.Since(l.countedAt) < retriesEndAfter {
+	if now.sessions > 0 || now.attempts > now.answers && time.Since(l.seenAt) < retriesEndAfter {
 		return errBusy
 	}
 	return c.delete(ctx, k)

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/schedule"
 )
 
 const (
@@ -80,7 +81,7 @@ func (s *Servers) handOver(ctx context.Context, reload func(context.Context) err
 	defer cancel()
 	if err == nil || isDialError(err) { // otherwise we could not tell the two apart
 		search.Go(func() {
-			if c := s.findWorkerOtherThan(ctx, old.id); c != nil {
+			if c := s.findWorkerOtherThan(ctx, old.Worker()); c != nil {
 				found(c)
 			}
 		})
@@ -90,7 +91,7 @@ func (s *Servers) handOver(ctx context.Context, reload func(context.Context) err
 		return err
 	}
 	defer time.AfterFunc(handOverTimeout, cancel).Stop()
-	for old.listening && pause(ctx) {
+	for old.Listening() && schedule.Sleep(ctx, handOverPoll) == nil {
 		old, _ = toOld.info(ctx)
 	}
 	return nil
@@ -105,10 +106,10 @@ func (s *Servers) findWorkerOtherThan(ctx context.Context, oldID string) *client
 	probes.SetLimit(maxProbes)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	for pause(ctx) {
+	for schedule.Sleep(ctx, handOverPoll) == nil {
 		probes.TryGo(func() error {
 			c := &client{path: s.socket}
-			if info, _ := c.info(ctx); info.listening && info.id != oldID && first.CompareAndSwap(nil, c) {
+			if info, _ := c.info(ctx); info.Listening() && info.Worker() != oldID && first.CompareAndSwap(nil, c) {
 				cancel()
 			} else {
 				c.close()
@@ -118,15 +119,6 @@ func (s *Servers) findWorkerOtherThan(ctx context.Context, oldID string) *client
 	}
 	_ = probes.Wait() // none fails
 	return first.Load()
-}
-
-// pause reports whether to go on.
-func pause(ctx context.Context) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(handOverPoll):
-	}
-	return ctx.Err() == nil
 }
 
 // isDialError means that HAProxy is down, or that we have no access to it.

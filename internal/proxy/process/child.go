@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/marathonlb/marathon-lb/internal/schedule"
 )
 
 // The states of a child.
@@ -134,20 +136,8 @@ func killGroup(group int) {
 	_ = syscall.Kill(-group, syscall.SIGKILL)
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
-	_ = poll(ctx, 5*time.Millisecond, func() bool {
+	_ = schedule.Poll(ctx, 5*time.Millisecond, func() bool {
 		all, _ := processes()
 		return len(all.alive(func(p proc) bool { return p.PGRP == group })) == 0
 	})
-}
-
-// poll returns once done is true, or with the reason why ctx ended.
-func poll(ctx context.Context, every time.Duration, done func() bool) error {
-	for !done() {
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(every):
-		}
-	}
-	return nil
 }

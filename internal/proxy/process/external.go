@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/marathonlb/marathon-lb/internal/proxy/socket"
+	"github.com/marathonlb/marathon-lb/internal/schedule"
 )
 
 // An External is an HAProxy that someone else runs.
@@ -75,7 +76,7 @@ func (e *External) Reload(ctx context.Context) error {
 	late := fmt.Errorf("no new process answered on %s within %s; see HAProxy's own log", e.adminSocket, e.confirmWithin)
 	ctx, cancel := context.WithTimeoutCause(ctx, max(e.confirmWithin, time.Second), late)
 	defer cancel()
-	err := poll(ctx, 10*time.Millisecond, func() bool {
+	err := schedule.Poll(ctx, 10*time.Millisecond, func() bool {
 		now := e.identity(ctx)
 		return now != "" && now != before
 	})
@@ -91,19 +92,16 @@ func (e *External) awaitMaster(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	if master, _, _ := e.find(ctx); len(master) > 0 {
-		_ = poll(ctx, askAgain, func() bool { return !blocks(master[0], syscall.SIGUSR2) }) // at worst, the reload is retried
+		_ = schedule.Poll(ctx, askAgain, func() bool { return !blocks(master[0], syscall.SIGUSR2) }) // at worst, the reload is retried
 	}
 }
 
 // identity identifies the process behind the socket, or is "" if none answers.
-// It includes the start time, since a restarted container gives HAProxy the
-// same pid again.
 func (e *External) identity(ctx context.Context) string {
 	if e.adminSocket == "" {
 		return ""
 	}
-	info := ask(ctx, e.adminSocket, "show info")
-	return strings.TrimSpace(infoField(info, "Pid") + " " + infoField(info, "Start_time_sec"))
+	return socket.Info(ask(ctx, e.adminSocket, "show info")).Worker()
 }
 
 // run sends the command's output to a file rather than a pipe. A daemon that it
@@ -159,7 +157,7 @@ func (e *External) find(ctx context.Context) (master, workers []int, err error) 
 	if err != nil {
 		return nil, nil, fmt.Errorf("find HAProxy's processes: %w", err)
 	}
-	pid, err := strconv.Atoi(infoField(info, "Pid"))
+	pid, err := strconv.Atoi(socket.Info(info).Field("Pid"))
 	if err != nil {
 		return nil, nil, fmt.Errorf("find HAProxy's processes: %s does not answer `show info` with a process id", e.adminSocket)
 	}

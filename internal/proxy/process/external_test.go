@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
+	"github.com/marathonlb/marathon-lb/internal/schedule"
 )
 
 func (r *rig) external(confirmWithin time.Duration, command ...string) *External {
@@ -107,11 +108,11 @@ func reapAsSubreaper() {
 	_ = own.Start()
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	_ = poll(ctx, time.Millisecond, func() bool { return gone([]int{own.Process.Pid}) == nil })
+	_ = schedule.Poll(ctx, time.Millisecond, func() bool { return gone([]int{own.Process.Pid}) == nil })
 	out, _ := exec.Command("sh", "-c", "sleep 0.1 & echo $!").Output()
 	orphan, _ := strconv.Atoi(strings.TrimSpace(string(out)))
 	go reapEvery(ctx, time.Millisecond)
-	fmt.Print(poll(ctx, time.Millisecond, func() bool { return syscall.Kill(orphan, 0) != nil }), own.Wait())
+	fmt.Print(schedule.Poll(ctx, time.Millisecond, func() bool { return syscall.Kill(orphan, 0) != nil }), own.Wait())
 }
 
 func TestOrphansAreReapedButNotOurOwnChildren(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/proxy/socket"
+	"github.com/marathonlb/marathon-lb/internal/schedule"
 )
 
 const (
@@ -72,13 +73,6 @@ func ask(ctx context.Context, path, question string) string {
 	return reply
 }
 
-// infoField returns one value from the reply to `show info`.
-func infoField(info, name string) string {
-	_, rest, _ := strings.Cut(info, "\n"+name+": ")
-	value, _, _ := strings.Cut(rest, "\n")
-	return value
-}
-
 func (m master) hasSocket() bool {
 	_, err := os.Lstat(m.path)
 	return err == nil
@@ -91,7 +85,7 @@ func (m master) await(ctx context.Context, done func(procList) bool) (procList, 
 	defer cancel(nil)
 	var r procList
 	hadSocket := false
-	err := poll(ctx, masterPoll, func() (ok bool) {
+	err := schedule.Poll(ctx, masterPoll, func() (ok bool) {
 		if m.hasSocket() {
 			hadSocket = true
 		} else if hadSocket {
@@ -139,7 +133,7 @@ func (m master) serves(ctx context.Context, r procList) bool {
 		// instead.
 		return strings.Contains(ask(ctx, m.path, "show startup-logs"), ": Loading success.")
 	}
-	return infoField(m.workerInfo(ctx, r.workers[0]), "Stopping") == "0"
+	return socket.Info(m.workerInfo(ctx, r.workers[0])).Listening()
 }
 
 func (m master) awaitStart(ctx context.Context, pid int) error {
@@ -202,7 +196,7 @@ func (m master) askToReload(ctx context.Context, c *child) (before procList, rep
 func (m master) awaitOldWorker(ctx context.Context, pid int) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	_ = poll(ctx, masterPoll, func() bool { return infoField(m.workerInfo(ctx, pid), "Stopping") != "0" })
+	_ = schedule.Poll(ctx, masterPoll, func() bool { return !socket.Info(m.workerInfo(ctx, pid)).Listening() })
 }
 
 // killLeftover kills a master that still listens on our socket, and returns its

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/marathonlb/marathon-lb/internal/schedule"
 )
 
 // ReapOrphans returns at once. If we are PID 1, it collects the processes that
@@ -24,7 +26,7 @@ func ReapOrphans(ctx context.Context) {
 // once it has been dead for a whole interval.
 func reapEvery(ctx context.Context, interval time.Duration) {
 	var earlier []int
-	_ = poll(ctx, interval, func() bool {
+	_ = schedule.Poll(ctx, interval, func() bool {
 		all, _ := processes()
 		var dead []int
 		for _, p := range all {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/marathonlb/marathon-lb/internal/schedule"
 )
 
 // releaseTimeout bounds the wait for the workers to close their ports.
@@ -28,8 +30,8 @@ func (s *Supervisor) Release(ctx context.Context) {
 		_, _ = s.master.await(wait, func(procList) bool { return true })
 	}
 	_ = c.process.Signal(syscall.SIGUSR1)
-	_ = poll(wait, askAgain, func() bool { return !c.listens() }) // at worst, both take connections for a moment
-	if s.master.listener(ctx) == c.pid {                          // or the next supervisor would take it for a leftover
+	_ = schedule.Poll(wait, askAgain, func() bool { return !c.listens() }) // at worst, both take connections for a moment
+	if s.master.listener(ctx) == c.pid {                                   // or the next supervisor would take it for a leftover
 		_ = os.Remove(s.master.path)
 	}
 }

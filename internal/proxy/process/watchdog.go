@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/marathonlb/marathon-lb/internal/proxy/socket"
+	"github.com/marathonlb/marathon-lb/internal/schedule"
 )
 
 const (
@@ -56,7 +57,7 @@ func (w *watchdog) run() {
 	ctx, cancel := w.child.bind(context.Background())
 	defer cancel()
 	last := time.Now()
-	_ = poll(ctx, watchInterval, func() bool {
+	_ = schedule.Poll(ctx, watchInterval, func() bool {
 		// A longer gap means that we were held up too, as when the whole machine is paused.
 		elapsed := min(time.Since(last), askTimeout+watchInterval)
 		last = time.Now()
@@ -163,7 +164,7 @@ func (w *worker) takeReplies() {
 
 func (w *worker) take(reply string) {
 	w.open--
-	w.stopping = w.stopping || infoField(reply, "Stopping") == "1"
+	w.stopping = w.stopping || socket.Info(reply).Field("Stopping") == "1"
 }
 
 // endWorker tries SIGTERM first. After any other fatal signal to its current
