@@ -38,6 +38,7 @@ func TestPodsAreServed(t *testing.T) {
 		rig.Must(t, sim.SetHealth(tasks[0].ID, true))
 		vhost.AwaitTasks(tasks...)
 		rig.Must(t, sim.Kill(tasks[1].ID))
+		rig.Await(t, "the instance is launched again", func() bool { return len(sim.Tasks(id)) == 2 })
 		vhost.AwaitTasks(sim.Tasks(id)...)
 		load.Stop()
 		rig.Must(t, sim.Delete(id))

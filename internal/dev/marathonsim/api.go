@@ -8,19 +8,19 @@ import (
 	"maps"
 	"mime"
 	"net/http"
+	"path"
 	"strconv"
 	"strings"
 )
 
-const (
-	maxBody        = 16 << 20
-	maxDeployments = 100
-)
+const maxBody = 16 << 20
 
 // A call is a request whose body has been read.
 type call struct {
 	*http.Request
 	body []byte
+	// tasks holds, for a kill, all tasks as they were when it arrived.
+	tasks map[string]sighting
 }
 
 func (c call) id() string { return absolute(c.PathValue("id")) }
@@ -30,6 +30,17 @@ func (c call) flag(name string, byDefault bool) bool {
 		return value
 	}
 	return byDefault
+}
+
+func (c call) startsDeployment() bool {
+	switch kind := classify(c.Request); {
+	case kind == KillTasks:
+		return c.flag("scale", false)
+	case strings.HasPrefix(c.URL.Path, "/v2/deployments"):
+		return false
+	default:
+		return kind&Writes != 0
+	}
 }
 
 // A reply is built under the lock and written outside it. Its body is in parts so
@@ -62,46 +73,60 @@ func errorReply(err error) reply {
 	return reply{status: refusal.status, parts: [][]byte{encode(refusal)}}
 }
 
-func (s *Sim) routes() http.Handler {
+// A route is a part of the API. Those with a doc are listed in the command's help.
+type route struct {
+	pattern string
+	handler func(*Sim, call) (reply, error)
+	doc     string
+}
+
+var routes = []route{
+	{"GET /v2/apps", (*Sim).listApps, "all apps; embed=apps.tasks, embed=apps.readiness"},
+	{"GET /v2/apps/{id...}", (*Sim).getApp, "one app; with /versions or /versions/{v}, its old ones"},
+	{"POST /v2/apps", (*Sim).postApp, "create an app"},
+	{"POST /v2/apps/{id...}", (*Sim).restartApp, "with /restart, replace its tasks"},
+	{"PUT /v2/apps/{id...}", (*Sim).putApp, "create, change or scale an app; PATCH never creates"},
+	{"PATCH /v2/apps/{id...}", (*Sim).putApp, ""},
+	{"DELETE /v2/apps/{id...}", (*Sim).deleteApp, "delete an app"},
+	{"GET /v2/pods", (*Sim).getPods, ""},
+	{"GET /v2/pods/{id...}", (*Sim).getPods, "one pod or all; ::status, ::versions, ::versions/{v}"},
+	{"POST /v2/pods", (*Sim).writePod, "create a pod"},
+	{"PUT /v2/pods/{id...}", (*Sim).writePod, "change a pod"},
+	{"DELETE /v2/pods/{id...}", (*Sim).deletePod, "delete a pod"},
+	{"GET /v2/groups", (*Sim).getGroup, ""},
+	{"GET /v2/groups/{id...}", (*Sim).getGroup, "the apps and groups under an id"},
+	{"POST /v2/groups", (*Sim).writeGroup, "create a group, in steps if it has dependencies"},
+	{"PUT /v2/groups", (*Sim).writeGroup, ""},
+	{"PUT /v2/groups/{id...}", (*Sim).writeGroup, "replace a group's apps"},
+	{"DELETE /v2/groups/{id...}", (*Sim).deleteGroup, "delete a group's apps and pods"},
+	{"GET /v2/tasks", (*Sim).listTasks, "the tasks of all apps"},
+	{"POST /v2/tasks/delete", (*Sim).deleteTasks, `kill {"ids":[...]}; with scale=true, for good`},
+	{"GET /v2/deployments", (*Sim).listDeployments, "running plans, with their currentActions"},
+	{"DELETE /v2/deployments/{id}", (*Sim).deleteDeployment, "roll one back; with force=true, only cancel it"},
+	{"GET /v2/leader", (*Sim).getLeader, "the leader's address"},
+}
+
+func (s *Sim) router() http.Handler {
 	mux := http.NewServeMux()
-	for pattern, handler := range map[string]func(call) (reply, error){
-		"GET /v2/apps":                s.listApps,
-		"GET /v2/apps/{$}":            s.listApps,
-		"GET /v2/apps/{id...}":        s.getApp,
-		"POST /v2/apps":               s.postApp,
-		"POST /v2/apps/{$}":           s.postApp,
-		"POST /v2/apps/{id...}":       s.restartApp,
-		"PUT /v2/apps/{id...}":        s.putApp,
-		"PATCH /v2/apps/{id...}":      s.putApp,
-		"DELETE /v2/apps/{id...}":     s.deleteApp,
-		"GET /v2/tasks":               s.listTasks,
-		"POST /v2/tasks/delete":       s.deleteTasks,
-		"GET /v2/deployments":         s.listDeployments,
-		"DELETE /v2/deployments/{id}": s.deleteDeployment,
-		"GET /v2/pods":                s.getPods,
-		"GET /v2/pods/{id...}":        s.getPods,
-		"POST /v2/pods":               s.writePod,
-		"PUT /v2/pods/{id...}":        s.writePod,
-		"DELETE /v2/pods/{id...}":     s.deletePod,
-		"GET /v2/leader":              func(call) (reply, error) { return ok(object{"leader": s.leader.addr.String()}), nil },
-	} {
-		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			answer, err := s.handle(w, r, handler)
+	for _, route := range routes {
+		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) {
+			answer, err := s.handle(w, r, route)
 			if err != nil {
 				answer = errorReply(err)
 			}
 			s.write(w, r, answer)
 		})
 	}
+	mux.HandleFunc("POST "+steerPath+"{id}/{mishap}", s.steer)
 	mux.HandleFunc("GET /ping", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "pong") })
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// Clients append absolute ids to /v2/apps/, which ServeMux would redirect.
-		r.URL.Path = strings.ReplaceAll(r.URL.Path, "//", "/")
+		r.URL.Path = path.Clean(r.URL.Path)
 		mux.ServeHTTP(w, r)
 	})
 }
 
-func (s *Sim) handle(w http.ResponseWriter, r *http.Request, handler func(call) (reply, error)) (answer reply, err error) {
+func (s *Sim) handle(w http.ResponseWriter, r *http.Request, route route) (answer reply, err error) {
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
 	if err != nil {
 		return reply{}, err
@@ -109,12 +134,19 @@ func (s *Sim) handle(w http.ResponseWriter, r *http.Request, handler func(call) 
 	if media, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); len(body) > 0 && media != "application/json" {
 		return reply{}, failure(http.StatusUnsupportedMediaType, "Unsupported Media Type: send Content-Type: application/json")
 	}
-	c := call{r, body}
+	c, kind := call{Request: r, body: body}, classify(r)
+	if kind == KillTasks {
+		c.tasks = s.sightings()
+	}
+	if kind&Writes != 0 {
+		done := s.awaitTurn()
+		defer done()
+	}
 	err = s.locked(func() (err error) {
-		if classify(r)&Writes != 0 && len(s.deployments) >= maxDeployments && !c.flag("force", r.Method == http.MethodDelete) {
-			return failure(http.StatusForbidden, "Max number (%d) of running deployments is achieved.", maxDeployments)
+		if limit := s.opts.MaxDeployments; len(s.deployments) >= limit && c.startsDeployment() {
+			return failure(http.StatusForbidden, "Max number (%d) of running deployments is achieved. Wait for existing deployments to complete or cancel one.", limit)
 		}
-		answer, err = handler(c)
+		answer, err = route.handler(s, c)
 		return err
 	})
 	return answer, err

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"strings"
-	"time"
 )
 
 // A Definition is an [App], a [Pod] or a [Raw] definition of either.
@@ -44,7 +43,9 @@ type App struct {
 	HealthChecks []HealthCheck
 	// Readiness adds a readiness check that a task passes only on [Sim.SetReady].
 	Readiness bool
-	Behaviour Behaviour
+	// Dependencies are the ids of the apps that [Sim.DeployGroup] deploys before this one.
+	Dependencies []string
+	Behaviour    Behaviour
 	// Fields are further top-level fields. They replace those made from the above.
 	Fields map[string]any
 }
@@ -81,6 +82,9 @@ func (a App) JSON() []byte {
 	}
 	if len(a.HealthChecks) > 0 {
 		def["healthChecks"] = a.HealthChecks
+	}
+	if len(a.Dependencies) > 0 {
+		def["dependencies"] = a.Dependencies
 	}
 	if a.Readiness {
 		def["readinessChecks"] = []object{{"path": "/ready", "portName": "port0"}}
@@ -172,7 +176,8 @@ func (p Pod) JSON() []byte {
 }
 
 func (c HealthCheck) forPod(endpoint string) object {
-	check := object{"http": object{"endpoint": endpoint, "path": cmp.Or(c.Path, HealthPath), "scheme": "HTTP"}}
+	scheme := cmp.Or(strings.TrimPrefix(c.Protocol, "MESOS_"), "HTTP")
+	check := object{"http": object{"endpoint": endpoint, "path": cmp.Or(c.Path, HealthPath), "scheme": scheme}}
 	if strings.HasSuffix(c.Protocol, "TCP") {
 		check = object{"tcp": object{"endpoint": endpoint}}
 	}
@@ -185,78 +190,4 @@ func (c HealthCheck) forPod(endpoint string) object {
 		}
 	}
 	return check
-}
-
-// A Behaviour says how an app's tasks act. It travels in the definition's
-// environment, under the names given here, so it works over the HTTP API too.
-type Behaviour struct {
-	// Health is the health check result that new tasks get (SIM_HEALTH).
-	Health Health
-	// Listeners says what answers on a task's ports (SIM_LISTENERS).
-	Listeners Listeners
-	// Agents are the hosts that tasks are placed on in turn (SIM_AGENTS, with commas):
-	// a loopback address, a name for 127.0.0.1, or name=address. The default is 127.0.0.1.
-	Agents []string
-	// Age is how long ago new tasks claim to have started (SIM_AGE, such as 1h).
-	Age time.Duration
-}
-
-// Health is the first health check result of a new task. By default it is
-// healthy.
-type Health string
-
-// The other first results.
-const (
-	NeverHealthy Health = "never"  // the checks fail, and so does the task's health path
-	ManualHealth Health = "manual" // no result until [Sim.SetHealth]
-)
-
-// Listeners says what answers on a task's ports. By default each port has its
-// own server.
-type Listeners string
-
-// The choices that use no descriptors of their own, for large clusters on host ports.
-const (
-	// NoListeners puts each task on an agent of its own where nothing listens.
-	NoListeners Listeners = "none"
-	// SharedListeners lets apps share servers. Their echo names no app or task.
-	SharedListeners Listeners = "shared"
-)
-
-const (
-	envHealth    = "SIM_HEALTH"
-	envListeners = "SIM_LISTENERS"
-	envAgents    = "SIM_AGENTS"
-	envAge       = "SIM_AGE"
-	envReady     = "SIM_READY"
-)
-
-func (b Behaviour) env() map[string]string {
-	env := map[string]string{envHealth: string(b.Health), envListeners: string(b.Listeners), envAgents: strings.Join(b.Agents, ",")}
-	if b.Age != 0 {
-		env[envAge] = b.Age.String()
-	}
-	maps.DeleteFunc(env, func(_, value string) bool { return value == "" })
-	return env
-}
-
-func readBehaviour(env object) (Behaviour, error) {
-	b := Behaviour{Health: Health(env.text(envHealth)), Listeners: Listeners(env.text(envListeners))}
-	if b.Health != "" && b.Health != NeverHealthy && b.Health != ManualHealth {
-		return b, invalid("/env/"+envHealth, "want never or manual")
-	}
-	if b.Listeners != "" && b.Listeners != NoListeners && b.Listeners != SharedListeners {
-		return b, invalid("/env/"+envListeners, "want none or shared")
-	}
-	b.Agents = strings.Split(cmp.Or(env.text(envAgents), "127.0.0.1"), ",")
-	for _, agent := range b.Agents {
-		if _, ip := agentAddress(agent); !ip.IsLoopback() {
-			return b, invalid("/env/"+envAgents, fmt.Sprintf("%q is not on loopback", agent))
-		}
-	}
-	var err error
-	if b.Age, err = time.ParseDuration(cmp.Or(env.text(envAge), "0")); err != nil {
-		return b, invalid("/env/"+envAge, "want a duration such as 1h")
-	}
-	return b, nil
 }

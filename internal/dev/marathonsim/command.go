@@ -14,27 +14,14 @@ import (
 	"syscall"
 )
 
-const usage = `Usage: marathon-sim [--listen ADDRESS] [FILE | FOLDER]...
-
-Runs a simulated Marathon whose tasks are HTTP servers on loopback, until it is
-interrupted. A file holds an app, a pod, a list of them or {"apps":[...]}; a
-folder means all .json files in it.
-
-`
-
 // Main is the marathon-sim command. It runs until SIGINT, SIGTERM or the end of
 // ctx, and returns the exit status.
 func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	flags := flag.NewFlagSet("marathon-sim", flag.ContinueOnError)
-	flags.SetOutput(stderr)
-	flags.Usage = func() {
-		fmt.Fprint(stderr, usage)
-		flags.PrintDefaults()
-	}
 	var opts Options
-	flags.StringVar(&opts.Listen, "listen", "127.0.0.1:8080", "the loopback `address` of the API")
+	flags := newFlags(&opts)
+	flags.SetOutput(stderr)
 	var paths []string
 	for { // flags may follow files
 		if err := flags.Parse(args); errors.Is(err, flag.ErrHelp) {
@@ -52,6 +39,24 @@ func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return 1
 	}
 	return 0
+}
+
+func newFlags(o *Options) *flag.FlagSet {
+	flags, defaults := flag.NewFlagSet("marathon-sim", flag.ContinueOnError), Options{}.withDefaults()
+	flags.Usage = func() { printHelp(flags) }
+	flags.StringVar(&o.Listen, "listen", "127.0.0.1:8080", "the loopback `address` of the API")
+	flags.BoolVar(&o.Legacy, "legacy", false, "serve the JSON shapes of Marathon 1.4")
+	flags.BoolVar(&o.OldHabits, "old-habits", false, "act as Marathon 1.5.8: late app_terminated_event, huge deployment events, new ids on a relaunch")
+	flags.BoolVar(&o.NoTaskKilling, "no-task-killing", false, "report a task that is being killed as running")
+	flags.BoolVar(&o.ListEndedTasks, "list-ended-tasks", false, "keep each app's last task to have ended in its list")
+	flags.BoolVar(&o.ReusePorts, "reuse-ports", false, "give a dead task's port to the next task of another app")
+	flags.IntVar(&o.KeptVersions, "kept-versions", defaults.KeptVersions, "how many versions of an app can be read")
+	flags.IntVar(&o.MaxDeployments, "max-deployments", defaults.MaxDeployments, "how many running deployments make writes fail with 403")
+	flags.DurationVar(&o.ListDelay, "list-delay", 0, "how long the list of apps takes to start")
+	flags.DurationVar(&o.WriteDelay, "write-delay", 0, "how long each write holds up the queue of writes")
+	flags.DurationVar(&o.StartDelay, "start-delay", 0, "how long a new task is staging")
+	flags.DurationVar(&o.KillGrace, "kill-grace", defaults.KillGrace, "how long a killed task keeps accepting requests")
+	return flags
 }
 
 func run(ctx context.Context, opts Options, paths []string, stdout io.Writer) error {

@@ -52,6 +52,9 @@ func TestCommandNamesWhatIsWrong(t *testing.T) {
 	}{
 		{"--bogus", "Usage", 2},
 		{"--listen=nowhere", "want a loopback address", 1},
+		{"--help", "GET /v2/deployments", 0},
+		{"--help", "/sim/tasks/TASK_ID/sick", 0},
+		{"--kept-versions=-1", "want positive limits", 1},
 		{dir, "holds no .json file", 1},
 		{dir + "/missing", "no such file", 1},
 		{dir + "/syntax", "syntax: line 2", 1},
@@ -73,4 +76,17 @@ func TestOnlyLoopbackAddressesAreAccepted(t *testing.T) {
 	if _, err := readBehaviour(object{envAgents: "192.0.2.1"}); err == nil {
 		t.Error("an agent off loopback was accepted")
 	}
+}
+
+func TestTaskIsMadeSickOverHTTP(t *testing.T) {
+	sim := start(t, Options{}, App{ID: "/a", Instances: 1, HealthChecks: checked})
+	task := sim.Tasks("/a")[0]
+	url, health := sim.URL()+steerPath+task.ID, "http://"+task.Addrs[0]+HealthPath
+	expect(t, 204, "POST", url+"/sick", "")
+	expect(t, 503, "GET", health, "")
+	same(t, "unhealthy", getApp(t, sim, "/a")["tasksUnhealthy"], `1`)
+	expect(t, 204, "POST", url+"/well", "")
+	expect(t, 200, "GET", health, "")
+	expect(t, 404, "POST", url+"/happy", "")
+	expect(t, 400, "POST", url+"x/sick", "")
 }

@@ -2,9 +2,9 @@ package marathonsim
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
-	"time"
 )
 
 // Deploy creates or replaces apps and pods, as a forced PUT of each would. On
@@ -16,6 +16,43 @@ func (s *Sim) Deploy(definitions ...Definition) error {
 			return err
 		})
 	})
+}
+
+// DeployGroup creates or replaces apps in one forced plan, as a PUT to /v2/groups would,
+// but removes none. An app's step comes after those of its [App.Dependencies]. All the
+// definitions change at once, and every app lists the deployment until its last step ends.
+func (s *Sim) DeployGroup(definitions ...Definition) error {
+	return s.locked(func() error {
+		var specs []*spec
+		for _, definition := range definitions {
+			sp, err := s.read(definition)
+			if err != nil {
+				return err
+			}
+			specs = append(specs, sp)
+		}
+		d, err := s.putGroup(specs, nil, true)
+		if err != nil {
+			return err
+		}
+		for _, a := range d.actions() {
+			err = errors.Join(err, a.workload.launchErr)
+		}
+		return err
+	})
+}
+
+// Stall leaves the cluster room for only that many tasks of the newest config of an app or
+// pod, until resume is called. A deployment then stays half done, with old tasks in the other places.
+func (s *Sim) Stall(id string, newTasks int) (resume func() error, err error) {
+	setRoom := func(room int) error {
+		return s.withWorkload(id, func(w *workload) error {
+			w.room = room
+			s.reconcile(w)
+			return nil
+		})
+	}
+	return func() error { return setRoom(maxInstances) }, setRoom(newTasks)
 }
 
 // Load fills the cluster with new apps and pods as though they had always been
@@ -37,13 +74,9 @@ func (s *Sim) Load(definitions ...Definition) error {
 
 func (s *Sim) each(definitions []Definition, apply func(*spec) error) error {
 	for _, definition := range definitions {
-		def, err := decode(definition.JSON())
+		sp, err := s.read(definition)
 		if err != nil {
 			return err
-		}
-		sp, err := s.parse(def)
-		if err != nil {
-			return fmt.Errorf("define %s: %w", def.text("id"), err)
 		}
 		if err := apply(sp); err != nil {
 			return err
@@ -53,6 +86,18 @@ func (s *Sim) each(definitions []Definition, apply func(*spec) error) error {
 		}
 	}
 	return nil
+}
+
+func (s *Sim) read(definition Definition) (*spec, error) {
+	def, err := decode(definition.JSON())
+	if err != nil {
+		return nil, err
+	}
+	sp, err := s.parse(def)
+	if err != nil {
+		return nil, fmt.Errorf("define %s: %w", def.text("id"), err)
+	}
+	return sp, nil
 }
 
 // withWorkload runs f on an app or pod, and reports a launch that failed in it.
@@ -127,7 +172,10 @@ type Info struct {
 // A Task is a snapshot of an app's task or a pod's instance.
 type Task struct {
 	ID, AppID string
-	State     State
+	// State is the true one, whatever [Options.NoTaskKilling] hides.
+	State State
+	// Version is the version of the definition that launched it.
+	Version string
 	// Host is the agent, and IP the task's own address.
 	Host, IP string
 	// Addrs holds the address and port at which each of the app's ports is dialled.
@@ -143,8 +191,12 @@ func (s *Sim) IDs() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var ids []string
-	for _, w := range append(s.list(false), s.list(true)...) {
-		ids = append(ids, w.spec.id)
+	for _, pods := range []bool{false, true} {
+		first := len(ids)
+		for _, w := range s.list(pods) {
+			ids = append(ids, w.spec.id)
+		}
+		slices.Sort(ids[first:])
 	}
 	return ids
 }
@@ -165,7 +217,7 @@ func (s *Sim) Info(id string) (Info, bool) {
 	}
 	for _, t := range w.tasks {
 		info.Tasks = append(info.Tasks, Task{
-			ID: t.id, AppID: t.spec.id, State: t.state, Host: t.host, IP: t.ip.String(),
+			ID: t.id, AppID: t.spec.id, State: t.state, Version: stamp(t.version), Host: t.host, IP: t.ip.String(),
 			Addrs: slices.Clone(t.addrs), Healthy: t.passesChecks(), Requests: int(t.requests.Load()),
 		})
 	}
@@ -184,124 +236,4 @@ func (s *Sim) HasTask(id string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.tasks[id] != nil
-}
-
-// withTask runs f on a task and lets the scheduler react.
-func (s *Sim) withTask(id string, f func(*task) error) error {
-	return s.locked(func() error {
-		t := s.tasks[id]
-		if t == nil {
-			return fmt.Errorf("task %s does not exist", id)
-		}
-		if err := f(t); err != nil {
-			return err
-		}
-		if s.tasks[id] != nil { // finish has done it for a task that ended
-			s.reconcile(t.workload)
-		}
-		return t.workload.launchErr
-	})
-}
-
-// Kill kills a task gracefully, and Marathon starts another. It is announced as
-// TASK_KILLING, accepts requests for the kill grace, finishes them, and is gone.
-func (s *Sim) Kill(taskID string) error {
-	return s.withTask(taskID, func(t *task) error {
-		s.kill(t)
-		return nil
-	})
-}
-
-// KillAndScale is like [Sim.Kill], but lowers the app's instances in place of starting another.
-func (s *Sim) KillAndScale(taskID string) error {
-	return s.withTask(taskID, func(t *task) error {
-		_, err := s.killAndScale([]*task{t}, true)
-		return err
-	})
-}
-
-// EndGrace makes a task that is being killed stop accepting now. With a long
-// [Options.KillGrace], it lets a test decide when a task goes.
-func (s *Sim) EndGrace(taskID string) error {
-	return s.withTask(taskID, func(t *task) error {
-		if t.state != Killing {
-			return fmt.Errorf("task %s is not being killed", taskID)
-		}
-		s.drain(t)
-		return nil
-	})
-}
-
-// Crash cuts a task's connections, announces TASK_FAILED and starts another task.
-func (s *Sim) Crash(taskID string) error {
-	return s.withTask(taskID, func(t *task) error {
-		s.finish(t, failed)
-		return nil
-	})
-}
-
-// Unplug closes a task's ports for good, and Marathon does not notice.
-func (s *Sim) Unplug(taskID string) error {
-	return s.withTask(taskID, func(t *task) error {
-		t.unplug()
-		return nil
-	})
-}
-
-// SetReachable moves a task between TASK_RUNNING and TASK_UNREACHABLE. It keeps serving.
-func (s *Sim) SetReachable(taskID string, reachable bool) error {
-	return s.withTask(taskID, func(t *task) error {
-		switch {
-		case t.state == Running && !reachable:
-			s.setState(t, Unreachable)
-		case t.state == Unreachable && reachable:
-			s.setState(t, Running)
-		case t.state == Staging || t.state == Killing:
-			return fmt.Errorf("task %s is %s", taskID, t.state)
-		}
-		return nil
-	})
-}
-
-// SetHealth sets a task's health check result in Marathon. The task's own
-// answers do not change.
-func (s *Sim) SetHealth(taskID string, alive bool) error {
-	return s.withTask(taskID, func(t *task) error {
-		if t.spec.checks == 0 {
-			return fmt.Errorf("%s has no health check", t.spec.id)
-		}
-		s.setHealth(t, alive)
-		return nil
-	})
-}
-
-// FailHealthPath makes a task's health path fail or work. Its health check
-// result in Marathon does not change.
-func (s *Sim) FailHealthPath(taskID string, fail bool) error {
-	return s.withTask(taskID, func(t *task) error {
-		t.healthPathFails.Store(fail)
-		return nil
-	})
-}
-
-// SetReady records the result of a readiness probe. No event tells of it.
-func (s *Sim) SetReady(taskID string, ready bool) error {
-	return s.withTask(taskID, func(t *task) error {
-		if t.spec.readiness == "" || t.workload.deployment == nil {
-			return fmt.Errorf("task %s is not probed: that takes a readiness check and a deployment", taskID)
-		}
-		t.readiness = checkResult{known: true, reported: true, passed: ready}
-		return nil
-	})
-}
-
-// Backdate moves a task's start into the past, without an event.
-func (s *Sim) Backdate(taskID string, by time.Duration) error {
-	return s.withTask(taskID, func(t *task) error {
-		t.stagedAt = t.stagedAt.Add(-by)
-		if !t.startedAt.IsZero() {
-			t.startedAt = t.startedAt.Add(-by)
-		}
-		return nil
-	})
 }

@@ -1,8 +1,10 @@
 package marathonsim
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"path"
 	"regexp"
 	"strings"
 	"time"
@@ -26,12 +28,14 @@ type spec struct {
 	mode        Network
 	ports       []portSpec
 	containers  []containerSpec
-	checks      int
-	healthPaths []string
+	checks      []check
 	readiness   string // the name of the check
 	manualReady bool
 	killGrace   *time.Duration
 	behaviour   Behaviour
+	// program is the deployment group, or else the id.
+	program      string
+	dependencies []string
 }
 
 type portSpec struct {
@@ -48,6 +52,7 @@ type schema struct {
 	Labels                     map[string]string
 	Env, Environment           map[string]json.RawMessage
 	Ports                      []int
+	Dependencies               []string
 	PortDefinitions            []struct{ Port uint16 }
 	Networks                   []struct{ Mode, Name string }
 	HealthChecks               []HealthCheck
@@ -71,9 +76,18 @@ type mappingSchema struct{ ContainerPort, HostPort, ServicePort uint16 }
 
 func absolute(id string) string { return "/" + strings.Trim(id, "/") }
 
+// resolve makes an id absolute that may be relative to a group.
+func resolve(group, id string) string {
+	if path.IsAbs(id) {
+		return path.Clean(id)
+	}
+	return path.Join(group, id)
+}
+
 // parse checks a definition and completes it. It may modify def.
 func (s *Sim) parse(def object) (*spec, error) {
-	if err := json.Unmarshal(encode(def), new(schema)); err != nil {
+	var typed schema
+	if err := json.Unmarshal(encode(def), &typed); err != nil {
 		return nil, badJSON(err)
 	}
 	sp := &spec{id: absolute(def.text("id")), pod: def.has("containers")}
@@ -81,6 +95,10 @@ func (s *Sim) parse(def object) (*spec, error) {
 		return nil, invalid("/id", fmt.Sprintf("%q must be a path of lowercase letters, digits, hyphens and dots", def.text("id")))
 	}
 	def["id"] = sp.id
+	sp.program = cmp.Or(typed.Labels["HAPROXY_DEPLOYMENT_GROUP"], sp.id)
+	for _, id := range typed.Dependencies {
+		sp.dependencies = append(sp.dependencies, resolve(path.Dir(sp.id), id))
+	}
 	// What Marathon reports is ignored, so that an app that was read can be written back.
 	def.remove("version", "versionInfo", "tasks", "tasksStaged", "tasksRunning", "tasksHealthy", "tasksUnhealthy",
 		"deployments", "readinessCheckResults", "lastTaskFailure")
@@ -120,7 +138,7 @@ func (s *Sim) parseApp(sp *spec, def object) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := sp.readChecks(def, len(network.ports)); err != nil {
+	if err := sp.readChecks(def, network); err != nil {
 		return err
 	}
 	network.write(def, s.opts.Legacy)
@@ -152,36 +170,6 @@ func fillApp(def object, legacy bool) {
 			"constraints": []object{}, "healthChecks": []object{}, "readinessChecks": []object{},
 		})
 	}
-}
-
-func fillCheck(check object) {
-	check.fill(object{"gracePeriodSeconds": 300, "intervalSeconds": 60, "timeoutSeconds": 20, "maxConsecutiveFailures": 3, "delaySeconds": 15})
-}
-
-func (sp *spec) readChecks(def object, ports int) error {
-	for i, check := range def.list("healthChecks") {
-		fillCheck(check)
-		check.fill(object{"protocol": "HTTP"})
-		if check.text("protocol") != "COMMAND" && !check.has("port") {
-			check.fill(object{"portIndex": 0})
-			if index := check.number("portIndex"); index < 0 || index >= ports {
-				return invalid(fmt.Sprintf("/healthChecks(%d)", i), "Health check port indices must address an element of the ports array or container port mappings.")
-			}
-		}
-		sp.checks++
-		sp.healthPaths = append(sp.healthPaths, check.text("path"))
-	}
-	for i, check := range def.list("readinessChecks") {
-		if i > 0 {
-			return invalid("/readinessChecks", "at most one readiness check is allowed")
-		}
-		check.fill(object{
-			"name": "readinessCheck", "protocol": "HTTP", "path": "/", "portName": "http-api",
-			"intervalSeconds": 30, "timeoutSeconds": 10, "httpStatusCodesForReady": []int{200}, "preserveLastResponse": false,
-		})
-		sp.readiness = check.text("name")
-	}
-	return nil
 }
 
 func (sp *spec) scaled(instances int) *spec {

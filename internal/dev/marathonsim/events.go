@@ -14,11 +14,11 @@ import (
 
 // A stream is one subscriber of /v2/events.
 type stream struct {
-	node   *Node
-	types  []string // empty for all
-	queue  chan message
-	cancel context.CancelFunc
-	frozen atomic.Bool
+	node, leader *Node    // they differ if an old follower proxies the stream
+	types        []string // empty for all
+	queue        chan message
+	cancel       context.CancelFunc
+	frozen       atomic.Bool
 }
 
 // A message is one or more frames of one event type, or raw bytes of none.
@@ -68,26 +68,26 @@ func (s *Sim) disconnect(st *stream) {
 // disconnectAll closes the streams of one node, or of all if it is nil.
 func (s *Sim) disconnectAll(n *Node) {
 	for st := range s.streams {
-		if n == nil || st.node == n {
+		if n == nil || st.node == n || st.leader == n {
 			s.disconnect(st)
 		}
 	}
 }
 
-func (n *Node) serveEvents(w http.ResponseWriter, r *http.Request) {
+func (n *Node) serveEvents(w http.ResponseWriter, r *http.Request, leader *Node) {
 	s := n.sim
 	if r.Method != http.MethodGet || r.Header.Get("Accept") != "text/event-stream" {
 		errorPage(w, http.StatusMethodNotAllowed)
 		return
 	}
 	ctx, cancel := context.WithCancel(r.Context())
-	st := &stream{node: n, types: r.URL.Query()["event_type"], queue: make(chan message, s.opts.EventQueue), cancel: cancel}
+	st := &stream{node: n, leader: leader, types: r.URL.Query()["event_type"], queue: make(chan message, s.opts.EventQueue), cancel: cancel}
 	address := func() object { return object{"remoteAddress": r.RemoteAddr} }
 
 	s.mu.Lock()
 	s.streams[st] = struct{}{}
 	s.publish("event_stream_attached", address)
-	if s.leader != n { // it was deposed a moment ago
+	if s.leader != leader { // it was deposed a moment ago
 		s.disconnect(st)
 	}
 	s.wake()
@@ -111,7 +111,9 @@ func (st *stream) pump(ctx context.Context, w http.ResponseWriter, heartbeat tim
 	w.Header().Set("Content-Type", "text/event-stream;charset=utf-8")
 	w.Header().Set("Connection", "close")
 	w.Header().Set("Transfer-Encoding", "identity") // tells net/http not to chunk
-	write(nil)
+	if st.node == st.leader {                       // a proxy sends the headers only with the first event or heartbeat
+		write(nil)
+	}
 	// A subscriber that has stopped reading blocks a write, which has to be broken off.
 	defer context.AfterFunc(ctx, func() { _ = control.SetWriteDeadline(time.Now()) })()
 

@@ -1,6 +1,7 @@
 package marathonsim
 
 import (
+	"context"
 	"io"
 	"maps"
 	"net/http"
@@ -16,20 +17,22 @@ type Kind uint
 
 // The kinds of request.
 const (
-	ListApps  Kind = 1 << iota // GET /v2/apps
-	GetApp                     // GET /v2/apps/{id}
-	GetPods                    // GET /v2/pods…
-	Events                     // GET /v2/events
-	Create                     // POST of an app or pod
-	Update                     // PUT, PATCH, restart or rollback
-	Remove                     // DELETE of an app or pod
-	KillTasks                  // POST /v2/tasks/delete
-	Login                      // the DC/OS login
+	ListApps       Kind = 1 << iota // GET /v2/apps
+	GetApp                          // GET /v2/apps/{id}
+	GetPods                         // GET /v2/pods…
+	Events                          // GET /v2/events
+	Create                          // POST of an app, pod or group
+	Update                          // PUT, PATCH, restart or rollback
+	Remove                          // DELETE of an app, pod or group
+	KillTasks                       // POST /v2/tasks/delete
+	Login                           // the DC/OS login
+	GetVersions                     // GET of an app's or a pod's old versions
+	GetDeployments                  // GET /v2/deployments
 	Other
 
 	Fetches = ListApps | GetApp | GetPods
 	Writes  = Create | Update | Remove | KillTasks
-	All     = Fetches | Writes | Events | Login | Other
+	All     = Fetches | Writes | Events | Login | GetVersions | GetDeployments | Other
 )
 
 func classify(r *http.Request) Kind {
@@ -40,17 +43,21 @@ func classify(r *http.Request) Kind {
 		return Events
 	case get && path == "/v2/apps":
 		return ListApps
+	case get && (apps && appVersionsPath.MatchString(strings.TrimPrefix(path, "/v2/apps")) || pods && strings.Contains(path, "::versions")):
+		return GetVersions
+	case get && path == "/v2/deployments":
+		return GetDeployments
 	case get && apps:
 		return GetApp
 	case get && pods:
 		return GetPods
-	case get:
+	case get || strings.HasPrefix(path, steerPath):
 		return Other
 	case path == "/v2/tasks/delete":
 		return KillTasks
-	case path == "/v2/apps" || path == "/v2/pods":
+	case r.Method == http.MethodPost && (path == "/v2/apps" || path == "/v2/pods" || path == "/v2/groups"):
 		return Create
-	case r.Method == http.MethodDelete && (apps || pods):
+	case r.Method == http.MethodDelete && (apps || pods || strings.HasPrefix(path, "/v2/groups")):
 		return Remove
 	}
 	return Update
@@ -179,6 +186,24 @@ func Hang() Fault {
 	return func(_ http.ResponseWriter, r *http.Request, _ http.HandlerFunc) {
 		_, _ = io.Copy(io.Discard, r.Body) // net/http notices a client leaving only after the body
 		<-r.Context().Done()
+		panic(http.ErrAbortHandler)
+	}
+}
+
+// Delay takes the real answer on arrival, and sends its first byte after that time.
+func Delay(d time.Duration) Fault {
+	return func(w http.ResponseWriter, r *http.Request, marathon http.HandlerFunc) {
+		answer := record(r, marathon)
+		sleep(r.Context(), d)
+		replay(w, answer)
+	}
+}
+
+// sleep aborts the handler if ctx ends first.
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
 		panic(http.ErrAbortHandler)
 	}
 }

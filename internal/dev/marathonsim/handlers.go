@@ -32,6 +32,9 @@ func (s *Sim) listApps(c call) (reply, error) {
 }
 
 func (s *Sim) getApp(c call) (reply, error) {
+	if match := appVersionsPath.FindStringSubmatch(c.id()); match != nil {
+		return s.getVersions(match[1], match[2], false)
+	}
 	w, err := s.lookUp(c.id(), false)
 	if err != nil {
 		return reply{}, err
@@ -80,7 +83,7 @@ func (s *Sim) putApp(c call) (reply, error) {
 	}
 	var sp *spec
 	if def.has("version") {
-		sp, err = w.earlier(def)
+		sp, err = s.earlier(w, def)
 	} else {
 		if w != nil && (c.Method == http.MethodPatch || c.flag("partialUpdate", true)) {
 			def = w.spec.patched(def)
@@ -99,14 +102,12 @@ func (s *Sim) putApp(c call) (reply, error) {
 }
 
 // earlier returns the version that a rollback names.
-func (w *workload) earlier(request object) (*spec, error) {
+func (s *Sim) earlier(w *workload, request object) (*spec, error) {
 	if request.remove("id"); len(request) > 1 {
 		return nil, invalid("/", "The 'version' field may only be combined with the 'id' field.")
 	}
-	if sp := w.history[request.text("version")]; sp != nil {
-		return sp, nil
-	}
-	return nil, failure(http.StatusNotFound, "App '%s' does not exist in version %s", w.spec.id, request.text("version"))
+	r, err := s.findVersion(w, request.text("version"))
+	return r.spec, err
 }
 
 // patched returns the definition with each top-level field of the patch replaced whole.
@@ -153,23 +154,26 @@ func (s *Sim) deleteTasks(c call) (reply, error) {
 	if err := json.Unmarshal(c.body, &body); err != nil {
 		return reply{}, badJSON(err)
 	}
-	var tasks []*task
+	var named []sighting
 	for _, id := range body.IDs {
 		if !validTaskID.MatchString(id) {
 			return reply{}, failure(http.StatusBadRequest, "Invalid task id '%s'.", id)
 		}
-		if t := s.tasks[id]; t != nil {
-			tasks = append(tasks, t)
+		if seen, known := c.tasks[id]; known && !slices.Contains(named, seen) {
+			named = append(named, seen)
 		}
 	}
 	if c.flag("scale", false) {
-		return result(s.killAndScale(tasks, c.flag("force", false)))
+		return result(s.killAndScale(named, c.flag("force", false)))
 	}
 	statuses := []taskStatus{}
-	for _, t := range tasks {
-		statuses = append(statuses, t.workload.taskStatuses(s.opts.Legacy)[slices.Index(t.workload.tasks, t)])
-		s.kill(t)
-		s.reconcile(t.workload)
+	for _, seen := range named {
+		t := seen.task
+		if i := slices.Index(t.workload.tasks, t); i >= 0 { // it may have ended while the call was queued
+			statuses = append(statuses, t.workload.taskStatuses(s.opts.Legacy)[i])
+			s.replace(t)
+			s.reconcile(t.workload)
+		}
 	}
 	return ok(object{"tasks": statuses}), nil
 }
@@ -188,19 +192,26 @@ func (s *Sim) deleteDeployment(c call) (reply, error) {
 	case i < 0:
 		return reply{}, failure(http.StatusNotFound, "DeploymentPlan %s does not exist", c.PathValue("id"))
 	case c.flag("force", false):
-		s.end(s.deployments[i], "deployment_failed")
+		s.cancel(s.deployments[i])
 		return reply{status: http.StatusAccepted}, nil
 	}
 	return result(s.rollBack(s.deployments[i]), nil)
 }
 
+func (s *Sim) getLeader(call) (reply, error) {
+	return ok(object{"leader": s.leader.advertised().Host}), nil
+}
+
 func (s *Sim) getPods(c call) (reply, error) {
+	if id, version, found := strings.Cut(c.id(), "::versions"); found {
+		return s.getVersions(id, strings.TrimPrefix(version, "/"), true)
+	}
 	id, status := strings.CutSuffix(c.PathValue("id"), "::status")
 	render := func(w *workload) json.RawMessage {
 		if status {
 			return encode(w.podStatus())
 		}
-		return encode(w.podDefinition())
+		return encode(w.definition())
 	}
 	if id != "" {
 		w, err := s.lookUp(id, true)
@@ -236,7 +247,7 @@ func (s *Sim) writePod(c call) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	return started(d, status, encode(s.workloads[sp.id].podDefinition())), nil
+	return started(d, status, encode(s.workloads[sp.id].definition())), nil
 }
 
 func (s *Sim) deletePod(c call) (reply, error) {

@@ -2,13 +2,12 @@ package marathonsim
 
 import (
 	"cmp"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
-	"strings"
+	"net/url"
 	"syscall"
 	"time"
 )
@@ -20,13 +19,16 @@ type Node struct {
 	addr netip.AddrPort
 
 	server     *server // nil while stopped
+	plain      *server // the HTTP port of a node with TLS, or nil
+	stale      *Sim    // answers its reads, or nil
 	release    func()  // frees the address of a stopped node
 	leaderless bool
 	requests   map[Kind]int
 }
 
 // AddNode starts a follower on a loopback address, with or without a port. On an
-// address such as 127.0.0.2, its redirect to the leader goes to another host.
+// address such as 127.0.0.2, its redirect to the leader goes to another host, and it
+// takes the first node's port if that is free, as in a real cluster.
 func (s *Sim) AddNode(address string) (*Node, error) {
 	addr, err := loopback(cmp.Or(address, "127.0.0.1"))
 	if err != nil {
@@ -34,10 +36,9 @@ func (s *Sim) AddNode(address string) (*Node, error) {
 	}
 	n := &Node{sim: s, requests: map[Kind]int{}}
 	err = s.locked(func() error {
-		if n.server, err = s.serveAPI(addr, http.HandlerFunc(n.serve)); err != nil {
+		if err := n.listen(addr); err != nil {
 			return err
 		}
-		n.addr = n.server.addr
 		s.nodes, s.leader = append(s.nodes, n), cmp.Or(s.leader, n)
 		return nil
 	})
@@ -45,6 +46,29 @@ func (s *Sim) AddNode(address string) (*Node, error) {
 		return nil, err
 	}
 	return n, nil
+}
+
+func (n *Node) listen(addr netip.AddrPort) (err error) {
+	s, handler := n.sim, http.HandlerFunc(n.serve)
+	if addr.Port() == 0 && len(s.nodes) > 0 && addr.Addr() != s.nodes[0].addr.Addr() {
+		n.server, _ = s.serveAPI(netip.AddrPortFrom(addr.Addr(), s.nodes[0].addr.Port()), handler)
+	}
+	if n.server == nil {
+		if n.server, err = s.serveAPI(addr, handler); err != nil {
+			return err
+		}
+	}
+	n.addr = n.server.addr
+	if !s.opts.TLS || s.opts.DisableHTTP {
+		return nil
+	}
+	listener, err := s.ca.listen(netip.AddrPortFrom(addr.Addr(), 0), false)
+	if err != nil {
+		n.close()
+		return err
+	}
+	n.plain = s.serve(listener, http.HandlerFunc(n.servePlain))
+	return nil
 }
 
 func loopback(address string) (netip.AddrPort, error) {
@@ -63,16 +87,9 @@ func loopback(address string) (netip.AddrPort, error) {
 }
 
 func (s *Sim) serveAPI(addr netip.AddrPort, handler http.Handler) (*server, error) {
-	listener, err := net.Listen("tcp", addr.String())
+	listener, err := s.ca.listen(addr, s.opts.TLS)
 	if err != nil {
 		return nil, err
-	}
-	if s.ca != nil {
-		config, err := s.ca.serverConfig(addr.Addr())
-		if err != nil {
-			return nil, errors.Join(err, listener.Close())
-		}
-		listener = tls.NewListener(listener, config)
 	}
 	return s.serve(listener, handler), nil
 }
@@ -82,6 +99,18 @@ func (s *Sim) origin(addr netip.AddrPort) string {
 		return "https://" + addr.String()
 	}
 	return "http://" + addr.String()
+}
+
+// advertised returns the address under which the other nodes know this one.
+func (n *Node) advertised() *url.URL {
+	origin := &url.URL{Scheme: "http", Host: n.addr.String()}
+	switch {
+	case n.plain != nil:
+		origin.Host = n.plain.addr.String()
+	case n.sim.opts.TLS:
+		origin.Scheme = "https"
+	}
+	return origin
 }
 
 // URL returns the node's URL, base path included.
@@ -173,7 +202,10 @@ func (s *Sim) Elect(n *Node) {
 	s.leader = n
 	s.disconnectAll(nil)
 	for _, t := range s.tasks {
-		t.health.reported, t.readiness.reported = false, false
+		for i := range t.health {
+			t.health[i].reported = false
+		}
+		t.readiness.reported = false
 		t.workload.touch()
 	}
 }
@@ -184,7 +216,10 @@ func (s *Sim) RestoreResults() {
 	_ = s.locked(func() error {
 		affected := map[*workload]bool{}
 		for _, t := range s.tasks {
-			t.health.reported, t.readiness.reported = t.health.known, t.readiness.known
+			for i, r := range t.health {
+				t.health[i].reported = r.known
+			}
+			t.readiness.reported = t.readiness.known
 			affected[t.workload] = true
 		}
 		for w := range affected {
@@ -192,54 +227,4 @@ func (s *Sim) RestoreResults() {
 		}
 		return nil
 	})
-}
-
-func (n *Node) serve(w http.ResponseWriter, r *http.Request) {
-	s := n.sim
-	s.mu.Lock()
-	path, ok := strings.CutPrefix(r.URL.Path, s.opts.BasePath+"/")
-	path = "/" + path
-	// A follower's redirect lacks the base path, which belongs to a router in front.
-	if !ok && r.URL.Path == "/v2/events" && len(s.nodes) > 1 {
-		path, ok = r.URL.Path, true
-	}
-	s.mu.Unlock()
-	if !ok {
-		errorPage(w, http.StatusNotFound)
-		return
-	}
-	r = r.Clone(r.Context())
-	r.URL.Path, r.URL.RawPath = path, ""
-	s.intercept(n, classify(r), w, r, n.answer)
-}
-
-func (n *Node) answer(w http.ResponseWriter, r *http.Request) {
-	s := n.sim
-	if !s.authorize(w, r) {
-		return
-	}
-	s.mu.Lock()
-	leader := s.leader
-	lost := n.leaderless || leader.leaderless || leader.server == nil
-	s.mu.Unlock()
-	if lost {
-		errorPage(w, http.StatusBadGateway)
-		return
-	}
-	w.Header().Set("X-Marathon-Leader", s.origin(leader.addr))
-	switch {
-	case r.URL.Path != "/v2/events":
-		s.api.ServeHTTP(w, r)
-	case n == leader:
-		n.serveEvents(w, r)
-	default:
-		http.Redirect(w, r, s.origin(leader.addr)+r.URL.RequestURI(), http.StatusFound)
-	}
-}
-
-// errorPage answers as Jetty and Admin Router do: not in JSON.
-func errorPage(w http.ResponseWriter, status int) {
-	w.Header().Set("Content-Type", "text/html;charset=iso-8859-1")
-	w.WriteHeader(status)
-	fmt.Fprintf(w, "<html>\n<head><title>Error %d %s</title></head>\n<body><h2>HTTP ERROR %[1]d</h2></body>\n</html>\n", status, http.StatusText(status))
 }

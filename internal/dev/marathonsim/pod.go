@@ -8,11 +8,9 @@ import (
 
 // A containerSpec is one container of a pod.
 type containerSpec struct {
-	name    string
-	ports   []int // indexes into spec.ports
-	checked bool
-	// checkedEndpoint is empty for a check that runs a command.
-	checkedEndpoint string
+	name  string
+	ports []int // indexes into spec.ports
+	check int   // index into spec.checks, or -1
 }
 
 func parsePod(sp *spec, def object) (err error) {
@@ -44,7 +42,7 @@ func parsePod(sp *spec, def object) (err error) {
 }
 
 func (sp *spec) readContainer(container object) error {
-	c := containerSpec{name: container.text("name")}
+	c := containerSpec{name: container.text("name"), check: -1}
 	for _, endpoint := range container.list("endpoints") {
 		name := endpoint.text("name")
 		if name == "" || slices.ContainsFunc(sp.ports, func(p portSpec) bool { return p.name == name }) {
@@ -59,11 +57,8 @@ func (sp *spec) readContainer(container object) error {
 			name: name, container: endpoint.number("containerPort"), host: endpoint.number("hostPort"), onHost: endpoint.has("hostPort"),
 		})
 	}
-	if check := container.child("healthCheck"); check != nil {
-		fillCheck(check)
-		c.checked, c.checkedEndpoint = true, cmp.Or(check.child("http").text("endpoint"), check.child("tcp").text("endpoint"))
-		sp.checks++
-		sp.healthPaths = append(sp.healthPaths, check.child("http").text("path"))
+	if def := container.child("healthCheck"); def != nil {
+		c.check, sp.checks = len(sp.checks), append(sp.checks, sp.readPodCheck(def))
 	}
 	sp.containers = append(sp.containers, c)
 	return nil
@@ -111,14 +106,8 @@ type condition struct {
 	Reason string `json:"reason"`
 }
 
-func (w *workload) podDefinition() object {
-	def := w.spec.definition()
-	def["version"] = stamp(w.version)
-	return def
-}
-
 func (w *workload) podStatus() podStatus {
-	status := podStatus{ID: w.spec.id, Spec: w.podDefinition(), Status: "STABLE", Instances: []instanceStatus{}}
+	status := podStatus{ID: w.spec.id, Spec: w.definition(), Status: "STABLE", Instances: []instanceStatus{}}
 	for _, t := range w.tasks {
 		instance := t.instanceStatus()
 		if instance.Status != "STABLE" || len(w.tasks) != w.spec.instances {
@@ -136,11 +125,11 @@ func (t *task) instanceStatus() instanceStatus {
 		Networks:      []networkStatus{},
 	}
 	switch {
-	case t.state == Staging:
+	case t.shown == Staging:
 		status.Status = "STAGING"
-	case t.state == Killing:
+	case t.shown == Killing:
 		status.Status = "TERMINAL"
-	case t.state == Running && t.passesChecks():
+	case t.shown == Running && t.passesChecks():
 		status.Status = "STABLE"
 	}
 	if t.state != Staging {
@@ -154,21 +143,25 @@ func (t *task) instanceStatus() instanceStatus {
 
 func (t *task) containerStatus(c containerSpec) containerStatus {
 	status := containerStatus{
-		Name: c.name, ContainerID: t.id + "." + c.name, Status: t.state, StatusSince: stamp(t.stagedAt),
+		Name: c.name, ContainerID: t.containerID(c), Status: t.shown, StatusSince: stamp(t.stagedAt),
 		Endpoints: []endpointStatus{}, Conditions: []condition{},
+	}
+	var health checkResult
+	if c.check >= 0 {
+		health = t.health[c.check]
 	}
 	// Marathon does not keep the definition's order, so neither do we.
 	for _, i := range slices.Backward(c.ports) {
 		endpoint := endpointStatus{Name: t.spec.ports[i].name, AllocatedHostPort: t.hostPorts[i]}
-		if endpoint.Name == c.checkedEndpoint && t.health.reported {
-			endpoint.Healthy = new(t.health.passed)
+		if health.reported && t.spec.checks[c.check].index == i {
+			endpoint.Healthy = new(health.passed)
 		}
 		status.Endpoints = append(status.Endpoints, endpoint)
 	}
 	switch {
-	case c.checked && t.health.reported:
-		status.Conditions = []condition{{"healthy", fmt.Sprint(t.health.passed), "health-reported-by-mesos"}}
-	case c.checked:
+	case health.reported:
+		status.Conditions = []condition{{"healthy", fmt.Sprint(health.passed), "health-reported-by-mesos"}}
+	case c.check >= 0:
 		status.Conditions = []condition{{"healthy", "false", "health-unreported-by-mesos"}}
 	}
 	return status

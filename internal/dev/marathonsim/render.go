@@ -54,9 +54,9 @@ type taskStatus struct {
 	State       State           `json:"state"`
 	Ports       []int           `json:"ports"`
 	IPAddresses []ipAddress     `json:"ipAddresses"`
-	StagedAt    string          `json:"stagedAt"`
+	StagedAt    string          `json:"stagedAt,omitzero"`
 	StartedAt   json.RawMessage `json:"startedAt,omitzero"`
-	Version     string          `json:"version"`
+	Version     string          `json:"version,omitzero"`
 	Health      []healthResult  `json:"healthCheckResults,omitzero"`
 }
 
@@ -102,7 +102,7 @@ func (w *workload) corrupt(app []byte) []byte {
 func (w *workload) appStatus(e embed, legacy bool) appStatus {
 	status := appStatus{
 		Instances: w.spec.instances, Version: stamp(w.version), Deployments: []reference{},
-		VersionInfo: versionInfo{LastScalingAt: stamp(w.scaledAt), LastConfigChangeAt: stamp(w.configuredAt)},
+		VersionInfo: w.versionInfo(),
 	}
 	for _, t := range w.tasks {
 		status.count(t)
@@ -123,17 +123,17 @@ func (w *workload) appStatus(e embed, legacy bool) appStatus {
 }
 
 func (s *appStatus) count(t *task) {
-	switch t.state {
+	switch t.shown {
 	case Staging:
 		s.TasksStaged++
 	case Running:
 		s.TasksRunning++
 	}
 	switch {
-	case t.health.reported && t.health.passed:
-		s.TasksHealthy++
-	case t.health.reported:
+	case t.failsACheck():
 		s.TasksUnhealthy++
+	case len(t.health) > 0 && t.passesChecks():
+		s.TasksHealthy++
 	}
 }
 
@@ -151,10 +151,15 @@ func (w *workload) taskStatuses(legacy bool) []taskStatus {
 	statuses := make([]taskStatus, len(w.tasks))
 	for i, t := range w.tasks {
 		statuses[i] = taskStatus{
-			ID: t.id, AppID: t.spec.id, Host: t.host, SlaveID: t.agentID(), State: t.state,
+			ID: t.id, AppID: t.spec.id, Host: t.host, SlaveID: t.agentID(), State: t.shown,
 			Ports: t.allocatedPorts(), IPAddresses: t.ipAddresses(), Health: t.healthResults(legacy),
 			StagedAt: stamp(t.stagedAt), StartedAt: optionalTime(t.startedAt, legacy), Version: stamp(t.version),
 		}
+	}
+	if t := w.ended; t != nil {
+		statuses = append(statuses, taskStatus{
+			ID: t.id, AppID: t.spec.id, Host: t.host, SlaveID: t.agentID(), State: t.shown, Ports: []int{}, IPAddresses: []ipAddress{},
+		})
 	}
 	return statuses
 }
@@ -170,22 +175,26 @@ func optionalTime(t time.Time, legacy bool) json.RawMessage {
 	return nil
 }
 
-func (t *task) healthResults(legacy bool) []healthResult {
-	if !t.health.reported {
-		if legacy {
-			return nil
-		}
-		return []healthResult{}
+// healthResults has no entry for a check that is yet to report.
+func (t *task) healthResults(legacy bool) (results []healthResult) {
+	if !legacy {
+		results = []healthResult{}
 	}
-	at, never := optionalTime(t.health.at, legacy), optionalTime(time.Time{}, legacy)
-	result := healthResult{Alive: true, FirstSuccess: at, LastSuccess: at, LastFailure: never, InstanceID: t.instanceID}
-	if !t.health.passed {
-		result = healthResult{FirstSuccess: never, LastSuccess: never, LastFailure: at, InstanceID: t.instanceID}
-		if t.spec.behaviour.Health != NeverHealthy { // failures in the grace period do not count
-			result.ConsecutiveFailures = 1
+	for _, r := range t.health {
+		if !r.reported {
+			continue
 		}
+		at, never := optionalTime(r.at, legacy), optionalTime(time.Time{}, legacy)
+		result := healthResult{Alive: true, FirstSuccess: at, LastSuccess: at, LastFailure: never, InstanceID: t.instanceID}
+		if !r.passed {
+			result = healthResult{FirstSuccess: never, LastSuccess: never, LastFailure: at, InstanceID: t.instanceID}
+			if t.spec.behaviour.Health != NeverHealthy { // failures in the grace period do not count
+				result.ConsecutiveFailures = 1
+			}
+		}
+		results = append(results, result)
 	}
-	return slices.Repeat([]healthResult{result}, t.spec.checks)
+	return results
 }
 
 // allocatedPorts has no placeholder for a mapping without a host port.

@@ -116,12 +116,20 @@ func (s *Sim) openHostPort(t *task, index int, addr netip.AddrPort) (netip.AddrP
 			if err != nil {
 				return addr, err
 			}
-			s.shared[key] = s.serve(listener, s.echo(&task{spec: &spec{}}, index))
+			s.shared[key] = s.serve(listener, s.echo(&task{spec: &spec{}, process: &process{program: &program{}}}, index))
 		}
 		return s.shared[key].addr, nil
 	}
-	if addr.Port() == 0 && s.opts.HostPort != nil {
-		addr = s.nextHostPort(t, addr.Addr())
+	if addr.Port() != 0 {
+		return s.open(t, index, addr)
+	}
+	if freed, found := s.takeFreedPort(t, addr.Addr()); found {
+		if reused, err := s.open(t, index, freed); err == nil { // the kernel may have given it away
+			return reused, nil
+		}
+	}
+	if s.opts.HostPort != nil {
+		addr = netip.AddrPortFrom(addr.Addr(), uint16(s.opts.HostPort()))
 	}
 	return s.open(t, index, addr)
 }
@@ -132,19 +140,19 @@ type freedPort struct {
 	appID string
 }
 
-func (s *Sim) nextHostPort(t *task, agent netip.Addr) netip.AddrPort {
+func (s *Sim) takeFreedPort(t *task, agent netip.Addr) (netip.AddrPort, bool) {
 	for i, freed := range slices.Backward(s.freed) {
 		if freed.addr.Addr() == agent && freed.appID != t.spec.id {
 			s.freed = slices.Delete(s.freed, i, i+1)
-			return freed.addr
+			return freed.addr, true
 		}
 	}
-	return netip.AddrPortFrom(agent, uint16(s.opts.HostPort()))
+	return netip.AddrPort{}, false
 }
 
 func (s *Sim) freeHostPorts(t *task) {
 	for _, srv := range t.servers {
-		if s.opts.HostPort != nil && slices.Contains(t.hostPorts, int(srv.addr.Port())) {
+		if s.opts.ReusePorts && slices.Contains(t.hostPorts, int(srv.addr.Port())) {
 			s.freed = append(s.freed, freedPort{srv.addr, t.spec.id})
 		}
 	}
@@ -171,7 +179,7 @@ func (s *Sim) openContainerPorts(t *task) error {
 }
 
 func (s *Sim) open(t *task, index int, addr netip.AddrPort) (netip.AddrPort, error) {
-	listener, err := net.Listen("tcp", addr.String())
+	listener, err := s.ca.listen(addr, t.spec.speaksTLS(index))
 	if err != nil {
 		return addr, err
 	}

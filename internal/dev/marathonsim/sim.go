@@ -10,76 +10,45 @@
 //
 // Nothing is probed: a task is healthy and ready as soon as it runs, unless its
 // [Behaviour] or the caller says otherwise, and an unhealthy task is left running.
+// A task keeps the ports and checks of the version that launched it; see [Echo].
 //
 // The package imports nothing of the balancer, so that it cannot share a mistake
 // with the client that it tests.
 package marathonsim
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
 )
-
-// Options describe a simulator. The zero value is one open Marathon 1.11 on a free port.
-type Options struct {
-	// Listen is the first node's loopback address, with or without a port.
-	Listen string
-	// BasePath is a prefix of every API path, such as /service/marathon.
-	BasePath string
-	// User and Password turn on basic auth.
-	User, Password string
-	// DCOS demands a token from a login with [Sim.DCOSCredential].
-	DCOS bool
-	// TLS serves HTTPS with certificates signed by [Sim.CAPEM].
-	TLS bool
-	// Legacy serves apps and tasks in the JSON shape of Marathon 1.4.
-	Legacy bool
-	// NoGzip ignores Accept-Encoding.
-	NoGzip bool
-
-	// ServicePort picks each service port given as 0. By default they count up from
-	// 10000, which tests that run side by side cannot all bind.
-	ServicePort func() int
-	// StartDelay is how long a new task is staging. By default it runs at once.
-	StartDelay time.Duration
-	// HostPort, if set, supplies the host ports of tasks. The port of a task that has
-	// ended then goes to the next task of another app, as it can under Mesos.
-	HostPort func() int
-	// KillGrace is how long a killed task keeps accepting requests: 2 s by default.
-	// An app's taskKillGracePeriodSeconds wins, and [Sim.EndGrace] cuts it short.
-	KillGrace time.Duration
-
-	// Heartbeat is the time between a stream's heartbeats: 10 s by default.
-	Heartbeat time.Duration
-	// EventQueue is how far a subscriber may lag before it is dropped: 1024 events by default.
-	EventQueue int
-}
 
 // A Sim is a running Marathon cluster. Its methods may be called from any goroutine.
 type Sim struct {
 	opts    Options
 	api     http.Handler
-	ca      *authority // nil without TLS
-	account *account   // nil without DC/OS
+	ca      *authority
+	account *account // nil without DC/OS
 	running sync.WaitGroup
+	life    context.Context // ends with Close
+	stop    context.CancelFunc
 
 	mu      sync.Mutex
 	closed  bool
 	changed chan struct{} // closed and replaced when a wait may be over
 	version time.Time
 
-	nodes  []*Node
-	leader *Node
+	nodes   []*Node
+	leader  *Node
+	inClear int // requests whose credentials came without TLS
 
 	workloads   map[string]*workload
 	sorted      []*workload // nil after an app or pod came or went
+	programs    map[string]*program
+	writes      writeQueue
 	tasks       map[string]*task
 	deployments []*deployment
 	ports       servicePorts
@@ -95,11 +64,17 @@ type Sim struct {
 
 // Start starts a cluster of one node and no apps.
 func Start(opts Options) (*Sim, error) {
-	opts.BasePath = strings.TrimRight("/"+strings.TrimLeft(opts.BasePath, "/"), "/")
-	opts.KillGrace = cmp.Or(opts.KillGrace, 2*time.Second)
-	opts.Heartbeat = cmp.Or(opts.Heartbeat, 10*time.Second)
-	opts.EventQueue = cmp.Or(opts.EventQueue, 1024)
+	opts = opts.withDefaults()
+	if err := opts.check(); err != nil {
+		return nil, err
+	}
+	ca, err := newAuthority()
+	if err != nil {
+		return nil, err
+	}
 	s := &Sim{
+		ca:        ca,
+		programs:  map[string]*program{},
 		opts:      opts,
 		changed:   make(chan struct{}),
 		workloads: map[string]*workload{},
@@ -109,12 +84,10 @@ func Start(opts Options) (*Sim, error) {
 		streams:   map[*stream]struct{}{},
 		gates:     map[string]*Gate{},
 	}
-	s.api = s.routes()
-	var err error
-	if opts.TLS {
-		if s.ca, err = newAuthority(); err != nil {
-			return nil, err
-		}
+	s.api = s.router()
+	s.life, s.stop = context.WithCancel(context.Background())
+	if opts.ListDelay > 0 {
+		s.Break(ListApps, Delay(opts.ListDelay))
 	}
 	if _, err := s.AddNode(opts.Listen); err != nil {
 		return nil, err
@@ -132,8 +105,12 @@ func Start(opts Options) (*Sim, error) {
 func (s *Sim) Close() {
 	s.mu.Lock()
 	s.closed = true
+	s.stop()
 	for _, n := range s.nodes {
 		n.close()
+		if n.plain != nil {
+			n.plain.close()
+		}
 	}
 	if s.account != nil {
 		s.account.server.close()

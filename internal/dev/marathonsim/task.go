@@ -29,7 +29,11 @@ type task struct {
 	workload       *workload
 	spec           *spec // the definition that launched it
 	state          State
-	timer          *time.Timer // ends staging or the kill grace
+	shown          State // the state that Marathon reports
+	incarnation    int   // counts the launches of its instance, from 1
+	// relaunch is set on a dying task whose successor will have its instance id.
+	relaunch bool
+	timer    *time.Timer // ends staging or the kill grace
 
 	version, stagedAt, startedAt time.Time
 
@@ -40,10 +44,17 @@ type task struct {
 	servers   []*server
 	slot      int // which shared servers it uses
 
-	health, readiness checkResult
+	health    []checkResult // one for each of spec.checks
+	readiness checkResult
 	// awaitedBy is the deployment that launched the task, until the task is up.
 	awaitedBy *deployment
 
+	*process
+}
+
+// A process is the part of a task that its servers use without the lock.
+type process struct {
+	program         *program
 	healthPathFails atomic.Bool
 	requests        atomic.Int64
 }
@@ -56,8 +67,15 @@ type checkResult struct {
 }
 
 func (t *task) passesChecks() bool {
-	return t.spec.checks == 0 || t.health.reported && t.health.passed
+	return !slices.ContainsFunc(t.health, func(r checkResult) bool { return !r.reported || !r.passed })
 }
+
+func (t *task) failsACheck() bool {
+	return slices.ContainsFunc(t.health, func(r checkResult) bool { return r.reported && !r.passed })
+}
+
+// isGoing reports whether the task is dying or has ended.
+func (t *task) isGoing() bool { return t.state == Killing || t.state == killed || t.state == failed }
 
 // isUp reports whether a deployment may count on the task.
 func (t *task) isUp() bool {
@@ -86,14 +104,17 @@ func (s *Sim) after(t *task, d time.Duration, f func()) {
 	t.timer = timer
 }
 
-func (s *Sim) launch(w *workload) (*task, error) {
+func (s *Sim) launch(w *workload) error {
 	sp := w.spec
-	t := &task{workload: w, spec: sp, version: w.version, stagedAt: time.Now().Add(-sp.behaviour.Age), awaitedBy: w.deployment}
-	t.id, t.instanceID = taskIDs(sp, s.opts.Legacy)
+	t := &task{
+		workload: w, spec: sp, version: w.version, stagedAt: time.Now().Add(-sp.behaviour.Age), awaitedBy: w.activeDeployment(),
+		health: make([]checkResult, len(sp.checks)), process: &process{program: s.programs[sp.program]},
+	}
+	s.identify(t)
 	t.healthPathFails.Store(sp.behaviour.Health == NeverHealthy)
 	if err := s.plug(t); err != nil {
 		t.unplug()
-		return nil, fmt.Errorf("launch a task of %s: %w", sp.id, err)
+		return fmt.Errorf("launch a task of %s: %w", sp.id, err)
 	}
 	w.launched++
 	w.tasks, s.tasks[t.id] = append(w.tasks, t), t
@@ -106,35 +127,57 @@ func (s *Sim) launch(w *workload) (*task, error) {
 			s.reconcile(w)
 		})
 	}
-	return t, nil
+	return nil
 }
 
-func taskIDs(sp *spec, legacy bool) (taskID, instanceID string) {
-	name, id := strings.ReplaceAll(sp.id[1:], "/", "_"), uuid()
-	instanceID = name + ".instance-" + id
-	switch {
-	case sp.pod:
-		return instanceID, instanceID
-	case legacy:
-		return name + "." + id, name + ".marathon-" + id
+func (s *Sim) keepsInstanceIDs() bool { return !s.opts.OldHabits && !s.opts.Legacy }
+
+// identify gives a new task its ids.
+func (s *Sim) identify(t *task) {
+	w := t.workload
+	name, id := strings.ReplaceAll(t.spec.id[1:], "/", "_"), uuid()
+	t.instanceID, t.incarnation = name+".instance-"+id, 1
+	if before := w.predecessor; before != nil {
+		t.instanceID, t.incarnation, w.predecessor = before.instanceID, before.incarnation+1, nil
 	}
-	return instanceID + "._app.1", instanceID
+	switch {
+	case t.spec.pod:
+		t.id = t.instanceID
+	case s.opts.Legacy:
+		t.id, t.instanceID = name+"."+id, name+".marathon-"+id
+	default:
+		t.id = fmt.Sprint(t.instanceID, "._app.", t.incarnation)
+	}
+}
+
+// containerID returns the id of the Mesos task behind one container of a pod.
+func (t *task) containerID(c containerSpec) string {
+	return fmt.Sprint(t.id, ".", c.name, ".", t.incarnation)
 }
 
 func (s *Sim) run(t *task) {
 	t.startedAt = time.Now().Add(-t.spec.behaviour.Age)
 	s.setState(t, Running)
-	if health := t.spec.behaviour.Health; t.spec.checks > 0 && health != ManualHealth {
+	if health := t.spec.behaviour.Health; health != ManualHealth {
 		s.setHealth(t, health != NeverHealthy)
 	}
-	if t.spec.readiness != "" && t.workload.deployment != nil && !t.spec.manualReady {
+	if t.spec.readiness != "" && t.workload.activeDeployment() != nil && !t.spec.manualReady {
 		t.readiness = checkResult{known: true, reported: true, passed: true}
 	}
 }
 
+// replace kills a task that is to have a successor. A pod's has the same id from
+// Marathon 1.8 on, so it cannot start before this one has ended.
+func (s *Sim) replace(t *task) {
+	if t.state != Killing {
+		t.relaunch = t.spec.pod && s.keepsInstanceIDs()
+	}
+	s.kill(t)
+}
+
 // kill announces the task's end and leaves it serving for the grace period.
 func (s *Sim) kill(t *task) {
-	if t.state == Killing {
+	if t.isGoing() {
 		return
 	}
 	s.setState(t, Killing)
@@ -160,7 +203,7 @@ func (s *Sim) drain(t *task) {
 }
 
 func (s *Sim) finish(t *task, state State) {
-	if s.tasks[t.id] == nil {
+	if s.tasks[t.id] != t {
 		return // it crashed while it was draining
 	}
 	t.cancelTimer()
@@ -169,18 +212,28 @@ func (s *Sim) finish(t *task, state State) {
 	delete(s.tasks, t.id)
 	w := t.workload
 	w.tasks = slices.DeleteFunc(w.tasks, func(other *task) bool { return other == t })
+	if s.opts.ListEndedTasks {
+		w.ended = t
+	}
+	if t.relaunch || t.state != Killing && s.keepsInstanceIDs() {
+		w.predecessor = t
+	}
 	s.setState(t, state)
 	s.reconcile(w)
+	w.predecessor = nil
 }
 
 func (s *Sim) setState(t *task, state State) {
-	t.state = state
+	if t.state = state; state == Killing && s.opts.NoTaskKilling {
+		return
+	}
+	t.shown = state
 	t.workload.touch()
 	ids := []string{t.id}
 	if t.spec.pod {
 		ids = nil
 		for _, c := range t.spec.containers {
-			ids = append(ids, t.id+"."+c.name)
+			ids = append(ids, t.containerID(c))
 		}
 	}
 	for _, id := range ids {
@@ -200,9 +253,18 @@ func (s *Sim) setState(t *task, state State) {
 	})
 }
 
+// setHealth sets the results of all the task's checks.
 func (s *Sim) setHealth(t *task, alive bool) {
-	news := !t.health.reported || t.health.passed != alive
-	t.health = checkResult{known: true, reported: true, passed: alive, at: time.Now()}
+	s.setResults(t, t.health, alive)
+}
+
+// setResults sets results, which is a part of t.health.
+func (s *Sim) setResults(t *task, results []checkResult, alive bool) {
+	news := false
+	for i, r := range results {
+		news = news || !r.reported || r.passed != alive
+		results[i] = checkResult{known: true, reported: true, passed: alive, at: time.Now()}
+	}
 	if !news {
 		return
 	}
@@ -212,6 +274,6 @@ func (s *Sim) setHealth(t *task, alive bool) {
 		})
 	}
 	s.publish("instance_health_changed_event", func() object {
-		return object{"instanceId": t.instanceID, "runSpecId": t.spec.id, "runSpecVersion": stamp(t.version), "healthy": alive}
+		return object{"instanceId": t.instanceID, "runSpecId": t.spec.id, "runSpecVersion": stamp(t.version), "healthy": t.passesChecks()}
 	})
 }

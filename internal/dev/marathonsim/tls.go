@@ -14,7 +14,7 @@ import (
 	"time"
 )
 
-// An authority signs the nodes' certificates.
+// An authority signs the certificates of nodes and tasks.
 type authority struct {
 	cert *x509.Certificate
 	key  *ecdsa.PrivateKey
@@ -45,6 +45,18 @@ func issue(template *x509.Certificate, parent *authority) (*authority, error) {
 	return &authority{cert: cert, key: key}, err
 }
 
+// listen opens a port, which speaks TLS if secure is set.
+func (a *authority) listen(addr netip.AddrPort, secure bool) (net.Listener, error) {
+	if !secure {
+		return net.Listen("tcp", addr.String())
+	}
+	config, err := a.serverConfig(addr.Addr())
+	if err != nil {
+		return nil, err
+	}
+	return tls.Listen("tcp", addr.String(), config)
+}
+
 func (a *authority) serverConfig(ip netip.Addr) (*tls.Config, error) {
 	leaf, err := issue(&x509.Certificate{
 		Subject: pkix.Name{CommonName: "marathon"}, DNSNames: []string{"localhost"}, IPAddresses: []net.IP{ip.AsSlice()},
@@ -56,10 +68,7 @@ func (a *authority) serverConfig(ip netip.Addr) (*tls.Config, error) {
 	return &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{leaf.cert.Raw}, PrivateKey: leaf.key}}}, nil
 }
 
-// CAPEM returns the certificate that signs the nodes' own, or nil without [Options.TLS].
+// CAPEM returns the certificate that signs those of nodes and tasks.
 func (s *Sim) CAPEM() []byte {
-	if s.ca == nil {
-		return nil
-	}
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.ca.cert.Raw})
 }
