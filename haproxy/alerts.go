@@ -11,6 +11,7 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/logging"
 	"github.com/marathonlb/marathon-lb/internal/problem"
 	"github.com/marathonlb/marathon-lb/labels"
+	"github.com/marathonlb/marathon-lb/templates"
 )
 
 // missingBackend finds the name in the one common alert that has no line.
@@ -41,26 +42,76 @@ func (c checked) citedLines(alert Alert) []cited {
 	return lines
 }
 
-func (c checked) templateError() *TemplateError {
-	alert, template := c.alerts[0], ""
-	if lines := c.citedLines(alert); len(lines) > 0 {
-		template = lines[0].Template
+// templateError blames the first alert on one of the operator's templates, or else on
+// a setting. A default template is never at fault, though HAProxy may name its line.
+// app is the one with which the alert came up, or nil.
+func (c checked) templateError(r *Renderer, app *App) *TemplateError {
+	alert := c.alerts[0]
+	lines := c.citedLines(alert)
+	for _, line := range lines {
+		if r.isOperators(line) {
+			return &TemplateError{template: line.Template, err: errors.New(withLine(alert, line, app))}
+		}
 	}
-	return &TemplateError{template, errors.New(alert.Text)}
+	for _, line := range lines {
+		if fault := r.settingAtFault(line, withLine(alert, line, app)); fault != nil {
+			return fault
+		}
+	}
+	var suspects []string
+	for _, info := range templates.All() {
+		if r.global(info.Name).Overridden() {
+			suspects = append(suspects, "HAPROXY_"+info.Name)
+		}
+	}
+	if len(suspects) == 0 {
+		return &TemplateError{setting: "a flag or this build of HAProxy", err: errors.New(app.masked(alert.Text))}
+	}
+	return &TemplateError{err: errors.New(strings.TrimSuffix(app.masked(alert.Text), ".") + "; look at " + strings.Join(suspects, ", "))}
+}
+
+// isOperators reports whether a line comes from a global override. A head can consist
+// of both the default and the override.
+func (r *Renderer) isOperators(line cited) bool {
+	if line.Label != "" || line.Template == "" || !r.global(line.Template).Overridden() {
+		return false
+	}
+	source := r.global(line.Template).String()
+	_, replaces := sectionLineFirst(source)
+	keyword := conf.Keyword(line.text)
+	return replaces || strings.Contains(source, keyword) || !strings.HasSuffix(line.Template, "HEAD") ||
+		!strings.Contains(r.stock(line.Template).String(), keyword) && keyword != "option"
+}
+
+// withLine returns an alert with the line that it is about, since HAProxy often does not quote the bad value.
+func withLine(alert Alert, line cited, app *App) string {
+	return strings.TrimSuffix(app.masked(alert.Text), ".") + "; the line is " + quoteConfig(app.masked(line.text))
+}
+
+// masked hides the app's passwords, which a template can put anywhere. The app may be nil.
+func (a *App) masked(text string) string {
+	if a == nil {
+		return text
+	}
+	for _, s := range a.services {
+		if s.Auth == nil {
+			continue
+		}
+		for _, in := range []conf.Quoting{conf.Bare, conf.SingleQuoted, conf.DoubleQuoted} {
+			text = strings.ReplaceAll(text, conf.Escape(s.Auth.Hash, in), logging.Mask)
+		}
+		text = strings.ReplaceAll(text, s.Auth.Hash, logging.Mask)
+	}
+	return text
 }
 
 // problemOf turns the first alert into a problem, with the label that most likely caused it.
 func (c checked) problemOf(app *App) problem.Problem {
-	alert, label := c.alerts[0], ""
+	alert := c.alerts[0]
+	label, text := "", app.masked(alert.Text)
 	for _, line := range c.citedLines(alert) {
-		if line.App == app.id() {
-			label = cmp.Or(label, line.Label, app.labelIn(alert.Text), app.labelIn(line.text))
-		}
-	}
-	text := alert.Text
-	for _, s := range app.services {
-		if s.Auth != nil {
-			text = strings.ReplaceAll(text, s.Auth.Hash, logging.Mask)
+		if line.App == app.id() && label == "" {
+			label, text = cmp.Or(line.Label, app.labelIn(alert.Text), app.labelIn(line.text)), withLine(alert, line, app)
 		}
 	}
 	return problem.Fail(app.id(), cmp.Or(label, app.labelIn(alert.Text), app.onlyTemplate()), "HAProxy refuses it: "+text)

@@ -46,8 +46,10 @@ type entry struct {
 	// backendless is set when an empty head has dropped the backend.
 	backendless bool
 	mentions    []mention
-	problems    []problem.Problem
-	fault       *TemplateError
+	// used holds the names of the template labels that it was rendered from.
+	used     map[string]bool
+	problems []problem.Problem
+	fault    *TemplateError
 
 	// The backend's binds and mentions when the entry was made. With an override,
 	// they can change with the tasks.
@@ -88,11 +90,22 @@ func (r *Renderer) renderApp(services []labels.MarathonService, previous *App) *
 		if p.entry == nil || !p.fits(p.backend, e.mentions) {
 			p.entry = r.newEntry(s, p.backend, e.mentions)
 		}
+		e.checkBackend(p)
 		app.parts = append(app.parts, p)
 		app.Problems = slices.Concat(app.Problems, e.problems, p.problems)
 		app.fault = cmp.Or(app.fault, e.fault, p.fault)
 	}
 	return app
+}
+
+// checkBackend runs the checks that need the lines of the servers.
+func (e *emitter) checkBackend(p part) {
+	if len(e.service.Servers) == 0 || p.backendless || e.failed() {
+		return
+	}
+	e.checkServers(p)
+	e.checkSticky(p)
+	e.checkUnused(p)
 }
 
 // fits reports whether the entry can be reused with a newly rendered backend.
@@ -119,7 +132,7 @@ func (r *Renderer) newEntry(service *labels.MarathonService, backend []*conf.Sec
 	en := &entry{service: &s, name: s.Backend(), backendless: backend == nil, backendBinds: sectionBinds(backend), backendMentions: mentions}
 	if s.Auth != nil {
 		en.userlist = e.sections(e.head("USERLIST_HEAD")...)
-		e.checkAuth()
+		e.checkAuth(en.userlist)
 	}
 	if head := e.head("FRONTEND_HEAD"); head != nil {
 		glue := en.dropDeadRules(e.emit("FRONTEND_BACKEND_GLUE"))
@@ -127,20 +140,12 @@ func (r *Renderer) newEntry(service *labels.MarathonService, backend []*conf.Sec
 	}
 	en.rules = e.rules(en, neighbours{})
 	en.binds = sectionBinds(slices.Concat(en.userlist, en.frontend, en.rules.sections, backend))
-	en.mentions, en.problems, en.fault = e.mentions, e.problems, e.fault
-	return en
-}
-
-// checkAuth reports an AUTH label that leaves the service port unprotected.
-func (e *emitter) checkAuth() {
-	switch s := e.service; {
-	case e.options.StrictAuth && s.Mode != labels.HTTP:
-		e.problems = append(e.problems, problem.Fail(s.AppID, s.Label("AUTH"),
-			"--strict-auth cannot ask for a password in tcp mode; set "+s.Label("MODE")+" to http, or remove the label"))
-	case !e.options.StrictAuth && len(s.VHosts) == 0:
-		e.problems = append(e.problems, problem.Warn(s.AppID, s.Label("AUTH"),
-			"guards only vhosts, so the service port is open; set "+s.Label("VHOST")+", or run the balancer with --strict-auth"))
+	if !e.failed() {
+		e.checkRoutes(en)
+		e.checkLabels(en, backend)
 	}
+	en.mentions, en.used, en.problems, en.fault = e.mentions, e.used, e.problems, e.fault
+	return en
 }
 
 // dropDeadRules drops the rules that lead to the service's backend, if that has

@@ -4,29 +4,47 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/labels"
 	"github.com/marathonlb/marathon-lb/templates"
 )
 
-// globalAtFault reports whether an app passes with our default templates, and
-// nothing shows that the global ones work. If they do, the app's labels are to
-// blame, or any app could stop all updates.
+// globalAtFault reports whether the operator's templates, and not the app's labels,
+// keep the app from passing. The shared heads are tried on their own, because labels
+// may rely on what those declare.
 func (s *search) globalAtFault(app *App, good []*App) (bool, error) {
-	used := s.overridesUsedBy(app)
-	if len(used) == 0 || app.awaited { // the templates may only need a server
+	if app.awaited { // the templates may only need a server
 		return false, nil
 	}
-	stock := s.renderer.withStockTemplates()
+	for _, heads := range []bool{false, true} {
+		if global, err := s.atFault(s.overridesUsedBy(app, heads), app, good); global || err != nil {
+			return global, err
+		}
+	}
+	return false, nil
+}
+
+// atFault reports whether an app passes with our defaults in the place of some global
+// templates, and nothing shows that those work. If they do, the app's labels are to
+// blame, or any app could stop all updates.
+func (s *search) atFault(suspects []string, app *App, good []*App) (bool, error) {
+	if len(suspects) == 0 {
+		return false, nil
+	}
+	stock, err := s.renderer.withStock(suspects)
+	if err != nil {
+		return false, err
+	}
 	if t, err := s.tryWith(stock, good, app, stock.App(app.services, nil)); err != nil || t.failed() {
 		return false, err
 	}
 	// A plain vhost can move into the map, and would then prove nothing about its rule.
-	if plain := s.renderer.App(withPlainValues(app.services), nil); app.suppliesText() || s.usesAll(plain, used) {
+	if plain := s.renderer.App(withPlainValues(app.services), nil); app.suppliesText() || s.usesAll(plain, suspects) {
 		if t, err := s.tryWith(s.renderer, good, app, plain); err != nil || !t.failed() {
 			return false, err
 		}
 	}
-	works, err := s.workForAnother(used, app)
+	works, err := s.workForAnother(suspects, app)
 	return !works, err
 }
 
@@ -49,12 +67,13 @@ func (s *search) workForAnother(used []string, app *App) (bool, error) {
 }
 
 func (s *search) usesAll(app *App, names []string) bool {
-	used := s.overridesUsedBy(app)
+	used := s.overridesUsedBy(app, true)
 	return !slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(used, name) })
 }
 
 // overridesUsedBy names the operator's templates that an app brings into the config.
-func (s *search) overridesUsedBy(app *App) []string {
+// With heads, it adds the shared heads that the app's lines come under.
+func (s *search) overridesUsedBy(app *App, heads bool) []string {
 	var used []string
 	recorder := *s.renderer
 	recorder.global = func(name string) *templates.Template {
@@ -64,29 +83,38 @@ func (s *search) overridesUsedBy(app *App) []string {
 		}
 		return template
 	}
-	recorder.layOut([]*App{recorder.renderApp(app.services, nil)}, s.machine)
+	doc := recorder.layOut([]*App{recorder.renderApp(app.services, nil)}, s.machine).Document
+	for _, h := range s.renderer.options.sharedHeads() {
+		hasRules := func(f conf.Fragment) bool { return f.Template != h.name && f.Text != "" }
+		if heads && s.renderer.global(h.name).Overridden() && (h.name == "HEAD" || slices.ContainsFunc(fragmentsOf(h.sectionsIn(doc)), hasRules)) {
+			used = append(used, h.name)
+		}
+	}
 	return distinct(used)
 }
 
 // isSharedHead reports whether a template is in the config even without apps.
 func isSharedHead(name string) bool {
 	switch name {
-	case "HTTP_FRONTEND_HEAD", "HTTP_FRONTEND_APPID_HEAD", "HTTPS_FRONTEND_HEAD", "HTTPS_GROUPED_FRONTEND_HEAD":
+	case "HEAD", "HTTP_FRONTEND_HEAD", appIDHead, httpsHead, "HTTPS_GROUPED_FRONTEND_HEAD":
 		return true
 	}
 	return false
 }
 
-// withStockTemplates returns a renderer that keeps only the operator's heads.
-func (r *Renderer) withStockTemplates() *Renderer {
+// withStock returns a renderer that keeps only the operator's shared heads, other than the given ones.
+func (r *Renderer) withStock(heads []string) (_ *Renderer, err error) {
 	stock := *r
 	stock.global = func(name string) *templates.Template {
-		if isSharedHead(name) {
+		if isSharedHead(name) && !slices.Contains(heads, name) {
 			return r.global(name)
 		}
 		return r.stock(name)
 	}
-	return &stock
+	if slices.Contains(heads, "HEAD") {
+		stock.head, err = stock.newHead()
+	}
+	return &stock, err
 }
 
 // rendersWithPlainValues reports whether the global templates can be rendered for services like these.

@@ -18,10 +18,14 @@ type emitter struct {
 	global, stock templateSource
 	service       *labels.MarathonService
 	values        templates.Values
+	sharedCerts   []string
 
 	problems []problem.Problem
 	fault    *TemplateError
 	mentions []mention
+	// customised is set once an override has run. used holds the names of those from labels.
+	customised bool
+	used       map[string]bool
 	// server is the name of the server being rendered.
 	server string
 	// serverLines holds the server lines that an override has produced so far.
@@ -31,12 +35,16 @@ type emitter struct {
 // A TemplateError says that a global template is at fault, so excluding apps
 // cannot fix the config.
 type TemplateError struct {
-	template string
-	err      error
+	// template names the one at fault. If that is none, setting may name a flag or variable.
+	template, setting string
+	err               error
 }
 
 func (e *TemplateError) Error() string {
-	if e.template == "" {
+	switch {
+	case e.setting != "":
+		return e.setting + " is at fault: " + e.err.Error()
+	case e.template == "":
 		return "the global templates are at fault: " + e.err.Error()
 	}
 	return fmt.Sprintf("the global template HAPROXY_%s is at fault: %v", e.template, e.err)
@@ -44,6 +52,7 @@ func (e *TemplateError) Error() string {
 
 func (r *Renderer) newEmitter(service *labels.MarathonService) *emitter {
 	e := &emitter{options: r.options, global: r.global, stock: r.stock, service: service, values: make(templates.Values, 48)}
+	e.sharedCerts = r.sharedCerts
 	e.values["haproxy_dir"] = templates.Text(r.options.Dir)
 	if service != nil {
 		e.setServiceValues()
@@ -70,8 +79,32 @@ func (e *emitter) emit(name string) conf.Fragment {
 	if !e.overrides(name) {
 		return e.run(name, e.global(name), "")
 	}
-	info, _ := templates.Lookup(name)
-	return e.run(name, templates.FromLabel(info, e.service.Templates[name]), e.service.Label(name))
+	if e.used == nil {
+		e.used = map[string]bool{}
+	}
+	e.used[name] = true
+	origin := e.origin(name)
+	return e.run(name, e.template(origin), origin.Label)
+}
+
+// origin says who supplies a template for the service.
+func (e *emitter) origin(name string) conf.Origin {
+	origin := conf.Origin{Template: name}
+	if e.service != nil {
+		origin.App = e.service.AppID
+	}
+	if e.overrides(name) {
+		origin.Label = e.service.Label(name)
+	}
+	return origin
+}
+
+func (e *emitter) template(origin conf.Origin) *templates.Template {
+	if origin.Label == "" {
+		return e.global(origin.Template)
+	}
+	info, _ := templates.Lookup(origin.Template)
+	return templates.FromLabel(info, e.service.Templates[origin.Template])
 }
 
 func (e *emitter) run(name string, template *templates.Template, label string) conf.Fragment {
@@ -83,6 +116,7 @@ func (e *emitter) run(name string, template *templates.Template, label string) c
 	switch {
 	case err != nil:
 	case template.Overridden():
+		e.customised, text = true, e.options.Templates.Relocate(text)
 		e.noteMentions(text, origin)
 		if origin.App != "" {
 			err = checkConfined(text)
@@ -110,9 +144,13 @@ func (e *emitter) fail(origin conf.Origin, err error) {
 	case origin.App != "" && errors.Is(err, templates.ErrNoValue):
 		e.problems = append(e.problems, problem.Fail(origin.App, "HAPROXY_"+origin.Template, err.Error()))
 	case e.fault == nil:
-		e.fault = &TemplateError{origin.Template, err}
+		e.fault = &TemplateError{template: origin.Template, err: err}
 	}
 }
+
+// failed reports whether a template could not be rendered. The gaps that this leaves
+// are no mistakes of their own.
+func (e *emitter) failed() bool { return e.fault != nil || problem.Fatal(e.problems) }
 
 // serverOnce drops a repeated server line. A template that ignores the task
 // produces the same line for each task, and HAProxy refuses duplicate names.

@@ -44,5 +44,5 @@ func ExampleConfig_Isolate() {
 	for _, refusal := range refusals {
 		fmt.Println(refusal.Problem.Severity == labels.SeverityError, refusal.Problem)
 	}
-	// Output: true /blog: HAPROXY_0_BALANCE: HAProxy refuses it: no such balance algorithm
+	// Output: true /blog: HAPROXY_0_BALANCE: HAProxy refuses it: no such balance algorithm; the line is "balance fastest"
 }

@@ -35,7 +35,7 @@ func (c *Config) Isolate(ctx context.Context, validate Validator, alerts []Alert
 	if bare, err := s.try(); err != nil {
 		return nil, err
 	} else if bare.failed() {
-		return nil, bare.templateError()
+		return nil, bare.templateError(c.renderer, nil)
 	}
 	rest := s.served()
 	for last := (checked{c.Document, alerts}); last.failed(); {
@@ -164,7 +164,7 @@ func (s *search) blame(app *App, good []*App, c checked) error {
 	case err != nil:
 		return err
 	case global:
-		return c.templateError()
+		return c.templateError(s.renderer, app)
 	}
 	s.refusals = append(s.refusals, Refusal{app, c.problemOf(app)})
 	return nil

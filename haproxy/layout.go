@@ -45,6 +45,7 @@ func (r *Renderer) layOut(apps []*App, machine Machine) *Config {
 	l.resolveBindConflicts(slices.Concat(head, shared))
 	l.reportShadows()
 	l.reportSharedACLs()
+	l.reportUnreachable()
 
 	sections := append(make([]*conf.Section, 0, len(head)+len(shared)+2*len(l.placed)), head...)
 	for _, p := range l.placed {
@@ -61,7 +62,7 @@ func (r *Renderer) layOut(apps []*App, machine Machine) *Config {
 	l.Document = &conf.Document{Sections: append(sections, l.stubs(sections)...), Maps: l.maps()}
 	l.Notice = notice
 	l.Problems = slices.Concat(l.Problems, r.head.problems, l.global.problems)
-	l.Fault = cmp.Or(l.global.fault, l.Fault)
+	l.Fault = cmp.Or(l.global.fault, r.fault, l.Fault)
 	l.listRoutes()
 	return l.Config
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
@@ -33,6 +34,12 @@ type Options struct {
 	RouteHTTPSByHost  bool
 	KeepEmptyBackends bool
 	StrictAuth        bool
+	// RefuseUnusable makes it a Fault, and not a warning, if HAProxy accepts a global
+	// template with which it cannot serve, such as a head that binds no port.
+	RefuseUnusable bool
+	// SSLCerts are the files and folders that the HTTPS frontend is set up with, whether
+	// or not they exist. They tell whether it serves an app's certificate too.
+	SSLCerts []string
 
 	HTTPBind, HTTPSBind, AppIDBind, StatsBind string
 
@@ -73,12 +80,16 @@ const (
 type Renderer struct {
 	options Options
 	head    *head
+	// fault is set if a shared frontend cannot work, whatever the apps are.
+	fault *TemplateError
 	// global returns the operator's template, or else our default. stock always
 	// returns our default.
 	global, stock templateSource
 	// fallbacks are the backends that the shared frontends use if no rule matches.
 	fallbacks []string
 	budget    budget
+	// sharedCerts are the files and folders of the HTTPS frontend, if they are known.
+	sharedCerts []string
 }
 
 type templateSource func(name string) *templates.Template
@@ -86,13 +97,18 @@ type templateSource func(name string) *templates.Template
 // NewRenderer prepares the head of the config. It fails if that cannot be used.
 func NewRenderer(options Options) (*Renderer, error) {
 	stock := templates.Defaults()
-	r := &Renderer{options: options, global: cmp.Or(options.Templates, stock).Get, stock: stock.Get}
+	options.Templates = cmp.Or(options.Templates, stock)
+	r := &Renderer{options: options, global: options.Templates.Get, stock: stock.Get}
 	var err error
 	if r.head, err = r.newHead(); err != nil {
 		return nil, fmt.Errorf("HAPROXY_HEAD: %w", err)
 	}
-	bare := r.layOut(nil, Machine{}).Document
+	bare := r.layOut(nil, Machine{Certs: options.SSLCerts}).Document
 	r.fallbacks, r.budget = fallbacksOf(bare), newBudget(options, r.head, bare)
+	r.sharedCerts = r.sharedCertsOf(bare)
+	e := r.newEmitter(nil)
+	e.checkSharedHeads(bare)
+	r.head.problems, r.fault = slices.Concat(r.head.problems, e.problems, options.Templates.Problems()), e.fault
 	return r, nil
 }
 

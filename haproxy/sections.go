@@ -9,7 +9,6 @@ import (
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/logging"
-	"github.com/marathonlb/marathon-lb/internal/problem"
 )
 
 // checkConfined refuses text in a service's template that would affect other
@@ -46,6 +45,9 @@ func (e *emitter) head(name string) []conf.Fragment {
 		if f.Text == "" {
 			return nil
 		}
+		if !e.isStock(f) {
+			e.checkSectionLines(f)
+		}
 		text, opens := sectionLineFirst(f.Text)
 		fragments = slices.Insert(fragments, 0, conf.Fragment{Text: text, Origin: f.Origin})
 		if opens {
@@ -53,6 +55,19 @@ func (e *emitter) head(name string) []conf.Fragment {
 		}
 	}
 	return fragments
+}
+
+// checkSectionLines reports a head whose line breaks have been lost. HAProxy reads no
+// settings on a section line, and yet may accept the config, at least until it has apps.
+func (e *emitter) checkSectionLines(f conf.Fragment) {
+	for line := range strings.Lines(f.Text) {
+		words := conf.RawWords(line)
+		isProxy := slices.Contains([]string{"frontend", "backend", "listen", "defaults"}, wordAt(words, 0))
+		if named := slices.Index(words, "from"); isProxy && len(words) > 2 && (named != len(words)-2 || named > 2) {
+			e.unusable(f.Origin, quoteConfig(line)+` has settings on its section line, where HAProxy does not read them; `+
+				`put each on a line of its own, with \n between them in a label or variable`)
+		}
+	}
 }
 
 // layers yields each version of a template: the label's, the operator's, then
@@ -99,7 +114,7 @@ func (e *emitter) sections(fragments ...conf.Fragment) []*conf.Section {
 }
 
 func (e *emitter) report(t conf.Translation) {
-	removed := problem.Quote(logging.RedactConfig(t.Old)) + " has been removed from HAProxy"
+	removed := quoteConfig(t.Old) + " has been removed from HAProxy"
 	if t.Advice != "" {
 		e.fail(t.Origin, fmt.Errorf("%s and has no exact translation; use %s", removed, t.Advice))
 		return
@@ -108,10 +123,7 @@ func (e *emitter) report(t conf.Translation) {
 	if t.New == "" {
 		message = removed + " and is left out; delete it"
 	}
-	if t.Label == "" {
-		t.App, t.Label = "", "HAPROXY_"+t.Template
-	}
-	e.problems = append(e.problems, problem.Warn(t.App, t.Label, message))
+	e.warn(t.Origin, message)
 }
 
 // frontendName returns the name of a backend's frontend. From 3.3 on, HAProxy

@@ -93,7 +93,7 @@ func (d *draft) read(l label) bool {
 		return false
 	}
 	d.key, d.raw, d.switchedOff = key, raw, false
-	err := checkPlain(value)
+	err := d.checkPlain(value)
 	if len(raw) > maxLabel {
 		err = tooLong(raw)
 	}

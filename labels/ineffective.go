@@ -13,11 +13,12 @@ func (d *draft) warnOfIneffective(inUse []label) {
 	}
 	for _, l := range inUse {
 		d.key = d.Label(l.Name)
+		value := problem.Quote(trim(d.app.Labels[d.key]))
 		switch {
 		case l.needs == needsHTTP && d.Mode != HTTP:
-			d.warn("does nothing in tcp mode; set " + d.Label("MODE") + " to http")
+			d.warn(value + " does nothing in tcp mode; set " + d.Label("MODE") + " to http")
 		case l.needs == needsVHost && len(d.VHosts) == 0:
-			d.warn("does nothing without a vhost; set " + d.Label("VHOST"))
+			d.warn(value + " does nothing without a vhost; set " + d.Label("VHOST"))
 		}
 	}
 }

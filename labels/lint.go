@@ -6,8 +6,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/xrash/smetrics"
-
 	"github.com/marathonlb/marathon-lb/internal/problem"
 	"github.com/marathonlb/marathon-lb/marathon"
 	"github.com/marathonlb/marathon-lb/templates"
@@ -102,27 +100,27 @@ func misnamed(key string) string {
 
 // nearest returns the known label that is closest to a mistyped name, or "".
 func nearest(name string, index int, indexed bool) string {
-	if len(name) > maxShownKey {
-		return ""
-	}
-	best, bestDistance := "", 3+len(name)/10
-	try := func(candidate, key string) {
-		if d := smetrics.WagnerFischer(name, candidate, 1, 1, 1); d < bestDistance {
-			best, bestDistance = key, d
-		}
-	}
+	var names []string
 	for _, l := range appLabels {
-		if short := strings.TrimPrefix(l.Name, prefix); !indexed || l.Name != Group {
-			try(short, l.Name)
+		if !indexed || l.Name != Group {
+			names = append(names, strings.TrimPrefix(l.Name, prefix))
 		}
 	}
+	perApp := len(names)
 	for _, l := range portLabels {
-		try(l.Name, portLabel(index, l.Name))
+		names = append(names, l.Name)
 	}
 	for _, info := range templates.All() {
 		if info.PerApp {
-			try(info.Name, portLabel(index, info.Name))
+			names = append(names, info.Name)
 		}
 	}
-	return best
+	switch guess := problem.Nearest(name, names); {
+	case guess == "":
+		return ""
+	case slices.Contains(names[:perApp], guess):
+		return prefix + guess
+	default:
+		return portLabel(index, guess)
+	}
 }

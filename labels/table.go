@@ -61,7 +61,7 @@ var portLabels = []label{
 	{Info: Info{"PATH", "Route only paths that start with one of these prefixes. `-i` ignores case.", "-i /api /v2"},
 		set: words(func(d *draft) *[]string { return &d.Path }), needs: needsVHost},
 	{Info: Info{"BACKEND_WEIGHT", "The order of routing rules, highest first: 0 by default, 1 with a `PATH`. It is not a share of traffic.", "5"},
-		set: setWeight},
+		set: setWeight, needs: needsVHost},
 	{Info: Info{"AUTH", "`realm:user:crypt-hash` for basic authentication on the vhosts.", "staff:ops:$6$salt$hash"},
 		set: setAuth, guard: true, emptyCounts: true},
 	{Info: Info{"REDIRECT_TO_HTTPS", "Answer HTTP requests for the vhosts with a 301 to HTTPS.", "true"},

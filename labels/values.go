@@ -19,11 +19,15 @@ const maxLabel = 64 << 10
 
 // checkPlain refuses line breaks and control characters, which only template
 // labels may contain.
-func checkPlain(value string) error {
-	if strings.ContainsFunc(value, func(r rune) bool { return unicode.IsControl(r) && r != '\t' }) {
-		return errors.New("contains a line break or control character; want one line (only template labels can have several)")
+func (d *draft) checkPlain(value string) error {
+	const want = "one line, with no line break or control character (only template labels can have several)"
+	switch {
+	case !strings.ContainsFunc(value, func(r rune) bool { return unicode.IsControl(r) && r != '\t' }):
+		return nil
+	case d.key == d.Label("AUTH"): // it holds a secret
+		return errors.New("want " + want)
 	}
-	return nil
+	return badValue(value, want)
 }
 
 func trim(value string) string {
@@ -95,10 +99,7 @@ func words(field func(*draft) *[]string) func(*draft, string) error {
 	}
 }
 
-var (
-	hostName  = regexp.MustCompile(`^(\*\.)?[a-z0-9_][a-z0-9_.-]*(:[0-9]+)?$|^\[[0-9a-f:.]+\](:[0-9]+)?$`)
-	cryptHash = regexp.MustCompile(`^(\$[0-9a-z]+\$.+|[./0-9A-Za-z]{13})$`)
-)
+var hostName = regexp.MustCompile(`^(\*\.)?[a-z0-9_][a-z0-9_.-]*(:[0-9]+)?$|^\[[0-9a-f:.]+\](:[0-9]+)?$`)
 
 func setVHosts(d *draft, value string) error {
 	for _, host := range fields(strings.ToLower(value)) {
@@ -139,9 +140,6 @@ func setAuth(d *draft, value string) error {
 		return errors.New("want realm:user:hash, three parts and none empty; `openssl passwd -6` makes a hash")
 	}
 	d.Auth = &Auth{Realm: parts[0], User: parts[1], Hash: parts[2]}
-	if !cryptHash.MatchString(d.Auth.Hash) || strings.HasPrefix(d.Auth.Hash, "$apr1$") {
-		d.warn("the password is plain text or not a crypt hash, so no login succeeds; `openssl passwd -6` makes a hash")
-	}
 	return nil
 }
 

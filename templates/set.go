@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/problem"
 	"github.com/marathonlb/marathon-lb/internal/textfile"
 )
 
@@ -15,7 +16,11 @@ import (
 const maxSize = 1 << 20
 
 // A Set holds one template for each name. It is never changed once made.
-type Set struct{ byName map[string]*Template }
+type Set struct {
+	byName   map[string]*Template
+	overlay  overlay
+	problems []problem.Problem
+}
 
 // Defaults returns our own templates.
 func Defaults() *Set {
@@ -31,13 +36,20 @@ func Defaults() *Set {
 func Load(getenv func(string) string, folders ...string) (*Set, error) {
 	set := Defaults()
 	for _, info := range table {
-		source, found, err := find("HAPROXY_"+info.Name, getenv, folders)
+		source, found, err := find(prefix+info.Name, getenv, folders)
 		if err != nil {
 			return nil, fmt.Errorf("read template HAPROXY_%s: %w", info.Name, err)
 		}
 		if found {
 			set.byName[info.Name] = override(info, source)
 		}
+	}
+	for _, folder := range folders {
+		set.problems = append(set.problems, misspeltFiles(folder)...)
+	}
+	var err error
+	if set.overlay, err = newOverlay(folders); err != nil {
+		return nil, err
 	}
 	return set, nil
 }

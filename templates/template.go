@@ -67,7 +67,8 @@ var ErrNoValue = errors.New("has no value here")
 
 // A Template is the parsed text of one template.
 type Template struct {
-	parts []part
+	source string
+	parts  []part
 	// err is reported only on use, since an unused template harms nothing.
 	err      error
 	override bool
@@ -81,6 +82,9 @@ type part struct {
 
 // Overridden reports whether the template is anything but our default.
 func (t *Template) Overridden() bool { return t.override }
+
+// String returns the template as it was written.
+func (t *Template) String() string { return t.source }
 
 // Execute fills in the placeholders. The result is empty or ends in a line break.
 func (t *Template) Execute(values Values) (string, error) {
@@ -112,10 +116,10 @@ func parse(info Info, source string) *Template {
 		source += "\n"
 	}
 	if info.Verbatim {
-		return &Template{parts: []part{{literal: source}}}
+		return &Template{source: source, parts: []part{{literal: source}}}
 	}
 	parts, err := parseFormat(source)
-	return &Template{parts: parts, err: err}
+	return &Template{source: source, parts: parts, err: err}
 }
 
 func parseFormat(source string) ([]part, error) {

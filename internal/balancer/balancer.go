@@ -165,8 +165,17 @@ func hasControlBackend(doc *conf.Document) bool {
 }
 
 func (b *balancer) loopOptions(applier *apply.Applier) loop.Options {
+	pages := newPages(b.TemplateDirs)
+	reread := func() (pipeline.Options, error) {
+		if build := b.tracker.Snapshot().Build; build != nil {
+			if path := pages.edited(build.Config.Document); path != "" {
+				applier.Rewrite(path + " has changed")
+			}
+		}
+		return b.rereadTemplates()
+	}
 	return loop.Options{
-		Pipeline: b.pipeline, ReadPipeline: b.rereadTemplates, Applier: applier, Check: applier.Check, RefuseWhole: b.SkipConfigCleanup,
+		Pipeline: b.pipeline, ReadPipeline: reread, Applier: applier, Check: applier.Check, RefuseWhole: b.SkipConfigCleanup,
 		Certs: b.certPoller(), Monitor: b.tracker, Log: b.log,
 	}
 }

@@ -81,11 +81,13 @@ func (s *Settings) buildOptions(sys System, binary *process.Binary) (pipeline.Op
 	if err != nil {
 		return pipeline.Options{}, err
 	}
+	set = set.WithEnviron(sys.Environ)
 	p := s.paths()
 	o := haproxy.Options{
 		Templates: set, Version: versionOf(binary), Dir: filepath.Dir(s.ConfigPath),
 		Maps: s.HAProxyMap, NoSharedFrontends: s.DontBindHTTPHTTPS, GroupByVHost: s.GroupHTTPSByVhost,
 		RouteHTTPSByHost: s.RouteHTTPSByHost, KeepEmptyBackends: s.KeepEmptyBackends, StrictAuth: s.StrictAuth,
+		RefuseUnusable: !s.SkipValidation && !s.Dry, SSLCerts: s.Certs.Paths,
 		HTTPBind: s.HTTPBind, HTTPSBind: s.HTTPSBind, AppIDBind: s.AppIDBind, StatsBind: s.StatsBind,
 		DefaultOptions: s.DefaultOptions, HardStopAfter: s.HardStopAfter, AdminAllow: s.AdminAllow,
 		AdminSocket: p.socket("socket"), ControlSocket: p.socket("marathon-lb.sock"), StateFile: p.serverState,

@@ -14,6 +14,7 @@ import (
 type System struct {
 	Version        string
 	Getenv         func(name string) string
+	Environ        []string // only to find misspelt names; Getenv gives the values
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	Root           string // the folder that holds etc/ssl and proc/sys

@@ -51,7 +51,7 @@ func (s *checkSettings) flags() []cli.Flag {
 		&cli.BoolFlag{Name: "json", Category: "Result", Destination: &s.json, Usage: "Print the report as JSON."},
 	)
 	findFlag(flags, "group").(*cli.StringSliceFlag).Usage = "Check as a balancer of the group `NAME` would. By default every group counts."
-	findFlag(flags, "ssl-certs").(*cli.StringFlag).Usage = "The `FILES` are not read: the check uses a temporary certificate."
+	findFlag(flags, "ssl-certs").(*cli.StringFlag).Usage = "The balancer's certificate `FILES`. They are not read: the check uses a temporary certificate."
 	return flags
 }
 

@@ -35,8 +35,8 @@ func Host(version string) System {
 	}
 	return System{
 		Version: cmp.Or(version, "(devel)"),
-		Getenv:  os.Getenv,
-		Stdin:   os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
+		Getenv:  os.Getenv, Environ: os.Environ(),
+		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
 		Root: "/",
 	}
 }

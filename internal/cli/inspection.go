@@ -20,7 +20,7 @@ func (s *settings) inspectionFlags() []cli.Flag {
 // inspectionEnv lists the balancer's variables that shape the config.
 func inspectionEnv() []entry {
 	return slices.DeleteFunc(balancerEnv(), func(e entry) bool {
-		return !slices.Contains([]string{"HAPROXY_<TEMPLATE>", "HAPROXY_GLOBAL_DEFAULT_OPTIONS", "FRAMEWORK_NAME"}, e.Term)
+		return !slices.Contains([]string{"HAPROXY_<TEMPLATE>", "HAPROXY_GLOBAL_DEFAULT_OPTIONS", "FRAMEWORK_NAME", "MESOS_SANDBOX"}, e.Term)
 	})
 }
 

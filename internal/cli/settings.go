@@ -127,7 +127,7 @@ func (s *settings) resolveTemplateDirs(in invocation) error {
 		return usagef("--templates-dir: %v", err)
 	}
 	dirs := []string{s.templatesDir}
-	if sandbox := in.Getenv("MESOS_SANDBOX"); sandbox != "" && s.Mode.RunsHAProxy() {
+	if sandbox := in.Getenv("MESOS_SANDBOX"); sandbox != "" && s.Mode != balancer.ModeOnce && s.Mode != balancer.ModeFollow {
 		dirs = slices.Insert(dirs, 0, filepath.Join(sandbox, "templates"))
 	}
 	for _, dir := range dirs {

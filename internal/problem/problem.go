@@ -26,6 +26,8 @@ type Problem struct {
 	Label    string   `json:"label"`
 	Severity Severity `json:"severity"`
 	Message  string   `json:"message"`
+
+	outage bool
 }
 
 // Warn returns a problem that leaves the app served.

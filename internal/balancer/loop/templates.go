@@ -8,6 +8,7 @@ import (
 
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/proxy/apply"
+	"github.com/marathonlb/marathon-lb/templates"
 )
 
 // rereadTemplates takes the templates as they are now, unless they would make the config
@@ -47,19 +48,19 @@ func tryTemplates(ctx context.Context, options pipeline.Options, check apply.Che
 	if bytes.Equal(next.Config.Document.Bytes(), current.Config.Document.Bytes()) {
 		return builder, nil
 	}
-	fault, err := faultIn(ctx, next, check)
+	fault, err := faultIn(ctx, next, options.Templates, check)
 	if err != nil || fault == nil {
 		return builder, err
 	}
 	// If the config is refused with the old templates too, there is nothing to keep.
-	if oldFault, err := faultIn(ctx, current, check); err == nil && oldFault != nil {
+	if oldFault, err := faultIn(ctx, current, options.Templates, check); err == nil && oldFault != nil {
 		return builder, nil
 	}
 	return nil, fault
 }
 
-// faultIn says why a build cannot be loaded, and which template wrote the line.
-func faultIn(ctx context.Context, build *pipeline.Result, check apply.Check) (fault, err error) {
+// faultIn says why a build cannot be loaded, and which of the operator's templates wrote the line.
+func faultIn(ctx context.Context, build *pipeline.Result, set *templates.Set, check apply.Check) (fault, err error) {
 	if build.Config.Fault != nil || check == nil {
 		return build.Config.Fault, nil
 	}
@@ -67,7 +68,7 @@ func faultIn(ctx context.Context, build *pipeline.Result, check apply.Check) (fa
 	if len(alerts) == 0 {
 		return nil, err
 	}
-	if _, origin, _ := build.Config.Document.Line(alerts[0].Line); origin.Template != "" {
+	if _, origin, _ := build.Config.Document.Line(alerts[0].Line); origin.Template != "" && set.Get(origin.Template).Overridden() {
 		return fmt.Errorf("HAProxy refuses the template HAPROXY_%s: %s", origin.Template, alerts[0].Text), nil
 	}
 	return fmt.Errorf("HAProxy refuses the config with the new ones: %s", alerts[0].Text), nil

@@ -56,6 +56,11 @@ func (b *Builder) read(app App, assigned []int, previous *App) *App {
 func (b *Builder) decide(app App, feedback *Feedback) *App {
 	chosen, problems := app.own, app.own.problemsGiven(feedback)
 	app.feedback, app.Excluded, app.LastGood = feedback, false, false
+	if problem.HasOutage(problems) {
+		if good := b.lastGood(&app, feedback); good != nil {
+			problems = problem.Escalate(problems, good.problemsGiven(feedback))
+		}
+	}
 	if problem.Fatal(problems) {
 		app.fallback = b.lastGood(&app, feedback)
 		app.LastGood = app.fallback != nil && !problem.Fatal(app.fallback.problemsGiven(feedback))

@@ -27,13 +27,13 @@ func TestKnownBadAppCostsNoCheckAndComesBackOnSIGHUP(t *testing.T) {
 		t.Errorf("%d checks, want one for the new app", got)
 	}
 	b.AwaitError("/late", "HAPROXY_0_SSL_CERT", "late.pem")
-	b.AwaitLogLines(1, "/late: ", "late.pem")
+	b.AwaitLogLines(1, "/late: ", "late.pem", "refuses")
 
 	rig.WriteCert(t, cert, "late.test")
 	b.Signal(syscall.SIGHUP)
 	b.App("/late").AwaitServed()
 	b.AwaitNoError("/late")
-	b.AwaitLogLines(2, "/late: ") // the error, and that it is gone
+	b.AwaitLogLines(3, "/late: ") // the error, that it is gone, and that the vhost has another certificate
 }
 
 func TestKilledCheckBlamesNoApp(t *testing.T) {
