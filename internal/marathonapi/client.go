@@ -38,9 +38,8 @@ type Options struct {
 // A Client talks to one Marathon cluster. It is safe for concurrent use.
 type Client struct {
 	hosts    []host
-	current  atomic.Int64 // index into hosts
-	account  *account     // nil without DC/OS
-	slowURLs slowURLs
+	failover failover
+	account  *account // nil without DC/OS
 	// once never retries a request, and twice retries it once.
 	once, twice *retryablehttp.Client
 }
@@ -55,7 +54,7 @@ func New(opts Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{hosts: hosts, slowURLs: newSlowURLs(), once: retrying(base, 0), twice: retrying(base, 1)}
+	c := &Client{hosts: hosts, failover: failover{hosts: len(hosts)}, once: retrying(base, 0), twice: retrying(base, 1)}
 	if opts.User == "" && opts.DCOSCredential != "" {
 		if c.account, err = newAccount(opts.DCOSCredential, base); err != nil {
 			return nil, fmt.Errorf("read the DC/OS credential: %w", err)
@@ -65,7 +64,10 @@ func New(opts Options) (*Client, error) {
 }
 
 // Host returns the URL of the host in use, without credentials.
-func (c *Client) Host() string { return c.hosts[c.current.Load()].url }
+func (c *Client) Host() string { return c.URL(c.failover.inUse()) }
+
+// URL returns the URL of host number n, counted from 0, without credentials.
+func (c *Client) URL(n int) string { return c.hosts[n].url }
 
 // NumHosts returns the number of configured hosts.
 func (c *Client) NumHosts() int { return len(c.hosts) }
@@ -101,29 +103,32 @@ func (r Request) isAnswered(err error) bool {
 }
 
 // Do sends req to the host in use, then to each other host until one answers,
-// and stays with that one. A reply outside 2xx gives a [*StatusError].
+// and stays with that one until it can return to the host of the stream. A reply
+// outside 2xx gives a [*StatusError].
 //
 // A write goes on to another host only if it cannot have taken effect.
 // Otherwise the error wraps [ErrUnconfirmed].
 func (c *Client) Do(ctx context.Context, req Request) error {
 	var failures error
-	first, n := c.current.Load(), int64(len(c.hosts))
+	first, n := c.failover.pick(), len(c.hosts)
 	for tried := range n {
 		at := (first + tried) % n
 		sender := c.once
 		if tried == n-1 && !req.isWrite() {
 			sender = c.twice // there is nowhere else to go
 		}
+		slow := time.AfterFunc(slowAfter, func() { c.failover.leave(at) })
 		err := c.try(ctx, sender, c.hosts[at], req)
+		wasSlow := !slow.Stop()
 		if err == nil {
+			c.failover.answered(at, wasSlow)
 			return nil
 		}
 		err = fmt.Errorf("%s: %w", c.hosts[at].url, err)
 		if req.isAnswered(err) || errors.Is(err, errLogin) || ctx.Err() != nil {
 			return err
 		}
-		// The swap fails if a concurrent request has moved on already.
-		c.current.CompareAndSwap(at, (at+1)%n)
+		c.failover.leave(at)
 		if errors.Is(err, ErrUnconfirmed) {
 			return err
 		}
@@ -207,7 +212,7 @@ func header(accept, auth string, body []byte) http.Header {
 }
 
 func (c *Client) send(ctx context.Context, sender *retryablehttp.Client, h host, req Request, header http.Header) (*reply, error) {
-	watch := c.slowURLs.watch(ctx, h.url+req.Path)
+	watch := newWatchdog(ctx)
 	out, err := retryablehttp.NewRequestWithContext(watch.ctx, req.Method, h.url+req.Path, nil)
 	if err == nil && req.Body != nil {
 		err = out.SetBody(req.Body)

@@ -18,14 +18,13 @@ const dcosAccount = `{"uid":"lb","private_key":"hunter2\nkey","login_endpoint":"
 
 // fakeVault returns a Vault's address and the file of its certificate.
 func fakeVault(t *testing.T) (address, caFile string) {
-	elsewhere := httptest.NewTLSServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
-		t.Error("the request followed a redirect to another host")
-	}))
-	t.Cleanup(elsewhere.Close)
+	plain := serve(t, func(http.ResponseWriter, *http.Request) { t.Error("the token was sent in the clear") })
 	mux := http.NewServeMux()
+	active := serveTLS(t, mux.ServeHTTP)
+	mux.Handle("/standby", http.RedirectHandler(active.URL+"/secret", http.StatusTemporaryRedirect))
 	mux.Handle("/moved", http.RedirectHandler("/secret", http.StatusTemporaryRedirect))
 	mux.Handle("/loop", http.RedirectHandler("/loop", http.StatusTemporaryRedirect))
-	mux.Handle("/away", http.RedirectHandler(elsewhere.URL, http.StatusTemporaryRedirect))
+	mux.Handle("/plain", http.RedirectHandler(plain.URL, http.StatusTemporaryRedirect))
 	mux.HandleFunc("/odd", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "hunter2") })
 	mux.HandleFunc("/secret", func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("X-Vault-Token") != "hunter2" {
@@ -69,6 +68,14 @@ func TestFirstSourceOfCredentialsWins(t *testing.T) {
 	}
 }
 
+func TestVaultStandbyIsFollowedToTheActiveNode(t *testing.T) {
+	vault, ca := fakeVault(t)
+	c, err := (&Auth{CACert: ca}).Resolve(t.Context(), vaultEnv(vault+"/standby").get)
+	if err != nil || c.User != "vault" {
+		t.Errorf("got %q, %v", c.User, err)
+	}
+}
+
 func TestBadCredentialsNameTheMendAndNoSecret(t *testing.T) {
 	vault, ca := fakeVault(t)
 	dir := t.TempDir()
@@ -87,7 +94,7 @@ func TestBadCredentialsNameTheMendAndNoSecret(t *testing.T) {
 		{Auth{}, vaultEnv(vault + "/secret?hunter2"), "--marathon-ca-cert, or use --marathon-insecure"},
 		{Auth{CACert: filepath.Join(dir, "bare")}, vaultEnv(vault), "holds no PEM"},
 		{Auth{CACert: ca}, wrongToken, "status 403"},
-		{Auth{CACert: ca}, vaultEnv(vault + "/away"), "does not follow a redirect"},
+		{Auth{CACert: ca}, vaultEnv(vault + "/plain"), "refused a redirect from https to http"},
 		{Auth{CACert: ca}, vaultEnv(vault + "/loop"), "too many redirects"},
 		{Auth{CACert: ca}, vaultEnv(vault + "/odd"), "data.user and data.pass"},
 	} {

@@ -18,6 +18,7 @@ import (
 )
 
 const (
+	loginTimeout     = 8 * time.Second
 	loginJWTLifetime = time.Minute
 	tokenLifetime    = time.Hour
 	tokenCookie      = "dcos-acs-auth-cookie"
@@ -95,7 +96,7 @@ func (a *account) authorization(ctx context.Context, refused string) (string, er
 }
 
 func (a *account) login(ctx context.Context) (string, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, defaultReplyTimeout, fmt.Errorf("no answer within %v", defaultReplyTimeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, loginTimeout, fmt.Errorf("no answer within %v", loginTimeout))
 	defer cancel()
 	body, err := a.loginBody(time.Now())
 	if err != nil {

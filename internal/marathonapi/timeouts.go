@@ -8,8 +8,8 @@ import (
 
 // Timeouts say how long a host may send nothing. A zero field means the default.
 type Timeouts struct {
-	// Reply is the least that a request waits; it waits longer for a host that has
-	// been slow. The default of 8 s lets a caller try again within 10 s.
+	// Reply is for a request. The default is a minute, because Marathon assembles a whole
+	// list before it sends the first byte.
 	Reply time.Duration
 	// Stream is for the event stream. The default of 30 s is three of Marathon's heartbeats.
 	Stream time.Duration
@@ -29,6 +29,6 @@ func timeoutsOf(ctx context.Context) Timeouts {
 }
 
 const (
-	defaultReplyTimeout  = 8 * time.Second
+	defaultReplyTimeout  = time.Minute
 	defaultStreamTimeout = 30 * time.Second
 )

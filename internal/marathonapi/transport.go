@@ -4,7 +4,10 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"net"
 	"net/http"
+	"net/url"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/go-cleanhttp"
@@ -14,6 +17,8 @@ import (
 )
 
 const (
+	// dialTimeout keeps a machine that is off from costing the whole wait for a reply.
+	dialTimeout  = 5 * time.Second
 	maxRedirects = 5
 	maxCAFile    = 16 << 20
 	minRetryWait = 100 * time.Millisecond
@@ -22,6 +27,7 @@ const (
 
 func newHTTPClient(opts Options) (*http.Client, error) {
 	transport := cleanhttp.DefaultPooledTransport()
+	transport.DialContext = (&net.Dialer{Timeout: dialTimeout}).DialContext
 	// HTTP/2 would send the retry down the connection that has just hung.
 	transport.Protocols = new(http.Protocols)
 	transport.Protocols.SetHTTP1(true)
@@ -56,14 +62,29 @@ func followLeader(req *http.Request, via []*http.Request) error {
 		return http.ErrUseLastResponse // a write turned into a GET would seem to succeed
 	case len(via) > maxRedirects:
 		return fmt.Errorf("more than %d redirects", maxRedirects)
-	case via[len(via)-1].URL.Scheme == "https" && req.URL.Scheme != "https":
-		return fmt.Errorf("refused a redirect from https to http://%s", req.URL.Host)
+	}
+	if err := keepTLS(req.URL, via[len(via)-1].URL); err != nil {
+		return err
 	}
 	req.Header.Del("Authorization")
 	trusted := len(via) == 1 || req.URL.Host == first.URL.Host || req.URL.Host == via[1].URL.Host
 	if auth := first.Header.Get("Authorization"); trusted && auth != "" {
 		req.Header.Set("Authorization", auth)
 	}
+	return nil
+}
+
+// keepTLS turns a redirect from https to http into one to the same host, with the scheme
+// and port that we came by. Unless Marathon runs with --disable_http, a follower names
+// the leader's plain port, whatever the request used.
+func keepTLS(to, from *url.URL) error {
+	if from.Scheme != "https" || to.Scheme == "https" {
+		return nil
+	}
+	if to.Hostname() == from.Hostname() {
+		return fmt.Errorf("refused a redirect from https to http://%s; add the leader's https URL to --marathon", to.Host)
+	}
+	to.Scheme, to.Host = from.Scheme, strings.TrimSuffix(net.JoinHostPort(to.Hostname(), from.Port()), ":")
 	return nil
 }
 

@@ -54,7 +54,23 @@ func TestCredentialsFollowToTheLeaderAndNoFurther(t *testing.T) {
 	mustGet(t, newClient(t, Options{Hosts: []string{twoAway.URL}, User: "bob", Password: "x"}), "")
 }
 
-func TestRedirectFromHTTPSToHTTPIsRefused(t *testing.T) {
+func TestLeaderNamedWithHTTPIsAskedOverOurSchemeAndPort(t *testing.T) {
+	plain := serve(t, echoAuthorization)
+	// One listener is both nodes: the follower by its address, and the leader by name.
+	nodes := serveTLS(t, func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.Host, "localhost:") {
+			echoAuthorization(w, r)
+		} else {
+			redirectTo(strings.Replace(plain.URL, "127.0.0.1", "localhost", 1))(w, r)
+		}
+	})
+	mustGet(t, newClient(t, Options{Hosts: []string{nodes.URL}, User: "bob", Password: "x", Insecure: true}), "Basic Ym9iOng=")
+	if plain.calls.Load() != 0 {
+		t.Error("a request was sent in the clear")
+	}
+}
+
+func TestRedirectFromHTTPSToHTTPOnOneMachineIsRefused(t *testing.T) {
 	leader := serve(t, echoAuthorization)
 	follower := serveTLS(t, redirectTo(leader.URL))
 	_, err := get(t.Context(), newClient(t, Options{Hosts: []string{follower.URL}, User: "bob", Insecure: true}))

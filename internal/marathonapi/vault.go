@@ -60,13 +60,14 @@ func (a *Auth) vaultClient() (*http.Client, error) {
 		}
 		transport.TLSClientConfig.RootCAs = roots
 	}
-	return &http.Client{Transport: transport, Timeout: vaultTimeout, CheckRedirect: stayOnHost}, nil
+	return &http.Client{Transport: transport, Timeout: vaultTimeout, CheckRedirect: followStandby}, nil
 }
 
-// stayOnHost exists because net/http sends our token wherever a redirect points.
-func stayOnHost(next *http.Request, via []*http.Request) error {
-	if first := via[0].URL; next.URL.Host != first.Host || next.URL.Scheme != first.Scheme {
-		return fmt.Errorf("the token does not follow a redirect to %s://%s: if that is Vault, put it in VAULT_URL", next.URL.Scheme, next.URL.Host)
+// followStandby lets a standby redirect us to the active node. net/http sends our token
+// wherever a redirect points, so one that leaves TLS is refused.
+func followStandby(next *http.Request, via []*http.Request) error {
+	if via[len(via)-1].URL.Scheme == "https" && next.URL.Scheme != "https" {
+		return fmt.Errorf("refused a redirect from https to http://%s, which would expose the token; set the active node's api_addr to https", next.URL.Host)
 	}
 	if len(via) > vaultMaxRedirects {
 		return errors.New("too many redirects")

@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -25,14 +24,16 @@ func (l pipeListener) Accept() (net.Conn, error) {
 func (l pipeListener) Close() error   { close(l); return nil }
 func (l pipeListener) Addr() net.Addr { return &net.TCPAddr{} }
 
-// onFakeClock runs test with a client whose only host is handler.
+// onFakeClock runs test with a client whose hosts, one by default, are all handler.
 func onFakeClock(t *testing.T, opts Options, handler http.HandlerFunc, test func(*testing.T, *Client)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		listener, s := make(pipeListener), &http.Server{Handler: handler}
 		go func() { _ = s.Serve(listener) }()
 		defer s.Close()
-		opts.Hosts = []string{"http://localhost"}
+		if opts.Hosts == nil {
+			opts.Hosts = []string{"http://localhost"}
+		}
 		c := newClient(t, opts)
 		c.once.HTTPClient.Transport.(*http.Transport).DialContext = func(context.Context, string, string) (net.Conn, error) {
 			ours, theirs := net.Pipe()
@@ -71,45 +72,27 @@ func timedGet(t *testing.T, c *Client) (time.Duration, error) {
 	return time.Since(start), err
 }
 
-func TestSilentHostIsGivenUpSoonThenGivenLonger(t *testing.T) {
+func TestSilentHostIsGivenUpAfterAMinute(t *testing.T) {
 	for name, handler := range map[string]http.HandlerFunc{
 		"no first byte": neverAnswer,
 		"stalled body":  func(w http.ResponseWriter, r *http.Request) { trickle(w, r, 1, time.Hour) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			onFakeClock(t, Options{}, handler, func(t *testing.T, c *Client) {
-				for _, want := range []time.Duration{8, 16, 32, 60, 60} {
-					if took, err := timedGet(t, c); took != want*time.Second || !errors.Is(err, ErrSilent) {
-						t.Fatalf("got %v after %v, want silence for %d s", err, took, want)
-					}
+				if took, err := timedGet(t, c); took != time.Minute || !errors.Is(err, ErrSilent) {
+					t.Fatalf("got %v after %v, want a minute of silence", err, took)
 				}
 			})
 		})
 	}
 }
 
-func TestTimeoutLastsWhileTheLeaderIsSlow(t *testing.T) {
-	var delay atomic.Int64
+func TestFirstRequestWaitsForALargeList(t *testing.T) {
 	handler := func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/v2/x" {
-			pause(r, time.Duration(delay.Load())*time.Second)
-		}
+		pause(r, 46*time.Second)
 		_, _ = io.WriteString(w, `"ok"`)
 	}
-	onFakeClock(t, Options{}, handler, func(t *testing.T, c *Client) {
-		var served []bool
-		for _, seconds := range []int64{12, 12, 12, 0, 12} {
-			delay.Store(seconds)
-			_, err := get(t.Context(), c)
-			served = append(served, err == nil)
-			if err := c.Do(t.Context(), Request{Path: "/v2/quick"}); err != nil {
-				t.Fatal(err)
-			}
-		}
-		if want := []bool{false, true, true, true, false}; !slices.Equal(served, want) {
-			t.Errorf("served %v, want %v", served, want)
-		}
-	})
+	onFakeClock(t, Options{}, handler, func(t *testing.T, c *Client) { mustGet(t, c, "ok") })
 }
 
 func TestProgressingReplyIsAllowedTwoMinutes(t *testing.T) {
@@ -167,11 +150,25 @@ func TestStreamLivesOnHeartbeatsAndEndsAfterSilence(t *testing.T) {
 	})
 }
 
+func TestStreamWaitsForHeadersThatComeWithTheFirstHeartbeat(t *testing.T) {
+	handler := func(w http.ResponseWriter, r *http.Request) {
+		pause(r, 10*time.Second)
+		w.Header().Set("Content-Type", eventStream)
+	}
+	onFakeClock(t, Options{}, handler, func(t *testing.T, c *Client) {
+		stream, err := c.Stream(t.Context(), 0, "/v2/events")
+		if err != nil {
+			t.Fatal(err)
+		}
+		stream.Close()
+	})
+}
+
 func TestTimeoutsHaveDefaultsAndCanBeShortened(t *testing.T) {
-	if got := timeoutsOf(t.Context()); got != (Timeouts{8 * time.Second, 30 * time.Second}) {
+	if got := timeoutsOf(t.Context()); got != (Timeouts{time.Minute, 30 * time.Second}) {
 		t.Errorf("the defaults are %v", got)
 	}
-	if got := timeoutsOf(WithTimeouts(t.Context(), Timeouts{Stream: time.Second})); got != (Timeouts{8 * time.Second, time.Second}) {
+	if got := timeoutsOf(WithTimeouts(t.Context(), Timeouts{Stream: time.Second})); got != (Timeouts{time.Minute, time.Second}) {
 		t.Errorf("got %v", got)
 	}
 }
