@@ -33,6 +33,10 @@ type Port struct {
 	Container int
 	// UDP is set if the port is UDP only.
 	UDP bool
+	// NoHostPort is set for a port mapping that has no hostPort.
+	NoHostPort bool
+	// Endpoint is the name of a pod's endpoint.
+	Endpoint string
 }
 
 // A HealthCheck is one of an app's checks, with Marathon's defaults filled in.
@@ -63,11 +67,25 @@ type Task struct {
 	Ports []int
 	// Healthy is Yes if any health result is alive, and Unknown if there is none.
 	Healthy Verdict
+	// Failing is set if any health result of an app's task is not alive. Marathon calls such
+	// a task unhealthy.
+	Failing bool
 	// Ready is the result of the readiness check.
 	Ready     Verdict
 	StartedAt time.Time
 	// Version is the version of the app that launched the task.
 	Version time.Time
+	// Outdated is set for a task that an earlier definition launched. IP and Ports are then
+	// read by the app's present one, and may be wrong; see [Task.Under].
+	Outdated *Allocation
+}
+
+// An Allocation is the address and the host ports of a task, as Marathon lists them.
+type Allocation struct {
+	IP        string
+	HostPorts []int
+	// Endpoints names each of HostPorts, for an instance of a pod.
+	Endpoints []string
 }
 
 // A Verdict is the result of a health or readiness check, which may not have

@@ -18,7 +18,7 @@ import (
 const defaultMaxBackoff = 5 * time.Minute
 
 var (
-	// ErrNotFound means that Marathon itself says there is no such app.
+	// ErrNotFound means that Marathon itself says there is no such app, or no such version of it.
 	ErrNotFound = errors.New("no such app")
 	// ErrNoPods means that Marathon lacks the pods endpoint or refuses it to us.
 	ErrNoPods = errors.New("pods are not available")
@@ -41,7 +41,8 @@ type Options struct {
 }
 
 // A Client reads from a Marathon cluster. It stays with the host that works and
-// moves on when that one fails. It is safe for concurrent use.
+// moves on when that one fails, but returns to the host whose events it follows. It is
+// safe for concurrent use.
 type Client struct {
 	api         *marathonapi.Client
 	maxBackoff  time.Duration
@@ -107,6 +108,10 @@ func (c *Client) App(ctx context.Context, id string) (App, error) {
 func isAppMissing(status *marathonapi.StatusError) bool {
 	return status.Code == http.StatusNotFound && status.Message != ""
 }
+
+// anyStatus is for the calls that we can do without. Their errors must not drive the
+// lists away from a host that serves those.
+func anyStatus(*marathonapi.StatusError) bool { return true }
 
 // escapeID refuses an id that would lead to some other resource.
 func escapeID(id string) (string, bool) {

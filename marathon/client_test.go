@@ -138,7 +138,8 @@ func TestFollowFindsTheLeaderPastAHostThatIsNoStream(t *testing.T) {
 		user, password, _ := r.BasicAuth()
 		query := r.URL.Query()
 		if user+":"+password != "ann:pw" || r.URL.Path != "/v2/events" || r.Header.Get("Accept") != "text/event-stream" ||
-			query.Get("plan-format") != "light" || !slices.Contains(query["event_type"], "group_change_success") {
+			query.Get("plan-format") != "light" || !slices.Contains(query["event_type"], "group_change_success") ||
+			!slices.Contains(query["event_type"], "event_stream_attached") {
 			t.Errorf("got %s with %v", r.URL, r.Header)
 		}
 		w.Header().Set("Content-Type", "text/event-stream")
@@ -159,5 +160,6 @@ func TestFollowFindsTheLeaderPastAHostThatIsNoStream(t *testing.T) {
 		}
 	})
 	wantEqual(t, convert(events, func(e Event) string { return e.Kind.String() }), []string{"Disconnected", "Connected", "GroupChanged"})
+	wantEqual(t, events[1].Host, follower)
 	wantError(t, events[0].Err, `want an event stream, got content of type "text/html"`)
 }

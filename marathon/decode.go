@@ -28,18 +28,18 @@ func decodeApps(r io.Reader) (apps []App, err error) {
 
 func decodeApp(r io.Reader) (app App, err error) {
 	d := newReplyDecoder(r)
-	err = d.member("app", func() error {
-		raw, err := d.ReadValue()
-		if err != nil {
-			return err
-		}
-		app = new(wireApp).decode(raw, asStored)
-		if app.ID == "" {
-			return errors.New("the app has no id")
-		}
-		return nil
+	err = d.member("app", func() (err error) {
+		app, err = d.entry(decodeStoredApp)
+		return err
 	})
 	return app, d.finish(err)
+}
+
+// decodeDefinition reads an app or pod that comes with no wrapper.
+func decodeDefinition(r io.Reader, decode func(jsontext.Value) App) (App, error) {
+	d := newReplyDecoder(r)
+	def, err := d.entry(decode)
+	return def, d.finish(err)
 }
 
 func decodePods(r io.Reader) ([]App, error) {
@@ -85,6 +85,19 @@ func (d replyDecoder) member(name string, read func() error) error {
 	}
 	_, err := d.ReadToken()
 	return err
+}
+
+// entry reads one app or pod.
+func (d replyDecoder) entry(decode func(jsontext.Value) App) (App, error) {
+	raw, err := d.ReadValue()
+	if err != nil {
+		return App{}, err
+	}
+	app := decode(raw)
+	if app.ID == "" {
+		return App{}, errors.New("the app has no id")
+	}
+	return app, nil
 }
 
 // list reads an array of apps or pods, and drops those that have no id.

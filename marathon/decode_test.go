@@ -62,8 +62,8 @@ func TestAppIsReducedToWhatRoutingNeeds(t *testing.T) {
 		ScaledAt:        day(2),
 		ConfiguredAt:    day(1),
 		Tasks: []Task{
-			{ID: "a", State: "TASK_RUNNING", Host: "one", Ports: []int{31000}, Healthy: Yes, Ready: Yes, StartedAt: day(3), Version: day(2)},
-			{ID: "b", Host: "two", Ports: []int{31001}, Healthy: No, Ready: No},
+			{ID: "a", State: "TASK_RUNNING", Host: "one", Ports: []int{31000}, Healthy: Yes, Failing: true, Ready: Yes, StartedAt: day(3), Version: day(2)},
+			{ID: "b", Host: "two", Ports: []int{31001}, Healthy: No, Failing: true, Ready: No},
 			{ID: "c", State: "TASK_UNREACHABLE", Host: "three", Ports: []int{0}},
 		},
 	}, {ID: "/bare", Tasks: []Task{{ID: "d"}}}})
@@ -77,8 +77,8 @@ func TestTaskPortsLineUpWithTheAppsInEveryMode(t *testing.T) {
 		gap     = `"container":{"portMappings":[{"containerPort":80,"hostPort":0},{"containerPort":81},{"containerPort":0,"hostPort":0}]}`
 		changed = `,"versionInfo":{"lastConfigChangeAt":"2024-01-02T00:00:00Z"}`
 	)
-	mapped := []Port{{Service: 1, Container: 80}, {Service: 2, Container: 81}}
-	gapped := []Port{{Container: 80}, {Container: 81}, {}}
+	mapped := []Port{{Service: 1, Container: 80, NoHostPort: true}, {Service: 2, Container: 81, NoHostPort: true}}
+	gapped := []Port{{Container: 80}, {Container: 81, NoHostPort: true}, {}}
 	defined := []Port{{Service: 1}, {Service: 2}}
 	for name, c := range map[string]struct {
 		app, listed string
@@ -91,7 +91,7 @@ func TestTaskPortsLineUpWithTheAppsInEveryMode(t *testing.T) {
 		"host ignores mappings":  {`"ports":[3],"container":{"docker":{"network":"HOST",` + two + `}}`, "7", []Port{{Service: 3}}, []int{7}, false},
 		"bridge":                 {bridge + `"container":{` + two + `}`, "7,8", mapped, []int{7, 8}, false},
 		"old bridge":             {`"container":{"docker":{"network":"BRIDGE",` + two + `}}`, "7,8", mapped, []int{7, 8}, false},
-		"mirrored service port":  {bridge + `"ports":[5],"container":{"portMappings":[{"containerPort":80}]}`, "7", []Port{{Service: 5, Container: 80}}, []int{7}, false},
+		"mirrored service port":  {bridge + `"ports":[5],"container":{"portMappings":[{"containerPort":80}]}`, "7", []Port{{Service: 5, Container: 80, NoHostPort: true}}, []int{7}, false},
 		"bridge with a gap":      {bridge + gap, "7,8", gapped, []int{7, 0, 8}, false},
 		"container":              {overlay + `"container":{` + two + `}`, "", mapped, []int{80, 81}, true},
 		"container with a gap":   {overlay + gap, "7,8", gapped, []int{80, 81, 8}, true},

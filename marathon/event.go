@@ -7,6 +7,7 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -19,7 +20,12 @@ type Event struct {
 	AppID, TaskID string
 	// Ended is set for a TaskDying whose task has ended, and so has given up its ports.
 	Ended bool
-	Err   error
+	// At is the time of a TaskDying by Marathon's clock, or zero. A task of that id which
+	// started later is a relaunch: from Marathon 1.8, an instance keeps its id.
+	At time.Time
+	// Host is the URL of the host that a Connected stream was asked of.
+	Host string
+	Err  error
 }
 
 // An EventKind says what happened, and so which fields of an Event are set.
@@ -37,7 +43,8 @@ const (
 	TaskChanged
 	// AppChanged says that AppID was created or updated.
 	AppChanged
-	// AppDeleted says that AppID is gone, with all its tasks.
+	// AppDeleted says that AppID is gone, with all its tasks. Up to Marathon 1.7 it can come
+	// late, when an app of that id has been created again.
 	AppDeleted
 	// GroupChanged says that any apps and pods may have been changed or deleted.
 	GroupChanged
@@ -53,7 +60,7 @@ func (k EventKind) String() string {
 	return names[k]
 }
 
-// eventKinds holds the types that can change routing. We subscribe to just these.
+// eventKinds holds the types that can change routing. We subscribe to these.
 var eventKinds = map[string]EventKind{
 	"status_update_event":           TaskChanged,
 	"instance_changed_event":        TaskChanged,
@@ -116,13 +123,14 @@ func frameFields(frame []byte) (name string, data []byte) {
 }
 
 type wireEvent struct {
-	Type       string `json:"eventType"`
-	AppID      string `json:"appId"`
-	RunSpecID  string `json:"runSpecId"`
-	TaskID     string `json:"taskId"`
-	InstanceID string `json:"instanceId"`
-	TaskStatus string `json:"taskStatus"`
-	Condition  string `json:"condition"`
+	Type       string    `json:"eventType"`
+	AppID      string    `json:"appId"`
+	RunSpecID  string    `json:"runSpecId"`
+	TaskID     string    `json:"taskId"`
+	InstanceID string    `json:"instanceId"`
+	TaskStatus string    `json:"taskStatus"`
+	Condition  string    `json:"condition"`
+	Timestamp  timestamp `json:"timestamp"`
 	Definition struct {
 		ID string `json:"id"`
 	} `json:"appDefinition"`
@@ -139,7 +147,7 @@ func (w *wireEvent) event(eventType string) (Event, bool) {
 	event := Event{Kind: kind, AppID: cmp.Or(w.AppID, w.RunSpecID, w.Definition.ID), TaskID: cmp.Or(w.TaskID, w.InstanceID)}
 	state := strings.TrimPrefix(strings.ToUpper(cmp.Or(w.TaskStatus, w.Condition)), "TASK_") // TASK_KILLED or Killed
 	if kind == TaskChanged && isDying(state) && !w.finishesContainer() {
-		event.Kind, event.Ended = TaskDying, state != "KILLING"
+		event.Kind, event.Ended, event.At = TaskDying, state != "KILLING", w.Timestamp.time()
 	}
 	if event.AppID == "" || event.Kind == TaskDying && event.TaskID == "" {
 		return Event{Kind: Changed}, true

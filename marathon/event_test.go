@@ -26,8 +26,12 @@ func frameCases() map[string]frameCase {
 	ended := Event{Kind: TaskDying, AppID: "/a", TaskID: "t", Ended: true}
 	gone, group, changed := Event{Kind: AppDeleted, AppID: "/a"}, Event{Kind: GroupChanged}, Event{Kind: Changed}
 	return map[string]frameCase{
-		"dying":           {status("TASK_KILLING") + status("TASK_FAILED") + instance("Killed"), []Event{dying, ended, ended}},
-		"maybe alive":     {status("TASK_RUNNING") + status("TASK_LOST") + instance("Unreachable"), []Event{task, task, task}},
+		"dying":       {status("TASK_KILLING") + status("TASK_FAILED") + instance("Killed"), []Event{dying, ended, ended}},
+		"maybe alive": {status("TASK_RUNNING") + status("TASK_LOST") + instance("Unreachable"), []Event{task, task, task}},
+		"time of a kill": {
+			frame("instance_changed_event", `{"runSpecId":"/a","instanceId":"t","condition":"Killing","timestamp":"2024-01-02T00:00:00.000Z"}`),
+			[]Event{{Kind: TaskDying, AppID: "/a", TaskID: "t", At: day(2)}},
+		},
 		"health":          {frame("health_status_changed_event", `{"appId":"/a","instanceId":"t"}`), []Event{task}},
 		"posted app":      {frame("api_post_event", `{"appDefinition":{"id":"/a"}}`), []Event{{Kind: AppChanged, AppID: "/a"}}},
 		"groups":          {frame("group_change_success", "{}") + frame("pod_deleted_event", "{}"), []Event{group, group}},
@@ -58,9 +62,24 @@ func TestFramesBecomeEvents(t *testing.T) {
 	}
 }
 
-func TestOversizedEventEndsTheStream(t *testing.T) {
-	err := readEvents(t.Context(), strings.NewReader(frame("api_post_event", strings.Repeat("x", maxFrame))), func(Event) {})
-	wantError(t, err, "larger than the limit of 16 MiB")
+func TestHugeEventCostsOnlyAResync(t *testing.T) {
+	huge := frame("deployment_success", `{"plan":"`+strings.Repeat("x", maxFrame)+`"}`)
+	var got []Event
+	err := readEvents(t.Context(), strings.NewReader(huge+frame("group_change_success", "{}")), func(e Event) { got = append(got, e) })
+	wantError(t, err, "closed by Marathon")
+	wantEqual(t, got, []Event{{Kind: Changed}, {Kind: GroupChanged}})
+}
+
+// endless repeats a text for ever.
+type endless string
+
+func (e endless) Read(p []byte) (int, error) { return copy(p, e), nil }
+
+func TestEndlessEventEndsTheStream(t *testing.T) {
+	text := strings.Repeat("x", 1<<20)
+	for stream, want := range map[endless]string{endless(text): "limit of 256 MiB", endless("\n" + text): "limit of 16 MiB"} {
+		wantError(t, readEvents(t.Context(), stream, func(Event) {}), want)
+	}
 }
 
 func FuzzEventFrames(f *testing.F) {

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// maxFrame limits an event. The frame reader rescans its buffer, which takes
+	// maxFrame limits an event of many lines. The frame reader rescans its buffer, which takes
 	// seconds for larger ones.
 	maxFrame   = 16 << 20
 	minBackoff = 100 * time.Millisecond
@@ -37,6 +37,7 @@ func (c *Client) Follow(ctx context.Context, handle func(Event)) {
 // An eventSource opens the event stream of one of its hosts.
 type eventSource interface {
 	NumHosts() int
+	URL(host int) string
 	Stream(ctx context.Context, host int, path string) (io.ReadCloser, error)
 }
 
@@ -78,21 +79,23 @@ func backoff(failures, hosts int, ceiling time.Duration) time.Duration {
 
 // subscribe handles one stream to its end, and says how long it was open.
 func subscribe(ctx context.Context, source eventSource, host int, handle func(Event)) (time.Duration, error) {
-	query := url.Values{"event_type": slices.Sorted(maps.Keys(eventKinds)), "plan-format": {"light"}}
+	// Up to Marathon 1.6, a follower sends no headers before the first event. This one comes at once.
+	types := append(slices.Sorted(maps.Keys(eventKinds)), "event_stream_attached")
+	query := url.Values{"event_type": types, "plan-format": {"light"}}
 	stream, err := source.Stream(ctx, host, "/v2/events?"+query.Encode())
 	if err != nil {
 		return 0, fmt.Errorf("follow events from %w", err)
 	}
 	defer stream.Close()
 	opened := time.Now()
-	handle(Event{Kind: Connected})
+	handle(Event{Kind: Connected, Host: source.URL(host)})
 	err = readEvents(ctx, stream, handle)
 	return time.Since(opened), fmt.Errorf("read events: %w", err)
 }
 
 // readEvents returns why the stream ended.
 func readEvents(ctx context.Context, stream io.Reader, handle func(Event)) error {
-	frames := sse.NewEventStreamReader(stream, maxFrame)
+	frames := sse.NewEventStreamReader(&lineClipper{stream: stream}, maxFrame)
 	for {
 		frame, err := frames.ReadEvent()
 		switch {

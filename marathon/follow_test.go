@@ -27,7 +27,8 @@ type script struct {
 	cancel   func()
 }
 
-func (*script) NumHosts() int { return 2 }
+func (*script) NumHosts() int  { return 2 }
+func (*script) URL(int) string { return "" }
 
 func (s *script) Stream(ctx context.Context, host int, _ string) (io.ReadCloser, error) {
 	if len(s.attempts) == 0 {

@@ -77,23 +77,20 @@ func (n *networking) mode() string {
 type portLayout struct {
 	ipPerTask bool
 	ports     []Port
-	mappings  []portMapping // if the ports are mappings
-	defined   []Port        // the port definitions
+	defined   []Port // the port definitions
 }
 
 func (n *networking) layout() portLayout {
 	mode := n.mode()
 	l := portLayout{ipPerTask: mode == containerMode, defined: n.definedPorts()}
-	if mode != hostMode {
-		l.mappings = n.Container.Mappings
-		if len(l.mappings) == 0 {
-			l.mappings = n.Container.Docker.Mappings
-		}
+	mappings := n.Container.Mappings
+	if len(mappings) == 0 {
+		mappings = n.Container.Docker.Mappings
 	}
 	switch {
-	case len(l.mappings) > 0:
-		l.ports = convert(l.mappings, func(m portMapping) Port {
-			return Port{Service: int(m.Service), Container: int(m.Container), UDP: isUDP(m.Protocol)}
+	case mode != hostMode && len(mappings) > 0:
+		l.ports = convert(mappings, func(m portMapping) Port {
+			return Port{Service: int(m.Service), Container: int(m.Container), UDP: isUDP(m.Protocol), NoHostPort: !m.Host.given}
 		})
 	case l.ipPerTask && n.IPAddress != nil && len(n.IPAddress.Discovery.Ports) > 0:
 		l.ports = convert(n.IPAddress.Discovery.Ports, func(p discoveryPort) Port {
@@ -121,7 +118,7 @@ func isUDP(protocol string) bool { return strings.EqualFold(protocol, "udp") }
 
 // dialPorts returns the port to dial for each of the app's ports, given the host
 // ports that a task lists. An outdated task runs an earlier definition.
-func (l portLayout) dialPorts(listed []uint16, outdated bool) []int {
+func (l portLayout) dialPorts(listed []int, outdated bool) []int {
 	dial := l.hostPorts(listed)
 	for i, port := range l.ports {
 		switch {
@@ -140,17 +137,17 @@ func (l portLayout) dialPorts(listed []uint16, outdated bool) []int {
 
 // hostPorts matches a task's host ports to the app's ports. Marathon lists one
 // for each mapping that has a hostPort, and leaves no gap for the others.
-func (l portLayout) hostPorts(listed []uint16) []int {
+func (l portLayout) hostPorts(listed []int) []int {
 	if len(l.ports) == 0 {
 		return nil
 	}
 	ports := make([]int, len(l.ports))
 	// In bridge mode, Marathon also allocates a port for a mapping without a
 	// hostPort.
-	oneEach := len(l.mappings) == 0 || !l.ipPerTask && len(listed) >= len(ports)
+	oneEach := !l.ipPerTask && len(listed) >= len(ports)
 	for i := range ports {
-		if len(listed) > 0 && (oneEach || l.mappings[i].Host.given) {
-			ports[i], listed = int(listed[0]), listed[1:]
+		if len(listed) > 0 && (oneEach || !l.ports[i].NoHostPort) {
+			ports[i], listed = listed[0], listed[1:]
 		}
 	}
 	return ports

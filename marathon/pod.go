@@ -76,12 +76,12 @@ func decodePodStatus(raw jsontext.Value) App {
 	if err := unmarshalEntry(raw, &status); err != nil {
 		return salvage(raw, err, true)
 	}
-	pod, endpoints := status.Spec.app()
-	if len(status.Instances)*len(endpoints) > maxEntryItems {
+	pod := status.Spec.app()
+	if len(status.Instances)*len(pod.Ports) > maxEntryItems {
 		return salvage(raw, errTooManyItems, true)
 	}
 	pod.ID = cmp.Or(status.ID, pod.ID)
-	pod.Tasks = convert(status.Instances, func(in podInstance) Task { return in.task(endpoints, pod.IPPerTask) })
+	pod.Tasks = convert(status.Instances, func(in podInstance) Task { return in.task(&pod) })
 	return pod
 }
 
@@ -90,12 +90,11 @@ func decodePodSpec(raw jsontext.Value) App {
 	if err := unmarshalEntry(raw, &spec); err != nil {
 		return salvage(raw, err, true)
 	}
-	pod, _ := spec.app()
-	return pod
+	return spec.app()
 }
 
-// app returns the pod without tasks, and the endpoint behind each of its ports.
-func (s *podSpec) app() (App, []podEndpoint) {
+// app returns the pod without tasks.
+func (s *podSpec) app() App {
 	var endpoints []podEndpoint
 	for _, c := range s.Containers {
 		endpoints = append(endpoints, c.Endpoints...)
@@ -116,12 +115,12 @@ func (s *podSpec) app() (App, []podEndpoint) {
 			pod.HealthChecks = append(pod.HealthChecks, c.HealthCheck.healthCheck(endpoints))
 		}
 	}
-	return pod, endpoints
+	return pod
 }
 
 func (e podEndpoint) port() Port {
 	speaksMore := slices.ContainsFunc(e.Protocols, func(p string) bool { return !isUDP(p) })
-	return Port{Container: int(e.Container), UDP: len(e.Protocols) > 0 && !speaksMore}
+	return Port{Container: int(e.Container), UDP: len(e.Protocols) > 0 && !speaksMore, Endpoint: e.Name}
 }
 
 func (c *podCheck) healthCheck(endpoints []podEndpoint) HealthCheck {
@@ -139,20 +138,12 @@ func (c *podCheck) healthCheck(endpoints []podEndpoint) HealthCheck {
 	return c.check("COMMAND", -1)
 }
 
-func (in podInstance) task(endpoints []podEndpoint, ipPerTask bool) Task {
+func (in podInstance) task(pod *App) Task {
 	_, version, _ := strings.Cut(in.SpecReference, "::versions/")
 	task := Task{ID: in.ID, State: in.state(), Host: in.Host, Healthy: in.health(), Version: timestamp(version).time()}
-	task.Ports = convert(endpoints, func(e podEndpoint) int {
-		if ipPerTask && e.Container != 0 {
-			return int(e.Container)
-		}
-		return in.hostPort(e.Name)
-	})
-	for _, network := range in.Networks {
-		if ipPerTask && task.IP == "" && len(network.Addresses) > 0 {
-			task.IP = network.Addresses[0]
-		}
-	}
+	held := in.allocation()
+	task.setAllocation(held, pod.IPPerTask, pod.ConfiguredAt)
+	task.Ports = endpointPorts(pod, &held)
 	for _, c := range in.Containers {
 		if since := c.Since.time(); c.Status == taskRunning && since.After(task.StartedAt) {
 			task.StartedAt = since
@@ -161,17 +152,32 @@ func (in podInstance) task(endpoints []podEndpoint, ipPerTask bool) Task {
 	return task
 }
 
-// hostPort finds an endpoint by name, because the status lists endpoints in a
-// different order than the spec.
-func (in podInstance) hostPort(endpoint string) int {
-	for _, c := range in.Containers {
-		for _, e := range c.Endpoints {
-			if e.Name == endpoint {
-				return int(e.HostPort)
-			}
+func (in podInstance) allocation() (held Allocation) {
+	for _, network := range in.Networks {
+		if held.IP == "" && len(network.Addresses) > 0 {
+			held.IP = network.Addresses[0]
 		}
 	}
-	return 0
+	for _, c := range in.Containers {
+		for _, e := range c.Endpoints {
+			held.Endpoints, held.HostPorts = append(held.Endpoints, e.Name), append(held.HostPorts, int(e.HostPort))
+		}
+	}
+	return held
+}
+
+// endpointPorts returns the port to dial for each of a pod's endpoints. It goes by name,
+// because the status lists endpoints in a different order than the spec.
+func endpointPorts(pod *App, held *Allocation) []int {
+	return convert(pod.Ports, func(port Port) int {
+		if pod.IPPerTask && port.Container != 0 {
+			return port.Container
+		}
+		if i := slices.Index(held.Endpoints, port.Endpoint); i >= 0 {
+			return held.HostPorts[i]
+		}
+		return 0
+	})
 }
 
 // state is that of the first container that does not run. It is never empty,

@@ -28,7 +28,7 @@ func TestPodBecomesAnApp(t *testing.T) {
 	want := App{
 		ID: "/pod", Pod: true, Instances: 2, ScaledAt: day(2), ConfiguredAt: day(2),
 		Labels: map[string]string{"HAPROXY_1_PORT": "80"},
-		Ports:  []Port{{Container: 53, UDP: true}, {Container: 80}, {Container: 81}},
+		Ports:  []Port{{Container: 53, UDP: true, Endpoint: "dns"}, {Container: 80, Endpoint: "web"}, {Container: 81, Endpoint: "new"}},
 		HealthChecks: []HealthCheck{{
 			Protocol: "MESOS_HTTPS", Path: "/up", PortIndex: 1,
 			GracePeriodSeconds: 300, IntervalSeconds: 5, TimeoutSeconds: 20, DelaySeconds: 15, MaxConsecutiveFailures: 3,
@@ -36,6 +36,7 @@ func TestPodBecomesAnApp(t *testing.T) {
 		Tasks: []Task{{
 			ID: "pod.1", State: "TASK_RUNNING", Host: "one", Ports: []int{31053, 31080, 0},
 			Healthy: Yes, StartedAt: day(4), Version: day(1),
+			Outdated: &Allocation{IP: "127.0.0.5", HostPorts: []int{31080, 31053}, Endpoints: []string{"web", "dns"}},
 		}},
 	}
 	wantEqual(t, mustDecodePod(t, shopPod), want)

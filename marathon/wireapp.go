@@ -2,6 +2,7 @@ package marathon
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -57,6 +58,8 @@ const (
 	asWritten
 )
 
+func decodeStoredApp(raw jsontext.Value) App { return new(wireApp).decode(raw, asStored) }
+
 // decode fills w, which must be empty, from raw and returns the app.
 func (w *wireApp) decode(raw jsontext.Value, from origin) App {
 	if err := unmarshalEntry(raw, w); err != nil {
@@ -82,8 +85,7 @@ func (w *wireApp) decode(raw jsontext.Value, from origin) App {
 	}
 	ready := w.readiness()
 	app.Tasks = convert(w.Tasks, func(t wireTask) Task {
-		task := t.task(layout.ipPerTask)
-		task.Ports = layout.dialPorts(t.Ports, task.Version.Before(app.ConfiguredAt))
+		task := t.task(layout, app.ConfiguredAt)
 		task.Ready = ready[t.ID]
 		return task
 	})
@@ -124,15 +126,19 @@ func (c wireCheck) healthCheck() HealthCheck {
 	return check
 }
 
-func (t wireTask) task(ipPerTask bool) Task {
+func (t wireTask) task(layout portLayout, configuredAt time.Time) Task {
 	task := Task{ID: t.ID, State: t.State, Host: t.Host, StartedAt: t.StartedAt.time(), Version: t.Version.time()}
-	if ipPerTask && len(t.Addresses) > 0 {
-		task.IP = t.Addresses[0].IP
+	held := Allocation{HostPorts: convert(t.Ports, func(port uint16) int { return int(port) })}
+	if len(t.Addresses) > 0 {
+		held.IP = t.Addresses[0].IP
 	}
+	task.setAllocation(held, layout.ipPerTask, configuredAt)
+	task.Ports = layout.dialPorts(held.HostPorts, task.Version.Before(configuredAt))
 	for _, result := range t.Health {
 		if result.Alive.given && task.Healthy != Yes {
 			task.Healthy = verdict(result.Alive.value)
 		}
+		task.Failing = task.Failing || !result.Alive.or(true)
 	}
 	return task
 }

@@ -65,6 +65,7 @@ type Settings struct {
 	FrameworkName                  string
 	StrictMode                     bool
 	HealthCheck                    bool
+	AllHealthChecks                bool // implies HealthCheck
 	IgnoreReadiness                bool
 	KeepEmptyBackends              bool
 	MinServicePort, MaxServicePort int // both 0: none are assigned

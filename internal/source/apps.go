@@ -36,7 +36,9 @@ type appFetch struct {
 	// eventTime is when the oldest event came that no fetch has covered, or zero.
 	eventTime time.Time
 	events    int
-	inFlight  bool
+	// terminated is set if one of those events said that the app is gone.
+	terminated bool
+	inFlight   bool
 	// gapStep says how far the gap has grown since the last change.
 	gapStep   int
 	notBefore time.Time
@@ -86,13 +88,16 @@ func (f *follower) startAppFetches(ctx context.Context, now time.Time) (next tim
 }
 
 func (f *follower) startAppFetch(ctx context.Context, id string, app *appFetch, startedAt time.Time) {
-	stamp, eventTime, busy := f.cluster.NewStamp(), app.eventTime, app.events > manyEvents
-	app.eventTime, app.events, app.inFlight = time.Time{}, 0, true
+	stamp, eventTime, busy, terminated := f.cluster.NewStamp(), app.eventTime, app.events > manyEvents, app.terminated
+	app.eventTime, app.events, app.terminated, app.inFlight = time.Time{}, 0, false, true
 	f.apps.inFlight++
 	f.workers.Go(func() {
-		answer, err := f.Marathon.App(ctx, id)
+		fetchCtx, cancel := withTimeout(ctx, stalledAfter)
+		defer cancel()
+		answer, err := f.Marathon.App(fetchCtx, id)
 		f.post(ctx, func(now time.Time) {
-			changed := err == nil && f.cluster.SetApp(stamp, answer, now)
+			changed := err == nil && f.cluster.SetApp(stamp, answer, now) ||
+				terminated && errors.Is(err, marathon.ErrNotFound) && f.cluster.Delete(stamp, id)
 			if changed {
 				f.changed(eventTime)
 			}

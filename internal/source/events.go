@@ -15,7 +15,7 @@ const resyncDelay = time.Second
 func (f *follower) handle(e marathon.Event, now time.Time) {
 	switch e.Kind {
 	case marathon.Connected:
-		f.streamDown = false
+		f.streamDown, f.streamHost = false, e.Host
 		f.cluster.MarkAllStale()
 		f.Monitor.SetStreaming(true)
 		f.Monitor.ClearError(TopicStream, "the event stream is open again")
@@ -23,7 +23,7 @@ func (f *follower) handle(e marathon.Event, now time.Time) {
 			l.fetchNow(now)
 		}
 	case marathon.Disconnected:
-		f.streamDown = true
+		f.streamDown, f.streamHost = true, ""
 		f.resync(now.Add(streamDownInterval), time.Time{})
 		f.Monitor.SetStreaming(false)
 		f.Monitor.SetError(TopicStream, fmt.Sprintf("no event stream; reconnecting: %v", e.Err))
@@ -35,8 +35,7 @@ func (f *follower) handle(e marathon.Event, now time.Time) {
 	case marathon.AppChanged:
 		f.refresh(e, now)
 	case marathon.AppDeleted:
-		f.cluster.Delete(e.AppID)
-		f.changed(now)
+		f.confirmDeletion(e.AppID, now)
 		f.expectDeletions(now)
 	case marathon.GroupChanged:
 		f.expectDeletions(now)
@@ -56,6 +55,14 @@ func (f *follower) refresh(e marathon.Event, now time.Time) {
 		f.resync(now.Add(resyncDelay), now)
 	default:
 		f.resync(now, now)
+	}
+}
+
+// confirmDeletion has an app fetched, and taken out if Marathon does not know it. The event
+// alone is not enough, since it can come after the app has been created again.
+func (f *follower) confirmDeletion(id string, now time.Time) {
+	if kind, _ := f.cluster.About(id); kind == state.Apps && f.cluster.Listed(state.Apps) && f.apps.request(id, now) {
+		f.apps.byID[id].terminated = true
 	}
 }
 

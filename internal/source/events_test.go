@@ -137,10 +137,28 @@ func TestKillAndDeletionOvertakeASlowFetch(t *testing.T) {
 		w.tell(marathon.Changed, "", "")
 		w.tell(marathon.TaskDying, "/a", "1")
 		w.serves("/a[2] /b[3]")
+		w.remove("/b")
 		w.tell(marathon.AppDeleted, "/b", "")
 		w.serves("/a[2]")
 		w.pass(5 * time.Second)
 		w.serves("/a[2] /c[4]")
+	})
+}
+
+func TestLateDeletionSparesWhatWasCreatedAgain(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.put(pod("/p", "3"))
+		w.start()
+		w.with(func() { w.snapshots = nil })
+		w.set(&w.list, time.Second, nil)
+		w.set(&w.podList, time.Second, nil)
+		w.tell(marathon.AppDeleted, "/a", "")
+		w.tell(marathon.AppDeleted, "/p", "")
+		w.pass(time.Minute)
+		w.serves("/a[1 2] /p[3]")
+		for _, snapshot := range w.snapshots {
+			equal(t, "served", served(&snapshot), "/a[1 2] /p[3]")
+		}
 	})
 }
 

@@ -20,9 +20,13 @@ type follower struct {
 	cluster       *state.Cluster
 	lists         [2]*listFetcher // by state.Kind
 	apps          appFetcher
+	versions      versionFetcher
+	steps         stepFetcher
 	resolver      resolver
 	deferredKills map[taskName]deferredKill
 	streamDown    bool
+	// streamHost is the host of the stream while one is open.
+	streamHost string
 
 	publish func(Snapshot)
 	// next is the snapshot that is due, still without its apps, or nil.
@@ -72,12 +76,14 @@ func (f *follower) run(ctx context.Context, syncDue <-chan struct{}) {
 }
 
 // act does all that is due, and returns when more will be, or zero. The snapshot
-// comes after the kills and lookups, because it depends on both.
+// comes after the kills, versions and lookups, because it depends on them.
 func (f *follower) act(ctx context.Context, now time.Time) time.Time {
 	return schedule.Earliest(
+		f.startVersionFetches(ctx, now),
 		f.endDeferredKills(now),
 		f.dropDeadTasks(now),
 		f.startAppFetches(ctx, now),
+		f.startStepFetch(ctx, now),
 		f.startLookups(ctx, now),
 		f.publishIfDue(now),
 		f.startListFetch(ctx, f.lists[state.Apps], now),
@@ -115,14 +121,16 @@ func (f *follower) publishIfDue(now time.Time) time.Time {
 	return time.Time{}
 }
 
-// firstSnapshotAt gives pods and lookups some time, so that the first config is not a partial one.
+// firstSnapshotAt gives pods, versions, steps and lookups some time, so that the first config is not a partial one.
 func (f *follower) firstSnapshotAt() time.Time {
 	pods := f.lists[state.Pods]
 	podsUnknown := !f.cluster.Listed(state.Pods) || pods.notOffered && (pods.urgent || len(pods.inFlight) > 0)
 	switch {
 	case podsUnknown && f.Serving:
 		return f.firstListAt.Add(f.DoubtFor)
-	case podsUnknown && pods.failures == 0, f.resolver.pending > 0:
+	case !f.versions.waitEnds.IsZero():
+		return f.versions.waitEnds
+	case podsUnknown && pods.failures == 0, f.resolver.pending > 0, f.steps.inFlight:
 		return f.firstListAt.Add(time.Second)
 	}
 	return time.Time{}

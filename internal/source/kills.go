@@ -20,16 +20,16 @@ type taskName struct{ app, task string }
 type deferredKill struct {
 	stamp state.Stamp
 	until time.Time
-	ended bool
+	event marathon.Event
 }
 
 // handleKill takes a dying task out, without waiting for a fetch if it can.
 func (f *follower) handleKill(e marathon.Event, now time.Time) {
-	name, stamp := taskName{e.AppID, e.TaskID}, f.cluster.NewStamp()
+	stamp := f.cluster.NewStamp()
 	awaitsSuccessor := f.cluster.AwaitsSuccessor(e.AppID, e.TaskID)
 	if awaitsSuccessor {
-		f.deferKill(name, stamp, e.Ended, now)
-	} else if f.cluster.Kill(stamp, e.AppID, e.TaskID, e.Ended) {
+		f.deferKill(stamp, e, now)
+	} else if f.cluster.Kill(stamp, e) {
 		f.changed(now)
 	}
 	// A kill is the only sign that a successor has passed its readiness check.
@@ -39,12 +39,14 @@ func (f *follower) handleKill(e marathon.Event, now time.Time) {
 	f.resync(now.Add(resyncDelay), now)
 }
 
-func (f *follower) deferKill(name taskName, stamp state.Stamp, ended bool, now time.Time) {
+func (f *follower) deferKill(stamp state.Stamp, e marathon.Event, now time.Time) {
+	name := taskName{e.AppID, e.TaskID}
 	earlier, delay := f.deferredKills[name], maxKillDelay
-	if ended {
+	if e.Ended {
 		delay = state.EndedGrace
 	}
-	f.deferredKills[name] = deferredKill{stamp, schedule.Earliest(earlier.until, now.Add(delay)), ended || earlier.ended}
+	e.Ended = e.Ended || earlier.event.Ended
+	f.deferredKills[name] = deferredKill{stamp, schedule.Earliest(earlier.until, now.Add(delay)), e}
 	f.cluster.Spare(name.app, name.task)
 }
 
@@ -66,7 +68,7 @@ func (f *follower) endDeferredKills(now time.Time) (next time.Time) {
 			continue
 		}
 		delete(f.deferredKills, name)
-		if f.cluster.Kill(kill.stamp, name.app, name.task, kill.ended) {
+		if f.cluster.Kill(kill.stamp, kill.event) {
 			f.changed(time.Time{})
 		}
 	}

@@ -31,6 +31,9 @@ var (
 	// listGap is the time between two fetches, which grows while events keep coming.
 	listGap   = schedule.Backoff{First: 100 * time.Millisecond, Max: 2 * time.Second}
 	listRetry = schedule.Backoff{First: 250 * time.Millisecond, Max: 5 * time.Second}
+	// awayRetry is the time to the next fetch after one that did not come from the host of the
+	// stream, and may be stale. The client returns to that host at the same pace.
+	awayRetry = schedule.Backoff{First: 2 * time.Second, Max: time.Minute}
 )
 
 // A listFetcher paces the fetches of one whole list: the apps or the pods.
@@ -52,6 +55,8 @@ type listFetcher struct {
 	startedAt time.Time
 	took      time.Duration
 	failures  int
+	// away counts the answers in a row that did not come from the host of the stream.
+	away int
 	// notOffered is set while Marathon has no such list, or does not let us read it.
 	notOffered bool
 
@@ -166,6 +171,12 @@ func (f *follower) accept(l *listFetcher, fetch *listFetch, apps []marathon.App,
 	if f.streamDown {
 		l.request(now.Add(streamDownInterval), time.Time{})
 	}
+	if f.streamHost == "" || f.streamHost == f.Marathon.Host() {
+		l.away = 0
+	} else {
+		l.away++
+		l.request(now.Add(awayRetry.After(l.away)), time.Time{})
+	}
 	f.poll(l, now)
 	f.changed(fetch.eventTime)
 	if l.kind == state.Apps {
@@ -178,6 +189,7 @@ func (f *follower) accept(l *listFetcher, fetch *listFetch, apps []marathon.App,
 func (f *follower) poll(l *listFetcher, now time.Time) {
 	if wait := f.cluster.Poll(l.kind); wait > 0 {
 		l.request(now.Add(wait), time.Time{})
+		f.steps.due = true
 	}
 }
 

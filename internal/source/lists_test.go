@@ -49,6 +49,20 @@ func TestListsReplaceAStreamThatIsDown(t *testing.T) {
 	})
 }
 
+func TestListFromAnotherHostThanTheStreamsIsFetchedAgain(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.start()
+		w.with(func() { w.host = "second" })
+		w.send(marathon.Event{Kind: marathon.Connected, Host: "first"})
+		w.put(app("/a", "3"))
+		w.with(func() { w.host = "first" })
+		w.pass(awayRetry.First)
+		w.serves("/a[3]")
+		w.pass(time.Minute)
+		equal(t, "lists", len(w.calls(&w.list)), 2)
+	})
+}
+
 func TestListsAreSpacedByHowLongTheyTake(t *testing.T) {
 	for took, gap := range map[time.Duration]time.Duration{time.Second: 4 * time.Second, 3 * time.Second: 8 * time.Second, 7 * time.Second: 14 * time.Second} {
 		inWorld(t, func(t *testing.T, w *world) {

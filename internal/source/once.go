@@ -15,6 +15,7 @@ import (
 // FetchOnce returns a cluster's apps and pods, for the commands that do not follow it.
 // It needs no Monitor.
 func FetchOnce(ctx context.Context, o Options) ([]*labels.App, error) {
+	o.State.VersionWait = onceVersionWait
 	cluster := state.New(o.State)
 	apps, err := o.Marathon.Apps(ctx)
 	if err != nil {
@@ -33,6 +34,8 @@ func FetchOnce(ctx context.Context, o Options) ([]*labels.App, error) {
 		o.Log.Warnf("going on without pods: %v", err)
 	}
 	cluster.SetList(state.Pods, cluster.NewStamp(), pods, time.Now())
+	o.fetchAllVersions(ctx, cluster)
+	o.admitOnce(ctx, cluster)
 	cluster.ResolveAll(func(host string) []netip.Addr {
 		addrs, err := o.lookUp(ctx, host)
 		if err != nil && ctx.Err() == nil {

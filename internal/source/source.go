@@ -23,6 +23,8 @@ type Marathon interface {
 	Apps(context.Context) ([]marathon.App, error)
 	App(ctx context.Context, id string) (marathon.App, error)
 	Pods(context.Context) ([]marathon.App, error)
+	Version(ctx context.Context, of *marathon.App, version time.Time) (marathon.App, error)
+	AppsInCurrentStep(context.Context) ([]string, error)
 	Follow(context.Context, func(marathon.Event))
 	Host() string
 }
@@ -88,6 +90,7 @@ type Source struct {
 // New returns a source that has not fetched anything yet.
 func New(options Options) *Source {
 	options.DoubtFor = cmp.Or(options.DoubtFor, defaultDoubt)
+	options.State.VersionWait = versionWait
 	return &Source{options, schedule.NewSignal()}
 }
 

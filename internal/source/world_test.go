@@ -16,6 +16,7 @@ import (
 
 	"github.com/marathonlb/marathon-lb/internal/logging"
 	"github.com/marathonlb/marathon-lb/internal/problem"
+	"github.com/marathonlb/marathon-lb/labels"
 	"github.com/marathonlb/marathon-lb/marathon"
 )
 
@@ -36,8 +37,12 @@ type world struct {
 	mu                    sync.Mutex
 	apps                  map[string]marathon.App
 	list, single, podList endpoint
-	names                 map[string]*endpoint
-	snapshots             []Snapshot
+	version, deployments  endpoint
+	// inStep holds the apps in the current step of a deployment.
+	inStep    []string
+	host      string
+	names     map[string]*endpoint
+	snapshots []Snapshot
 	// errors holds the messages that stand, by topic, and log each one as it came or went.
 	errors map[problem.Topic]*logging.Once[string]
 	log    []string
@@ -48,7 +53,7 @@ func inWorld(t *testing.T, run func(t *testing.T, w *world)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{t: t, events: make(chan marathon.Event), apps: map[string]marathon.App{}, names: map[string]*endpoint{},
-			errors: map[problem.Topic]*logging.Once[string]{}}
+			errors: map[problem.Topic]*logging.Once[string]{}, inStep: []string{"/a"}, host: "first"}
 		w.put(app("/a", "1", "2"))
 		run(t, w)
 	})
@@ -68,11 +73,24 @@ func pod(id string, taskIDs ...string) marathon.App {
 	return p
 }
 
-// launch runs the source until the test ends.
-func (w *world) launch(o Options) {
+func (w *world) options(o Options) Options {
 	o.Log, _ = test.NewNullLogger()
 	o.Marathon, o.Lookup, o.Monitor, o.State.MayServe = w, w.lookup, w, func(map[string]string) bool { return true }
-	w.source = New(o)
+	return o
+}
+
+func (w *world) fetchOnce() []*labels.App {
+	w.t.Helper()
+	apps, err := FetchOnce(w.t.Context(), w.options(Options{}))
+	if err != nil {
+		w.t.Fatal(err)
+	}
+	return apps
+}
+
+// launch runs the source until the test ends.
+func (w *world) launch(o Options) {
+	w.source = New(w.options(o))
 	go w.source.Run(w.t.Context(), func(s Snapshot) { w.with(func() { w.snapshots = append(w.snapshots, s) }) })
 	synctest.Wait()
 }
@@ -137,7 +155,22 @@ func (w *world) Apps(ctx context.Context) ([]marathon.App, error) { return w.cal
 func (w *world) Pods(ctx context.Context) ([]marathon.App, error) {
 	return w.call(ctx, &w.podList, true)
 }
-func (w *world) Host() string { return "http://127.0.0.1" }
+
+func (w *world) Host() (host string) {
+	w.with(func() { host = w.host })
+	return host
+}
+
+func (w *world) Version(ctx context.Context, of *marathon.App, _ time.Time) (marathon.App, error) {
+	_, err := w.call(ctx, &w.version, false)
+	return marathon.App{ID: of.ID, Ports: of.Ports, HealthChecks: []marathon.HealthCheck{{Path: "/old"}}}, err
+}
+
+func (w *world) AppsInCurrentStep(ctx context.Context) (ids []string, err error) {
+	w.with(func() { ids = w.inStep })
+	_, err = w.call(ctx, &w.deployments, false)
+	return ids, err
+}
 
 func (w *world) App(ctx context.Context, id string) (marathon.App, error) {
 	apps, err := w.call(ctx, &w.single, false)

@@ -18,7 +18,12 @@ func TestEveryFieldOfADefinitionCountsForItsConfig(t *testing.T) {
 		"Malformed", // such an app has no services to render
 	}
 	for field := range reflect.TypeFor[marathon.Task]().Fields() { // a definition has no tasks
-		ignored = append(ignored, "Tasks."+field.Name)
+		if field.Name != "Outdated" {
+			ignored = append(ignored, "Tasks."+field.Name)
+		}
+	}
+	for field := range reflect.TypeFor[marathon.Allocation]().Fields() {
+		ignored = append(ignored, "Tasks.Outdated."+field.Name)
 	}
 	testbed.WantEveryFieldCompared(t, func(a, b marathon.App) bool { return variantOf(a).rendersAs(variantOf(b)) }, ignored...)
 }

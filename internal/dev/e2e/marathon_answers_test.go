@@ -49,7 +49,6 @@ func TestBadAnswersChangeNothing(t *testing.T) {
 			{"500", marathonsim.Status(500), "500 Internal"},
 			{"retry after an hour", marathonsim.RetryAfter(time.Hour), "503 Service"},
 		},
-		// The timeout doubles with each retry, and each new one is logged.
 		"silence": {{"none", marathonsim.Hang(), "nothing received for 4s"}},
 	} {
 		t.Run(group, func(t *testing.T) {
@@ -162,7 +161,7 @@ func TestEndlessRepliesAndEventsAreRefusedInBoundedMemory(t *testing.T) {
 		endlessReply("data: ", strings.Repeat("x", 1<<20))(w, r, marathon)
 	})
 	sim.CloseStreams()
-	b.AwaitLogLines(1, "limit of 16 MiB")
+	b.AwaitLogLines(1, "limit of 256 MiB")
 	awaitReconnect(b)
 	b.App("/shop").AddTask()
 	load.Stop()

@@ -112,9 +112,7 @@ func TestHugeAndBrokenEventsCostAtMostAResync(t *testing.T) {
 		emit()
 		b.App("/shop").AwaitServed()
 	}
-	awaitReconnect(b)
-	b.WantMetric(rig.Failures("stream"), 1)
-	b.AwaitLogLines(1, "limit of 16 MiB")
+	b.WantMetric(rig.Failures("stream"), 0)
 	load.Stop()
 }
 

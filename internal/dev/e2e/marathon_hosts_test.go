@@ -53,6 +53,43 @@ func TestFollowsTheLeaderToAnotherHostWithItsCredentials(t *testing.T) {
 	b.WantNotLogged("open-sesame")
 }
 
+func TestFollowsALeaderThatIsNamedWithHTTPOverTLS(t *testing.T) {
+	t.Parallel()
+	sim := rig.MarathonWith(t, marathonsim.Options{TLS: true, User: "lb", Password: "open-sesame"}, rig.WebApp("/shop", 1))
+	b := rig.New(t, sim)
+	b.Hosts = []string{addMarathonNode(t, sim, "127.0.0.2").URL()}
+	b.Serve("--auth-credentials", "lb:open-sesame", "--marathon-insecure").App("/shop").AddTask()
+	b.WantMetric(rig.Failures("stream"), 0)
+	if n := sim.CredentialsInClear(); n > 0 {
+		t.Errorf("the password was sent in the clear %d times", n)
+	}
+}
+
+func TestStaleHostRevivesNoTaskAndIsLeftAgain(t *testing.T) {
+	t.Parallel()
+	sim := rig.MarathonWith(t, marathonsim.Options{KillGrace: rig.UntilEndGrace}, rig.WebApp("/shop", 2))
+	stale, tasks := addMarathonNode(t, sim, "127.0.0.1"), sim.Tasks("/shop")
+	b := rig.New(t, sim)
+	b.Hosts = []string{sim.URL(), stale.URL()}
+	shop := b.Serve().App("/shop").HTTP("/")
+	stale.GoStale()
+	rig.Must(t, sim.KillAndScale(tasks[0].ID))
+	shop.AwaitTasks(tasks[1])
+	b.AwaitTaskEnd(tasks[0])
+	load := shop.Load(2)
+
+	// The marker is gone once the stale list has reached traffic.
+	b.AddApp("/marker")
+	heal := sim.Leader().Break(marathonsim.Fetches, marathonsim.Status(503))
+	sim.Emit(1, "deployment_success", nil)
+	b.App("/marker").HTTP("/").AwaitStatus(503)
+	shop.WantTasks(tasks[1])
+
+	heal()
+	b.App("/marker").AwaitServed()
+	load.Stop()
+}
+
 func TestLogsInToDCOSAgainOnceItsTokenIsRevoked(t *testing.T) {
 	t.Parallel()
 	sim := rig.MarathonWith(t, marathonsim.Options{DCOS: true}, rig.WebApp("/shop", 2))

@@ -46,6 +46,25 @@ func TestPodsAreServed(t *testing.T) {
 	}
 }
 
+func TestRelaunchedInstanceIsJudgedAfresh(t *testing.T) {
+	t.Parallel()
+	pod := podOnPort("pod", marathonsim.Host, testbed.Port(t))
+	pod.Behaviour.Health = marathonsim.ManualHealth
+	sim := rig.Marathon(t, pod)
+	before := sim.Tasks("/pod")
+	for _, instance := range before {
+		rig.Must(t, sim.SetHealth(instance.ID, true))
+	}
+	b := rig.Serve(t, sim, "--health-check")
+	vhost := b.HTTP("pod.test", "/")
+
+	rig.Must(t, sim.Crash(before[0].ID))
+	b.AwaitCaughtUp()
+	vhost.WantTasks(before[1])
+	rig.Must(t, sim.SetHealth(before[0].ID, true))
+	vhost.AwaitTasks(sim.Tasks("/pod")...)
+}
+
 func TestAppsAreServedWithoutThePodsEndpoint(t *testing.T) {
 	t.Parallel()
 	for status, isError := range map[int]bool{404: false, 403: false, 500: true} {

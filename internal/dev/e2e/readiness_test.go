@@ -56,6 +56,23 @@ func TestOnlyTaskHandsOverOnceItsSuccessorIsReady(t *testing.T) {
 	load.Stop()
 }
 
+func TestTaskIsHeldOnlyWhileItsAppIsInTheCurrentStep(t *testing.T) {
+	t.Parallel()
+	sim := rig.Marathon(t)
+	b := rig.Serve(t, sim)
+	db, web := appWithReadiness("db", 1), appWithReadiness("web", 1)
+	web.Dependencies = []string{"/db"}
+	rig.Must(t, sim.DeployGroup(db, web))
+	b.AwaitCaughtUp()
+	b.App("/db").HTTP("/").WantStatus(503)
+
+	// The pass ends the first step, and the second never ends.
+	rig.Must(t, sim.SetReady(sim.Tasks("/db")[0].ID, true))
+	b.App("/db").AwaitServed()
+	b.AwaitCaughtUp()
+	b.App("/web").HTTP("/").WantStatus(503)
+}
+
 func TestReadinessLeavesNoBackendEmptyOnAColdStart(t *testing.T) {
 	t.Parallel()
 	sim := rig.Marathon(t, appWithReadiness("shop", 1))

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/marathonlb/marathon-lb/labels"
+	"github.com/marathonlb/marathon-lb/marathon"
 )
 
 const (
@@ -45,10 +46,10 @@ func newAddresses(capacity int, lifetime time.Duration, last func(string) netip.
 
 // locate gives a task the address to dial, if that is known. It never waits for a
 // lookup; it only notes which names need one.
-func (a *addresses) locate(task *labels.Task, ownIP, mayServe bool, now time.Time) {
+func (a *addresses) locate(task *labels.Task, current *marathon.App, mayServe bool, now time.Time) {
 	switch {
 	case task.Host == "" || !holdsPorts(task.State):
-	case ownIP:
+	case definitionOf(current, task).IPPerTask:
 		task.Addr = parseAddr(task.IP)
 	default:
 		task.Addr = parseAddr(task.Host)
@@ -62,7 +63,7 @@ func (a *addresses) locate(task *labels.Task, ownIP, mayServe bool, now time.Tim
 func (a *addresses) retain(r *record, now time.Time) {
 	if r.app != nil {
 		for _, task := range r.app.Tasks {
-			a.locate(&task, r.app.Definition.IPPerTask, r.mayServe, now)
+			a.locate(&task, r.app.Definition, r.mayServe, now)
 		}
 	}
 }
@@ -141,7 +142,7 @@ func (c *Cluster) Resolved(host string, answer []netip.Addr, now time.Time) (cha
 		return false
 	}
 	for _, r := range c.records {
-		if r.app == nil || !r.mayServe || r.app.Definition.IPPerTask {
+		if r.app == nil || !r.mayServe {
 			continue
 		}
 		if entry.addr != before.addr {
@@ -188,11 +189,12 @@ func (e *address) answer(addrs []netip.Addr, now time.Time, lifetime time.Durati
 
 // move gives the tasks on an agent its new address.
 func (c *Cluster) move(r *record, host string, addr netip.Addr) {
-	if !slices.ContainsFunc(r.app.Tasks, func(t labels.Task) bool { return t.Host == host }) {
+	isDialledThere := func(t labels.Task) bool { return t.Host == host && !definitionOf(r.app.Definition, &t).IPPerTask }
+	if !slices.ContainsFunc(r.app.Tasks, isDialledThere) {
 		return
 	}
 	c.editTasks(r, func(task *labels.Task) {
-		if task.Host == host {
+		if isDialledThere(*task) {
 			task.Addr = addr
 		}
 	})

@@ -18,8 +18,13 @@ import (
 // Options say which tasks are served.
 type Options struct {
 	// HealthCheck serves only the tasks that Marathon calls healthy.
-	HealthCheck     bool
+	HealthCheck bool
+	// AllHealthChecks counts a task as unhealthy if any of its checks fails, and not only if all do.
+	AllHealthChecks bool
 	IgnoreReadiness bool
+	// VersionWait is how long a task is out while its definition is being fetched. It is
+	// 0 for a caller that makes no VersionRequests.
+	VersionWait time.Duration
 	// CacheCapacity bounds what is remembered of tasks and agents that are no longer listed.
 	CacheCapacity int
 	// MayServe tells by its labels whether we may serve an app. No lookup or poll is made for others.
@@ -53,18 +58,29 @@ type Cluster struct {
 	lists       [2]list
 	// kills holds, by app, the deaths that no later fetch has confirmed or denied.
 	kills map[string]kills
+	// deaths holds the latest kills for longer, by the id that the event gave. They outrank any fetch.
+	deaths *lru.Cache[string, kill]
+	// incomplete has the records that lack a definition, each with its last answer.
+	incomplete map[*record]answer
 	// health holds the last results of tasks that left the list. Those of listed tasks are in their records.
-	health    *lru.Cache[string, marathon.Verdict]
+	health    *lru.Cache[string, lastHealth]
 	addresses *addresses
 	// mayClash is set when two tasks may have come to have one address.
 	mayClash bool
-	// held has the records whose published app waits for a lookup, and until when at most, or zero.
+	// held has the records whose published app is an earlier one, and until when at most, or zero.
 	held map[*record]time.Time
 }
 
 type list struct {
 	stamp Stamp
 	order []*record
+}
+
+// An answer is what one fetch said of an app.
+type answer struct {
+	app       marathon.App
+	stamp     Stamp
+	firstList bool
 }
 
 // A record is what we know of one app or pod.
@@ -75,12 +91,13 @@ type record struct {
 	// staleSince is the stamp of the last event about one of its tasks. The record is
 	// out of date while that is later than stamp.
 	staleSince Stamp
-	// app is nil for an app that an event has deleted.
+	// app is nil for an app that was deleted after the last list.
 	app *labels.App
-	// published is what Apps hands out: app, or an earlier one while app waits for a lookup.
+	// published is what Apps hands out: app, or an earlier one while app waits for a lookup or a definition.
 	published *labels.App
 	// history belongs to app.Tasks, by index.
 	history  []history
+	versions versions
 	mayServe bool
 	// coldStart is set from the first list until any task of the app has a health result.
 	coldStart bool
@@ -90,9 +107,11 @@ type record struct {
 // New returns a cluster of which nothing is known yet.
 func New(options Options) *Cluster {
 	capacity := max(options.CacheCapacity, 1)
-	health, _ := lru.New[string, marathon.Verdict](capacity) // fails only for a size below 1
+	health, _ := lru.New[string, lastHealth](capacity) // fails only for a size below 1
+	deaths, _ := lru.New[string, kill](maxDeaths)
 	return &Cluster{
 		options: options, records: map[string]*record{}, kills: map[string]kills{}, held: map[*record]time.Time{},
+		deaths: deaths, incomplete: map[*record]answer{},
 		health: health, addresses: newAddresses(capacity, cmp.Or(options.AddressLifetime, addressLifetime), options.LastAddress),
 	}
 }
@@ -115,7 +134,7 @@ func (c *Cluster) SetList(kind Kind, stamp Stamp, apps []marathon.App, now time.
 		r := c.record(kind, apps[i].ID)
 		if r.stamp < stamp {
 			r.kind, r.coldStart = kind, r.coldStart || previous.stamp == 0
-			c.update(r, stamp, &apps[i], previous.stamp == 0, now)
+			c.update(r, answer{apps[i], stamp, previous.stamp == 0}, now)
 		}
 		if r.kind == kind && !listed[r] {
 			listed[r] = true
@@ -130,6 +149,7 @@ func (c *Cluster) SetList(kind Kind, stamp Stamp, apps []marathon.App, now time.
 		default:
 			c.cacheHealthOf(r)
 			delete(c.records, r.id)
+			delete(c.incomplete, r)
 		}
 	}
 	c.lists[kind] = next
@@ -177,27 +197,47 @@ func (c *Cluster) SetApp(stamp Stamp, app marathon.App, now time.Time) bool {
 	r := c.recordInList(app.ID)
 	before := r.app
 	if r.stamp < stamp && r.kind == Apps {
-		c.update(r, stamp, &app, false, now)
+		c.update(r, answer{app: app, stamp: stamp}, now)
 	}
 	return r.app != before
 }
 
-// Delete removes an app or pod, until a fetch that starts later lists it.
-func (c *Cluster) Delete(id string) {
+// Delete takes in that an app is gone. It stays so until a fetch with a later stamp lists it.
+func (c *Cluster) Delete(stamp Stamp, id string) (changed bool) {
+	if stamp < c.lists[Apps].stamp {
+		return false
+	}
 	r := c.recordInList(id)
+	if stamp < r.stamp || r.kind != Apps {
+		return false
+	}
 	c.cacheHealthOf(r)
-	r.app, r.published, r.history, r.poll, r.stamp = nil, nil, nil, 0, c.NewStamp()
+	delete(c.incomplete, r)
+	changed = r.app != nil
+	r.app, r.published, r.history, r.versions, r.poll, r.stamp = nil, nil, nil, versions{}, 0, stamp
+	return changed
 }
 
-func (c *Cluster) update(r *record, stamp Stamp, app *marathon.App, firstList bool, now time.Time) {
-	c.forgetKills(r.id, stamp)
-	r.stamp, r.mayServe = stamp, c.options.MayServe(app.Labels)
-	tasks := make([]labels.Task, len(app.Tasks))
-	for i, task := range app.Tasks {
+func (c *Cluster) update(r *record, a answer, now time.Time) {
+	c.forgetKills(r.id, a.stamp)
+	r.stamp, r.mayServe = a.stamp, c.options.MayServe(a.app.Labels)
+	tasks := make([]labels.Task, len(a.app.Tasks))
+	for i, task := range a.app.Tasks {
 		c.kills[r.id].apply(&task)
+		c.applyDeath(&task)
+		if c.options.AllHealthChecks && task.Failing {
+			task.Healthy = marathon.No
+		}
 		tasks[i].Task = task
 	}
-	c.setTasks(r, r.definition(app), tasks, firstList, now)
+	def := r.definition(&a.app)
+	c.define(r, def, tasks, now)
+	if len(r.versions.missing) > 0 {
+		c.incomplete[r] = a
+	} else {
+		delete(c.incomplete, r)
+	}
+	c.setTasks(r, def, tasks, a.firstList, now)
 	c.publish(r)
 	c.mayClash = true
 }

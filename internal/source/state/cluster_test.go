@@ -28,8 +28,9 @@ func (s *scene) list(apps ...marathon.App)                { s.listAt(s.NewStamp(
 func (s *scene) listAt(stamp Stamp, apps ...marathon.App) { s.SetList(Apps, stamp, apps, s.now) }
 func (s *scene) pods(pods ...marathon.App)                { s.SetList(Pods, s.NewStamp(), pods, s.now) }
 func (s *scene) kill(appID, taskID string) (changed bool) {
-	return s.Kill(s.NewStamp(), appID, taskID, false)
+	return s.Kill(s.NewStamp(), marathon.Event{AppID: appID, TaskID: taskID})
 }
+func (s *scene) delete(id string)                       { s.Delete(s.NewStamp(), id) }
 func (s *scene) one(stamp Stamp, app marathon.App) bool { return s.SetApp(stamp, app, s.now) }
 
 // serves compares the served tasks with a text such as "/a[1 2] /b[]".
@@ -78,24 +79,28 @@ func TestTheNewerFactWins(t *testing.T) {
 			s.one(s.NewStamp(), app("/a", "3"))
 			s.listAt(old, app("/a", "1"), app("/b", "4"))
 		}, "/a[3] /b[4]"},
-		"older app loses to a list":              {func(s *scene, old Stamp) { s.list(app("/a", "3")); s.one(old, app("/a", "1")) }, "/a[3]"},
-		"older app loses to an app":              {func(s *scene, old Stamp) { s.one(s.NewStamp(), app("/a", "3")); s.one(old, app("/a", "1")) }, "/a[3]"},
-		"older list does not drop a new app":     {func(s *scene, old Stamp) { s.one(s.NewStamp(), app("/b", "3")); s.listAt(old) }, "/b[3]"},
-		"older app does not undo its absence":    {func(s *scene, old Stamp) { s.list(); s.one(old, app("/a", "1")) }, ""},
-		"older list does not undo an absence":    {func(s *scene, old Stamp) { s.list(); s.listAt(old, app("/a", "1")) }, ""},
-		"kill acts at once":                      {func(s *scene, _ Stamp) { s.kill("/a", "1") }, "/a[2]"},
-		"kill outlasts an older list":            {func(s *scene, old Stamp) { s.kill("/a", "1"); s.listAt(old, app("/a", "1", "3")) }, "/a[3]"},
-		"kill outlasts an older app":             {func(s *scene, old Stamp) { s.kill("/a", "1"); s.one(old, app("/a", "1", "3")) }, "/a[3]"},
-		"kill yields to a later list":            {func(s *scene, _ Stamp) { s.kill("/a", "1"); s.list(app("/a", "1")) }, "/a[1]"},
-		"late kill yields to a later list":       {func(s *scene, old Stamp) { s.list(app("/a", "1")); s.Kill(old, "/a", "1", false) }, "/a[1]"},
+		"older app loses to a list":           {func(s *scene, old Stamp) { s.list(app("/a", "3")); s.one(old, app("/a", "1")) }, "/a[3]"},
+		"older app loses to an app":           {func(s *scene, old Stamp) { s.one(s.NewStamp(), app("/a", "3")); s.one(old, app("/a", "1")) }, "/a[3]"},
+		"older list does not drop a new app":  {func(s *scene, old Stamp) { s.one(s.NewStamp(), app("/b", "3")); s.listAt(old) }, "/b[3]"},
+		"older app does not undo its absence": {func(s *scene, old Stamp) { s.list(); s.one(old, app("/a", "1")) }, ""},
+		"older list does not undo an absence": {func(s *scene, old Stamp) { s.list(); s.listAt(old, app("/a", "1")) }, ""},
+		"kill acts at once":                   {func(s *scene, _ Stamp) { s.kill("/a", "1") }, "/a[2]"},
+		"kill outlasts an older list":         {func(s *scene, old Stamp) { s.kill("/a", "1"); s.listAt(old, app("/a", "1", "3")) }, "/a[3]"},
+		"kill outlasts an older app":          {func(s *scene, old Stamp) { s.kill("/a", "1"); s.one(old, app("/a", "1", "3")) }, "/a[3]"},
+		"kill yields to a later list":         {func(s *scene, _ Stamp) { s.kill("/a", "1"); s.list(app("/a", "1")) }, "/a[1]"},
+		"late kill yields to a later list": {func(s *scene, old Stamp) {
+			s.list(app("/a", "1"))
+			s.Kill(old, marathon.Event{AppID: "/a", TaskID: "1"})
+		}, "/a[1]"},
 		"kill waits for an app not yet seen":     {func(s *scene, old Stamp) { s.kill("/b", "3"); s.listAt(old, app("/b", "3", "4")) }, "/b[4]"},
 		"kill of an instance takes its task":     {func(s *scene, _ Stamp) { s.list(app("/a", "i1._app.1", "i12._app.1")); s.kill("/a", "i1") }, "/a[i12._app.1]"},
 		"kill of a container takes its pod":      {func(s *scene, _ Stamp) { s.pods(app("/p", "i1", "i2")); s.kill("/p", "i1.web") }, "/a[1 2] /p[i2]"},
 		"kill spares the next incarnation":       {func(s *scene, _ Stamp) { s.list(app("/a", "i._app.10")); s.kill("/a", "i._app.1") }, "/a[i._app.10]"},
-		"deletion outlasts an older list":        {func(s *scene, old Stamp) { s.Delete("/a"); s.listAt(old, app("/a", "1")) }, ""},
-		"deletion outlasts an older app":         {func(s *scene, old Stamp) { s.Delete("/a"); s.one(old, app("/a", "1")) }, ""},
-		"deletion waits for an app not yet seen": {func(s *scene, old Stamp) { s.Delete("/b"); s.listAt(old, app("/b", "3")) }, ""},
-		"deletion yields to a later list":        {func(s *scene, _ Stamp) { s.Delete("/a"); s.list(app("/a", "3")) }, "/a[3]"},
+		"deletion outlasts an older list":        {func(s *scene, old Stamp) { s.delete("/a"); s.listAt(old, app("/a", "1")) }, ""},
+		"deletion outlasts an older app":         {func(s *scene, old Stamp) { s.delete("/a"); s.one(old, app("/a", "1")) }, ""},
+		"deletion waits for an app not yet seen": {func(s *scene, old Stamp) { s.delete("/b"); s.listAt(old, app("/b", "3")) }, ""},
+		"deletion yields to a later list":        {func(s *scene, _ Stamp) { s.delete("/a"); s.list(app("/a", "3")) }, "/a[3]"},
+		"older deletion loses to an app":         {func(s *scene, old Stamp) { s.one(s.NewStamp(), app("/a", "3")); s.Delete(old, "/a") }, "/a[3]"},
 		"list of apps leaves pods alone":         {func(s *scene, _ Stamp) { s.pods(app("/p", "3")); s.list() }, "/p[3]"},
 		"pod takes over the id of an app":        {func(s *scene, old Stamp) { s.pods(app("/a", "3")); s.listAt(old, app("/a", "1")) }, "/a[3]"},
 		"app listed twice counts once":           {func(s *scene, _ Stamp) { s.list(app("/a", "1"), app("/a", "2")) }, "/a[1]"},
@@ -118,7 +123,7 @@ func TestWhatIsGoneLeavesNothingBehind(t *testing.T) {
 	equal(t, "kills of one task", len(s.kills["/a"]), 1)
 	s.kill("/b", "2")
 	s.kill("/never-listed", "3")
-	s.Delete("/never-listed-either")
+	s.delete("/never-listed-either")
 	s.list(app("/a"))
 	equal(t, "kills", len(s.kills), 0)
 	equal(t, "records", len(s.records), 1)

@@ -12,13 +12,18 @@ import (
 // again. A test fails for any field that they miss.
 
 func sameDefinition(a, b *marathon.App) bool {
-	return a.ID == b.ID && a.Pod == b.Pod && a.Instances == b.Instances && a.IPPerTask == b.IPPerTask &&
+	return a.ID == b.ID && a.Pod == b.Pod && a.Instances == b.Instances &&
 		a.AwaitsReadiness == b.AwaitsReadiness && a.Malformed == b.Malformed &&
 		a.ScaledAt.Equal(b.ScaledAt) && a.ConfiguredAt.Equal(b.ConfiguredAt) &&
-		maps.Equal(a.Labels, b.Labels) && slices.Equal(a.Ports, b.Ports) && slices.Equal(a.HealthChecks, b.HealthChecks)
+		maps.Equal(a.Labels, b.Labels) && sameRouting(a, b)
+}
+
+// sameRouting reports whether the tasks of two definitions are dialled and checked alike.
+func sameRouting(a, b *marathon.App) bool {
+	return a.IPPerTask == b.IPPerTask && slices.Equal(a.Ports, b.Ports) && slices.Equal(a.HealthChecks, b.HealthChecks)
 }
 
 func sameTask(a, b labels.Task) bool {
 	return a.ID == b.ID && a.State == b.State && a.Host == b.Host && a.Addr == b.Addr && a.Out == b.Out &&
-		a.Definition == b.Definition && a.Healthy == b.Healthy && slices.Equal(a.Ports, b.Ports)
+		a.Definition == b.Definition && a.Healthy == b.Healthy && a.StartedAt.Equal(b.StartedAt) && slices.Equal(a.Ports, b.Ports)
 }

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"reflect"
 	"slices"
 	"testing"
 
@@ -9,17 +10,30 @@ import (
 	"github.com/marathonlb/marathon-lb/marathon"
 )
 
+// inputs names the fields of a task that only go into others, which are compared.
+func inputs(prefix string) (names []string) {
+	for _, name := range []string{"IP", "Failing", "Ready", "Version", "Outdated.IP", "Outdated.HostPorts", "Outdated.Endpoints"} {
+		names = append(names, prefix+name)
+	}
+	return names
+}
+
 func TestEveryFieldOfAnAppIsCompared(t *testing.T) {
 	same := func(a, b marathon.App) bool {
 		return sameDefinition(&a, &b) && slices.EqualFunc(a.Tasks, b.Tasks, func(x, y marathon.Task) bool {
 			return sameTask(labels.Task{Task: x}, labels.Task{Task: y})
 		})
 	}
-	// These only go into Addr and Out, which are compared.
-	testbed.WantEveryFieldCompared(t, same, "Tasks.IP", "Tasks.Ready", "Tasks.StartedAt", "Tasks.Version")
+	testbed.WantEveryFieldCompared(t, same, inputs("Tasks.")...)
 }
 
 func TestEveryFieldThatWeAddToATaskIsCompared(t *testing.T) {
+	same := func(a, b labels.Task) bool {
+		if reflect.DeepEqual(a.Definition, b.Definition) { // a cluster keeps the pointer of such a definition
+			b.Definition = a.Definition
+		}
+		return sameTask(a, b)
+	}
 	// Draining is set later, by the pipeline.
-	testbed.WantEveryFieldCompared(t, sameTask, "Draining", "Task.IP", "Task.Ready", "Task.StartedAt", "Task.Version")
+	testbed.WantEveryFieldCompared(t, same, append(inputs("Task."), "Draining")...)
 }

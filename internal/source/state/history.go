@@ -20,6 +20,20 @@ type history struct {
 	spared bool
 	// displaced is set once another task has had its address, until Marathon says that it runs.
 	displaced bool
+	// undefined is set while the task waits for the definition of its version.
+	undefined bool
+}
+
+// A lastHealth is a task's last health result, and the start of the run that it was about.
+type lastHealth struct {
+	verdict   marathon.Verdict
+	startedAt time.Time
+}
+
+// isRelaunch reports whether a task is another than the one of its id that started at a
+// time. From Marathon 1.8, a pod's instance keeps its id when it is launched again.
+func isRelaunch(task *marathon.Task, startedAt time.Time) bool {
+	return !startedAt.IsZero() && (task.StartedAt.After(startedAt) || isStarting(task.State))
 }
 
 // updateHistory brings the record's history in line with newly fetched tasks. A task
@@ -29,12 +43,13 @@ func (c *Cluster) updateHistory(r *record, def *marathon.App, tasks []labels.Tas
 	r.coldStart = r.coldStart && !slices.ContainsFunc(tasks, func(t labels.Task) bool { return t.Healthy != marathon.Unknown })
 	for i := range tasks {
 		task, h := &tasks[i], &r.history[i]
-		h.presumedHealthy = task.Healthy == marathon.Unknown && (h.presumedHealthy || r.coldStart && pastGrace(def, task, now))
+		h.undefined = r.versions.awaits(task)
+		mayPresume := r.coldStart && !h.undefined && pastGrace(definitionOf(def, task), task, now)
+		h.presumedHealthy = task.Healthy == marathon.Unknown && (h.presumedHealthy || mayPresume)
 		if isRunning(task.State) && !isCutOff(task.State) {
 			h.displaced = false
 		}
-		// Rolling back a deployment makes its tasks old, but one that failed is still not ready.
-		h.ready = h.ready || c.options.IgnoreReadiness || !def.AwaitsReadiness || task.Ready == marathon.Yes || isOld(def, task) && !h.failedReadiness
+		h.ready = h.ready || c.options.IgnoreReadiness || isReady(def, task, *h)
 		h.failedReadiness = h.failedReadiness || task.Ready == marathon.No
 	}
 }
@@ -52,15 +67,20 @@ func (c *Cluster) recall(r *record, tasks []labels.Task) []history {
 	}
 	for i := range tasks {
 		task := &tasks[i]
-		var last marathon.Verdict
+		var last lastHealth
+		var h history
 		if at, ok := gone[task.ID]; ok {
-			last, recalled[i] = known[at].Healthy, r.history[at]
+			last, h = lastHealth{known[at].Healthy, known[at].StartedAt}, r.history[at]
 			delete(gone, task.ID)
 		} else {
 			last, _ = c.health.Peek(task.ID)
 		}
+		if isRelaunch(&task.Task, last.startedAt) {
+			continue
+		}
+		recalled[i] = h
 		if task.Healthy == marathon.Unknown {
-			task.Healthy = last
+			task.Healthy = last.verdict
 		}
 	}
 	for _, at := range gone {
@@ -72,7 +92,7 @@ func (c *Cluster) recall(r *record, tasks []labels.Task) []history {
 // cacheHealth keeps the health of a task that leaves the list, in case it comes back.
 func (c *Cluster) cacheHealth(task labels.Task) {
 	if task.Healthy != marathon.Unknown && isRunning(task.State) {
-		c.health.Add(task.ID, task.Healthy)
+		c.health.Add(task.ID, lastHealth{task.Healthy, task.StartedAt})
 	}
 }
 
@@ -84,12 +104,6 @@ func (c *Cluster) cacheHealthOf(r *record) {
 	}
 }
 
-// isOld reports whether a task was launched before the deployment that is under way.
-func isOld(def *marathon.App, task *labels.Task) bool {
-	return !task.Version.IsZero() &&
-		(task.Version.Before(def.ConfiguredAt) || task.Version.Before(def.ScaledAt) && task.Ready != marathon.No)
-}
-
 // pastGrace reports whether Marathon would have killed the task by now if it were unhealthy.
 func pastGrace(def *marathon.App, task *labels.Task, now time.Time) bool {
 	grace := 0
@@ -97,25 +111,4 @@ func pastGrace(def *marathon.App, task *labels.Task, now time.Time) bool {
 		grace = max(grace, check.GracePeriodSeconds)
 	}
 	return !task.StartedAt.IsZero() && now.Sub(task.StartedAt) > time.Duration(grace)*time.Second
-}
-
-// presumeReady keeps readiness from leaving an app with no task at all. Marathon drops
-// the results at each step of a deployment, so we may have missed a pass. Tasks without
-// a result are presumed ready first, and only then those that failed. It reports
-// whether it changed any history.
-func presumeReady(tasks []labels.Task, history []history, mayHavePassed func(*labels.Task) bool) (changed bool) {
-	if slices.ContainsFunc(tasks, func(t labels.Task) bool { return isIn(t) || t.Out == outUnresolved }) {
-		return false
-	}
-	for _, result := range []marathon.Verdict{marathon.Unknown, marathon.No} {
-		for i := range tasks {
-			if isUnready(tasks[i]) && tasks[i].Ready == result && mayHavePassed(&tasks[i]) {
-				history[i].ready, changed = true, true
-			}
-		}
-		if changed {
-			break
-		}
-	}
-	return changed
 }

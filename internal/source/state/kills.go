@@ -4,10 +4,14 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/marathonlb/marathon-lb/labels"
 	"github.com/marathonlb/marathon-lb/marathon"
 )
+
+// maxDeaths is how many kills are remembered after a fetch has confirmed them.
+const maxDeaths = 20_000
 
 // kills holds an app's dying tasks, by the id that the event gave.
 type kills map[string]kill
@@ -15,18 +19,34 @@ type kills map[string]kill
 type kill struct {
 	stamp Stamp
 	ended bool
+	// at is the time of the event by Marathon's clock, or zero.
+	at time.Time
 }
 
 // apply gives a task the state that the events have told of.
 func (k kills) apply(task *marathon.Task) {
 	for named, kill := range k {
-		switch {
-		case !isTask(task.ID, named):
-		case kill.ended:
-			task.State = killed
-		case holdsPorts(task.State):
-			task.State = killing
+		if isTask(task.ID, named) {
+			kill.apply(task)
 		}
+	}
+}
+
+func (k kill) apply(task *marathon.Task) {
+	switch {
+	case !k.at.IsZero() && task.StartedAt.After(k.at): // a relaunch under the same id
+	case k.ended:
+		task.State = killed
+	case holdsPorts(task.State):
+		task.State = killing
+	}
+}
+
+// applyDeath keeps a stale answer from reviving a task. Since no fetch can undo this, it
+// takes the task's very id, and proof that this run of it began before the kill.
+func (c *Cluster) applyDeath(task *marathon.Task) {
+	if death, ok := c.deaths.Peek(task.ID); ok && !task.StartedAt.IsZero() && task.StartedAt.Before(death.at) {
+		death.apply(task)
 	}
 }
 
@@ -39,23 +59,29 @@ func isTask(id, named string) bool {
 	return ok && named != "" && (rest == "" || rest[0] == '.')
 }
 
-// Kill takes a task out, until a fetch with a later stamp says otherwise. It
-// reports whether that changed anything.
-func (c *Cluster) Kill(stamp Stamp, appID, taskID string, ended bool) bool {
-	r := c.records[appID]
-	if r != nil && r.stamp > stamp {
-		return false
+// Kill takes in a TaskDying event, and reports whether that changed anything. Of a task
+// that applyDeath is not sure of, a fetch with a later stamp has the last word.
+func (c *Cluster) Kill(stamp Stamp, e marathon.Event) bool {
+	k := kill{stamp, e.Ended, e.At}
+	if earlier, _ := c.deaths.Peek(e.TaskID); k.at.After(earlier.at) || k.at.Equal(earlier.at) && k.ended {
+		c.deaths.Add(e.TaskID, k)
 	}
-	if c.kills[appID] == nil {
-		c.kills[appID] = kills{}
+	r, only := c.records[e.AppID], kills{}
+	if r == nil || r.stamp <= stamp {
+		if c.kills[e.AppID] == nil {
+			c.kills[e.AppID] = kills{}
+		}
+		earlier := c.kills[e.AppID][e.TaskID]
+		k = kill{max(stamp, earlier.stamp), k.ended || earlier.ended, latest(k.at, earlier.at)}
+		c.kills[e.AppID][e.TaskID], only[e.TaskID] = k, k
 	}
-	earlier := c.kills[appID][taskID]
-	c.kills[appID][taskID] = kill{max(stamp, earlier.stamp), ended || earlier.ended}
 	if r == nil || r.app == nil {
 		return false
 	}
-	only := kills{taskID: c.kills[appID][taskID]}
-	c.editTasks(r, func(task *labels.Task) { only.apply(&task.Task) })
+	c.editTasks(r, func(task *labels.Task) {
+		only.apply(&task.Task)
+		c.applyDeath(&task.Task)
+	})
 	return c.publish(r)
 }
 
@@ -76,12 +102,6 @@ func (c *Cluster) MarkStale(appID string) {
 
 // MarkAllStale notes that events about any app may have been missed.
 func (c *Cluster) MarkAllStale() { c.reconnected = c.NewStamp() }
-
-// HasUnready reports whether readiness holds back a task of an app.
-func (c *Cluster) HasUnready(appID string) bool {
-	r := c.records[appID]
-	return r != nil && r.mayServe && r.app != nil && slices.ContainsFunc(r.app.Tasks, isUnready)
-}
 
 // AwaitsSuccessor reports whether a task is the last one in service of an app that
 // is out of date, so that the next fetch may show a successor.

@@ -16,9 +16,11 @@ import (
 const EndedGrace = 250 * time.Millisecond
 
 // publish lets Apps hand out a record's app, and reports whether that is a change. An app
-// keeps its old tasks while the new ones wait only for the first lookup of their agent.
+// keeps its old tasks while the new ones wait only for the first lookup of their agent, or
+// for their definition.
 func (c *Cluster) publish(r *record) (changed bool) {
-	if r.mayServe && isServed(r.published) && !isServed(r.app) && slices.ContainsFunc(r.app.Tasks, c.addresses.awaits) {
+	isImminent := func(t labels.Task) bool { return t.Out == outUndefined || c.addresses.awaits(t) }
+	if r.mayServe && isServed(r.published) && !isServed(r.app) && slices.ContainsFunc(r.app.Tasks, isImminent) {
 		if _, already := c.held[r]; !already {
 			c.held[r] = time.Time{}
 		}

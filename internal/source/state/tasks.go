@@ -18,6 +18,7 @@ const (
 const (
 	outDisplaced = "another task has had its address"
 	outNoHost    = "Marathon names no host for it"
+	outUndefined = "the definition of its version is being fetched"
 	outNoAddress = "it has no IP address yet"
 	outUnhealthy = "Marathon reports it as unhealthy"
 	outUnchecked = "it has no health result yet"
@@ -29,7 +30,8 @@ var outUnresolved = labels.Task{}.Why()
 
 // whyOut answers "is this task in?". It returns the reason why the task gets no
 // requests, or "" if it does. Package labels then makes a server of each of its ports.
-func (c *Cluster) whyOut(def *marathon.App, task labels.Task, h history) string {
+func (c *Cluster) whyOut(current *marathon.App, task labels.Task, h history) string {
+	def := definitionOf(current, &task)
 	switch {
 	case !isRunning(task.State):
 		return "its state is " + task.State
@@ -37,6 +39,8 @@ func (c *Cluster) whyOut(def *marathon.App, task labels.Task, h history) string 
 		return outDisplaced
 	case task.Host == "":
 		return outNoHost
+	case h.undefined:
+		return outUndefined
 	case def.IPPerTask && !task.Addr.IsValid():
 		return outNoAddress
 	case c.usesHealth(def) && task.Healthy == marathon.No:
@@ -69,8 +73,10 @@ func isCutOff(state string) bool { return state == "TASK_LOST" || state == "TASK
 
 // holdsPorts includes a task that is starting, so that it need not wait for a lookup once it runs.
 func holdsPorts(state string) bool {
-	return isRunning(state) || state == killing || state == "TASK_STAGING" || state == "TASK_STARTING"
+	return isRunning(state) || state == killing || isStarting(state)
 }
+
+func isStarting(state string) bool { return state == "TASK_STAGING" || state == "TASK_STARTING" }
 
 func (c *Cluster) usesHealth(def *marathon.App) bool {
 	return c.options.HealthCheck && len(def.HealthChecks) > 0
@@ -87,10 +93,12 @@ const (
 
 // setTasks takes in the tasks of a fetched app.
 func (c *Cluster) setTasks(r *record, def *marathon.App, tasks []labels.Task, firstList bool, now time.Time) {
-	lacksResults := slices.ContainsFunc(tasks, func(t labels.Task) bool { return t.Healthy == marathon.Unknown && isRunning(t.State) })
+	lacksResults := slices.ContainsFunc(tasks, func(t labels.Task) bool {
+		return c.usesHealth(definitionOf(def, &t)) && t.Healthy == marathon.Unknown && isRunning(t.State)
+	})
 	c.updateHistory(r, def, tasks, now)
 	for i := range tasks {
-		c.addresses.locate(&tasks[i], def.IPPerTask, r.mayServe, now)
+		c.addresses.locate(&tasks[i], def, r.mayServe, now)
 	}
 	c.decide(def, tasks, r.history)
 	if presumeReady(tasks, r.history, func(task *labels.Task) bool { return firstList || isOld(def, task) }) {
@@ -103,7 +111,7 @@ func (c *Cluster) setTasks(r *record, def *marathon.App, tasks []labels.Task, fi
 	case !r.mayServe:
 	case slices.ContainsFunc(tasks, isUnready):
 		r.poll = readinessPoll
-	case c.usesHealth(def) && lacksResults:
+	case lacksResults:
 		r.poll = healthPoll
 	}
 }

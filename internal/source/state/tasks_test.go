@@ -77,6 +77,17 @@ func TestVerdictsCountOnlyWhenAskedFor(t *testing.T) {
 	equal(t, "poll", s.Poll(Apps), 0)
 }
 
+func TestOneFailingCheckCountsOnlyWhenAskedFor(t *testing.T) {
+	for all, want := range map[bool]string{false: "/a[0 1]", true: "/a[1]"} {
+		s, a := newScene(t, Options{HealthCheck: true, AllHealthChecks: all}), checked(yes, yes)
+		a.Tasks[0].Failing = true
+		s.list(a)
+		s.serves(want)
+		s.list(checked(unknown, unknown)) // an election
+		s.serves(want)
+	}
+}
+
 func TestVerdictOfALiveTaskIsNeverEvicted(t *testing.T) {
 	s := newScene(t, Options{HealthCheck: true, CacheCapacity: 1})
 	s.list(checked(yes, yes, no, yes))
@@ -125,6 +136,10 @@ func TestReadiness(t *testing.T) {
 		"next deployment makes a task old": {lists: lists{warm, deploying(oldTask, fresh), with(deploying(oldTask, fresh), again)}, want: "/a[old new]"},
 		"rollback admits no task that failed": {
 			lists: lists{warm, deploying(oldTask, failing), with(deploying(oldTask, fresh), again)}, want: "/a[old]", poll: readinessPoll,
+		},
+		"rollback to no check admits no task that failed": {
+			lists: lists{warm, deploying(oldTask, failing), with(deploying(oldTask, fresh), func(a *marathon.App) { again(a); a.AwaitsReadiness = false })},
+			want:  "/a[old]", poll: readinessPoll,
 		},
 		"old task that failed beats none":       {lists: lists{warm, deploying(failing), with(deploying(fresh), again)}, want: "/a[new]"},
 		"cold start leaves no backend empty":    {lists: lists{deploying(failing), deploying(failing)}, want: "/a[new]"},
