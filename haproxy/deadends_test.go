@@ -113,6 +113,7 @@ func TestLabelsAreJudgedByWhatTheyRender(t *testing.T) {
 		"a password in place of its hash":     {[]string{"AUTH", "r:u:sesame"}, warning + "AUTH: the password is plain text"},
 		"a userlist that takes it":            {[]string{"AUTH", "r:u:sesame", "USERLIST_HEAD", "userlist user_{backend}\n  user {user} insecure-password {passwd}"}, ""},
 		"an error in a head is no empty head": {[]string{"BACKEND_HEAD", "{nothing}"}, "error /a: HAPROXY_0_BACKEND_HEAD"},
+		"a stray brace":                       {[]string{"BACKEND_HEAD", "retries 1\n  dynamic-cookie-key sesame}"}, `error /a: HAPROXY_0_BACKEND_HEAD: a single } closes no placeholder in "dynamic-cookie-key ***"`},
 		"an error hides its own effects":      {[]string{"BACKEND_SERVER_OPTIONS", "{nothing}"}, "error /a: HAPROXY_0_BACKEND_SERVER_OPTIONS: unknown placeholder"},
 	} {
 		t.Run(name, func(t *testing.T) {

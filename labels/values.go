@@ -102,7 +102,12 @@ func words(field func(*draft) *[]string) func(*draft, string) error {
 var hostName = regexp.MustCompile(`^(\*\.)?[a-z0-9_][a-z0-9_.-]*(:[0-9]+)?$|^\[[0-9a-f:.]+\](:[0-9]+)?$`)
 
 func setVHosts(d *draft, value string) error {
-	for _, host := range fields(strings.ToLower(value)) {
+	hosts, report := fields(strings.ToLower(value)), problem.Warn
+	if !slices.ContainsFunc(hosts, func(host string) bool { return !strings.Contains(host, "/") }) {
+		report = problem.Outage // no host name has a slash, however a template tests it
+	}
+	neverMatches := func(message string) { d.problems = append(d.problems, report(d.AppID, d.key, message)) }
+	for _, host := range hosts {
 		d.namesVHost = true
 		switch {
 		case strings.HasPrefix(host, "-") || host == "{" || host == "}":
@@ -112,9 +117,9 @@ func setVHosts(d *draft, value string) error {
 		case strings.Contains(host, "://"):
 			_, rest, _ := strings.Cut(host, "://")
 			rest, _, _ = strings.Cut(rest, "/")
-			d.warn(fmt.Sprintf("%s has a scheme and never matches; write %s", problem.Quote(host), problem.Quote(rest)))
+			neverMatches(fmt.Sprintf("%s has a scheme and never matches; write %s", problem.Quote(host), problem.Quote(rest)))
 		case !hostName.MatchString(host) && len(d.Templates) == 0: // a template may read it as a pattern
-			d.warn(problem.Quote(host) + " never matches; want a name such as shop.example.test or *.example.test, with any path in PATH")
+			neverMatches(problem.Quote(host) + " never matches; want a name such as shop.example.test or *.example.test, with any path in PATH")
 		}
 		d.VHosts = append(d.VHosts, host)
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/logging"
 	"github.com/marathonlb/marathon-lb/internal/problem"
 )
 
@@ -146,7 +147,9 @@ func parseFormat(source string) ([]part, error) {
 			literal, quotes.escaping, i = literal[:0], false, i+size-1
 			continue
 		case c == '}' && (i == 0 || !isBlank(source[i-1])):
-			return nil, errors.New("a single } closes no placeholder; write }} for a brace")
+			line, _, _ := strings.Cut(source[strings.LastIndexByte(source[:i], '\n')+1:], "\n")
+			return nil, fmt.Errorf("a single } closes no placeholder in %s; write }} for a brace",
+				problem.Quote(logging.RedactConfig(strings.TrimSpace(line))))
 		}
 		literal = append(literal, c)
 		quotes.read(c)

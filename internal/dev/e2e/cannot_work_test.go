@@ -14,7 +14,9 @@ import (
 func TestEditThatWouldCutOffAnAppKeepsItsLastGoodLabels(t *testing.T) {
 	t.Parallel()
 	b := rig.Serve(t, rig.Marathon(t, rig.WebApp("/shop", 2)))
-	for _, edit := range [][2]string{{"0_BACKEND_SERVER_OPTIONS", "maxconn 2"}, {"0_PATH", "shop"}, {"0_HTTP_FRONTEND_ACL", "acl x path /"}} {
+	for _, edit := range [][2]string{
+		{"0_BACKEND_SERVER_OPTIONS", "maxconn 2"}, {"0_PATH", "shop"}, {"0_HTTP_FRONTEND_ACL", "acl x path /"}, {"0_VHOST", "http://shop.test"},
+	} {
 		b.Deploy(rig.WebApp("/shop", 2, edit[0], edit[1]))
 		b.AwaitError("/shop", "HAPROXY_"+edit[0], edit[1], "last good labels")
 		b.App("/shop").AwaitServed()
