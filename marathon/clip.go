@@ -36,10 +36,8 @@ func (c *lineClipper) Read(p []byte) (int, error) {
 // clip moves the bytes to keep to the start of chunk, and returns their number.
 func (c *lineClipper) clip(chunk []byte) (kept int) {
 	for rest := chunk; len(rest) > 0; {
-		text := rest
-		if end := bytes.IndexAny(rest, "\r\n"); end >= 0 {
-			text = rest[:end]
-		}
+		text, _, _ := bytes.Cut(rest, []byte("\n"))
+		text, _, _ = bytes.Cut(text, []byte("\r"))
 		room := max(maxLine-c.length, 0)
 		kept += copy(chunk[kept:], text[:min(len(text), room)])
 		c.length += len(text)

@@ -52,12 +52,12 @@ func TestOldFollowerPassesOnTheStreamWithoutWaitingForAHeartbeat(t *testing.T) {
 	b.WantMetric(rig.Failures("stream"), 0)
 }
 
-func TestDeploymentLosesNoRequestWithoutTaskKilling(t *testing.T) {
+// There is no load here: with no warning of a kill, a request that reaches the task as it closes is lost.
+func TestEndedTasksLeaveWithoutTaskKilling(t *testing.T) {
 	t.Parallel()
 	sim := rig.MarathonWith(t, marathonsim.Options{NoTaskKilling: true, ListEndedTasks: true}, rig.WebApp("/shop", 3))
 	b := rig.Serve(t, sim)
 	shop, worker := b.App("/shop"), b.Worker()
-	load := shop.HTTP("/").Load(2)
 	for _, change := range []func() error{
 		func() error { return sim.Restart("/shop") },
 		func() error { return sim.Scale("/shop", 2) },
@@ -67,7 +67,6 @@ func TestDeploymentLosesNoRequestWithoutTaskKilling(t *testing.T) {
 		shop.AwaitServed()
 		shop.AwaitServers()
 	}
-	load.Stop()
 	if b.Worker() != worker || sim.Requests(marathonsim.GetVersions) > 0 {
 		t.Error("tasks that had ended cost a reload, or a fetch of their version")
 	}
