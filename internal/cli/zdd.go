@@ -20,6 +20,7 @@ import (
 
 	"github.com/marathonlb/marathon-lb/internal/logging"
 	"github.com/marathonlb/marathon-lb/internal/marathonapi"
+	"github.com/marathonlb/marathon-lb/internal/problem"
 	"github.com/marathonlb/marathon-lb/internal/textfile"
 	"github.com/marathonlb/marathon-lb/zdd/deploy"
 )
@@ -29,9 +30,11 @@ const maxDeployedBytes = 16 << 20
 // zddSettings are the flags of the zdd command.
 type zddSettings struct {
 	deploy.Options
-	file    string
-	auth    marathonapi.Auth
-	logging logging.Options
+	file       string
+	auth       marathonapi.Auth
+	logging    logging.Options
+	skipCheck  bool
+	checkFlags []string
 }
 
 func zddCommand() command {
@@ -40,7 +43,7 @@ func zddCommand() command {
 	return command{
 		Command: &cli.Command{
 			Name: "zdd", Usage: "Run a blue/green or canary deployment.",
-			Flags: slices.Concat(s.targetFlags(), s.paceFlags(), s.canaryFlags(), authFlags(&s.auth), logFlags(&s.logging)),
+			Flags: slices.Concat(s.targetFlags(), s.checkingFlags(), s.paceFlags(), s.canaryFlags(), authFlags(&s.auth), logFlags(&s.logging)),
 		},
 		programs:    []string{"zdd", "zdd.py"},
 		abbreviable: originalZDDFlags,
@@ -80,7 +83,7 @@ func (s *zddSettings) paceFlags() []cli.Flag {
 		&cli.DurationFlag{Name: "step-delay", Aliases: []string{"s"}, Category: group, Value: 5 * time.Second, Destination: &s.StepDelay,
 			Usage: "The `TIME` between two polls of Marathon and the balancers."},
 		&cli.DurationFlag{Name: "max-wait", Aliases: []string{"w"}, Category: group, Value: 5 * time.Minute, Destination: &s.MaxWait,
-			Usage: "The longest `TIME` to wait. Tasks that still drain after it are killed with their requests. Any other wait that takes longer stops the deployment."},
+			Usage: "The longest `TIME` to wait. Tasks that still drain after it are killed with their requests. Any other wait that takes longer stops the deployment. Balancers get a tenth of it to refuse labels that have changed."},
 		&cli.IntFlag{Name: "initial-instances", Aliases: []string{"i"}, Category: group, Value: 1, Destination: &s.InitialInstances, Action: atLeast(0),
 			Usage: "Start the new colour with `N` tasks."},
 		&cli.IntFlag{Name: "linear-increase", Category: group, Destination: &s.LinearIncrease, Action: atLeast(0),
@@ -145,6 +148,11 @@ func (s *zddSettings) deploy(ctx context.Context, in invocation) error {
 	o.Marathon.CACert, o.Marathon.Insecure = s.auth.CACert, s.auth.Insecure
 	o.Definition, o.Command = []byte(text), s.commandLine(in)
 	o.Stdout, o.HookOutput, o.Log = in.Stdout, in.Stderr, log
+	if !s.skipCheck {
+		o.Check = func(ctx context.Context, definition []byte) ([]problem.Problem, error) {
+			return s.check(ctx, in.System, definition)
+		}
+	}
 	if file, ok := in.Stdin.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
 		answers := bufio.NewReader(file)
 		o.Confirm = func(ctx context.Context, question string) bool {

@@ -36,6 +36,8 @@ type report struct {
 	oldWorkers int
 	// noPIDs is set if the balancer does not list its processes.
 	noPIDs bool
+	// status is nil if the balancer shows none.
+	status *status
 }
 
 // balancers reads the balancers' stats ports.
@@ -124,7 +126,7 @@ func (b balancer) String() string {
 	return net.JoinHostPort(b.addr.String(), b.url.Port())
 }
 
-// read asks for the processes last, so that a reload between the two requests is seen.
+// read asks for the processes last, so that a reload between the requests is seen.
 func (b balancer) read(ctx context.Context, group string) (report, error) {
 	r := report{balancer: b.String(), servers: map[string][]stats.Server{}}
 	servers, err := b.servers(ctx)
@@ -135,6 +137,9 @@ func (b balancer) read(ctx context.Context, group string) (report, error) {
 		if isBackendOf(group, server.Backend) {
 			r.servers[server.Name] = append(r.servers[server.Name], server)
 		}
+	}
+	if r.status, err = b.status(ctx, group); err != nil {
+		return r, err
 	}
 	pids, err := b.processes(ctx)
 	r.noPIDs, r.oldWorkers = pids == 0, max(pids-2, 0) // the master and the current worker

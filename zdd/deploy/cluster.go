@@ -25,6 +25,8 @@ import (
 
 const (
 	lookupTimeout = 10 * time.Second
+	// writeTimeout is long because Marathon answers a write only after all those before it.
+	writeTimeout = 2 * time.Minute
 )
 
 // lenient accepts odd JSON, so that an unrelated app cannot make the whole
@@ -184,7 +186,7 @@ func (c *cluster) delete(ctx context.Context, id string, cancelDeployment bool) 
 }
 
 func (c *cluster) write(ctx context.Context, status int, action string, request marathonapi.Request) error {
-	if err := c.api.Do(ctx, request); err != nil {
+	if err := c.api.Do(marathonapi.WithTimeouts(ctx, marathonapi.Timeouts{Reply: writeTimeout}), request); err != nil {
 		return failure{status, fmt.Errorf("%s at %w", action, err)}
 	}
 	return nil
@@ -197,7 +199,19 @@ func appPath(id string) string { return (&url.URL{Path: "/v2/apps" + id}).Escape
 func isTemporary(err error) bool {
 	status, ok := errors.AsType[*marathonapi.StatusError](err)
 	return !ok || errors.Is(err, marathonapi.ErrUnconfirmed) || status.Code >= http.StatusInternalServerError ||
-		status.Code == http.StatusTooManyRequests || status.Code == http.StatusConflict && !isTaken(err)
+		status.Code == http.StatusTooManyRequests || status.Code == http.StatusConflict && !isTaken(err) || isCrowded(status)
+}
+
+// isCrowded tells the 403 for too many running deployments from a refusal. Only its text differs.
+func isCrowded(status *marathonapi.StatusError) bool {
+	return status.Code == http.StatusForbidden && strings.Contains(status.Message, "running deployments")
+}
+
+// mayBeQueued reports whether a failed write may yet be carried out. A 503 without a message
+// comes from in front of the queue: there is no leader, or there are too many requests.
+func mayBeQueued(err error) bool {
+	status, ok := errors.AsType[*marathonapi.StatusError](err)
+	return errors.Is(err, marathonapi.ErrUnconfirmed) && (!ok || status.Code != http.StatusServiceUnavailable || status.Message != "")
 }
 
 // isTaken reports whether a create was refused because the id exists.

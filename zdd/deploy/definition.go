@@ -108,13 +108,8 @@ func (d *definition) readPorts() error {
 
 func (d *definition) group() string { return zdd.GroupID(d.labels) }
 
-// warnings lists the problems that the balancers will report, and the service
-// ports that may change with the colour.
+// warnings lists the service ports that may change with the colour.
 func (d *definition) warnings() (warnings []string) {
-	_, problems := labels.Services(labels.App{Definition: &d.app}, labels.Options{Groups: []string{"*"}})
-	for _, p := range problems {
-		warnings = append(warnings, p.String())
-	}
 	if given := strings.TrimSpace(d.labels[firstPortLabel]); given != "" && d.port != 0 && given != strconv.Itoa(d.port) {
 		warnings = append(warnings, fmt.Sprintf("%s=%s is replaced by the first service port, %d", firstPortLabel, problem.Quote(given), d.port))
 	}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/marathonlb/marathon-lb/internal/problem"
 	"github.com/marathonlb/marathon-lb/labels"
 	"github.com/marathonlb/marathon-lb/marathon"
 )
@@ -31,9 +32,15 @@ type Options struct {
 	// Balancers are URLs of stats ports. Every address of a URL's host is a balancer.
 	Balancers []string
 
+	// Check returns the problems that a balancer would have with an app's JSON. An error
+	// among them stops Run before it creates that app, unless the old colour has it too.
+	// If Check is nil, Run only warns of mistakes in labels.
+	Check func(ctx context.Context, definition []byte) ([]problem.Problem, error)
+
 	// StepDelay is the time between two polls.
 	StepDelay time.Duration
 	// MaxWait bounds each wait: for health, for draining, for a lock and for an answer.
+	// Balancers get a tenth of it to refuse labels that have changed.
 	MaxWait time.Duration
 	// InitialInstances is how many tasks the new colour starts with.
 	InitialInstances int
@@ -115,13 +122,17 @@ type run struct {
 	definition *definition
 	cluster    *cluster
 	balancers  *balancers
+	// before is what the balancers reported at the start, if they had the earlier colour's labels.
+	before []report
+	// quoted holds the balancers' problems that have been logged.
+	quoted map[problem.Problem]bool
 }
 
 func newRun(o Options) (r *run, err error) {
 	if o.CompleteCurrent && o.CompletePrevious {
 		return nil, errors.New("--complete-cur and --complete-prev contradict each other; give one of them")
 	}
-	r = &run{Options: o}
+	r = &run{Options: o, quoted: map[problem.Problem]bool{}}
 	if r.definition, err = parseDefinition(o.Definition); err != nil {
 		return nil, fmt.Errorf("read the definition: %w", err)
 	}
@@ -155,13 +166,15 @@ func (r *run) begin(ctx context.Context, old *app) error {
 	if err != nil {
 		return err
 	}
-	for _, warning := range r.definition.warnings() {
-		r.Log.Warn(warning)
-	}
-	if _, err := fmt.Fprintf(r.Stdout, "%s\n", fresh.raw); err != nil || r.DryRun {
+	if _, err := fmt.Fprintf(r.Stdout, "%s\n", fresh.raw); err != nil {
 		return err
 	}
-	if err := r.preflight(ctx, old != nil); err != nil {
+	if !r.DryRun {
+		if err := r.preflight(ctx, old != nil); err != nil {
+			return interruptedOr(ctx, err)
+		}
+	}
+	if err := r.check(ctx, fresh, old); err != nil || r.DryRun {
 		return interruptedOr(ctx, err)
 	}
 	if err := r.ask(ctx, fmt.Sprintf("Create %s with %s?", fresh.id(), tasks(fresh.instances()))); err != nil {
@@ -187,11 +200,14 @@ func (r *run) resume(ctx context.Context, earlier, later app) error {
 	if err := r.preflight(ctx, true); err != nil {
 		return interruptedOr(ctx, err)
 	}
+	if newView(later, &earlier, nil).flipped {
+		r.before = nil
+	}
 	return r.swapOrRollBack(ctx, earlier, later)
 }
 
 // preflight finds what would stop a deployment halfway, before anything is changed.
-func (r *run) preflight(ctx context.Context, swaps bool) error {
+func (r *run) preflight(ctx context.Context, swaps bool) (err error) {
 	if !r.DryRun && !r.Force && r.Confirm == nil {
 		return errors.New("there is no terminal to ask on; add --force to go ahead without questions")
 	}
@@ -201,8 +217,22 @@ func (r *run) preflight(ctx context.Context, swaps bool) error {
 	if err := r.findHook(); err != nil {
 		return err
 	}
-	_, err := r.balancers.read(ctx)
+	r.before, err = r.readBalancers(ctx)
 	return err
+}
+
+// readBalancers asks every balancer, and logs each of their problems with the group once.
+func (r *run) readBalancers(ctx context.Context) ([]report, error) {
+	reports, err := r.balancers.read(ctx)
+	for _, report := range reports {
+		for _, p := range report.problems() {
+			if !r.quoted[p] {
+				r.quoted[p] = true
+				r.Log.Warn(report.quote(p))
+			}
+		}
+	}
+	return reports, err
 }
 
 // swapOrRollBack swaps the colours in the direction that the options ask for.
@@ -211,7 +241,8 @@ func (r *run) swapOrRollBack(ctx context.Context, earlier, later app) error {
 		return r.rollBack(ctx, earlier, later)
 	}
 	err := r.swap(ctx, forward(earlier, later, r.Options))
-	if errors.Is(err, errUnhealthy) && r.RollbackOnFailure {
+	// Refused labels are in use at this point, so stopping would leave the app one restart from an outage.
+	if errors.Is(err, errRefused) || errors.Is(err, errUnhealthy) && r.RollbackOnFailure {
 		r.Log.Errorf("%v; rolling back", err)
 		if undoErr := r.rollBack(ctx, earlier, later); undoErr != nil {
 			return fmt.Errorf("%w; then the rollback stopped: %w", err, undoErr)

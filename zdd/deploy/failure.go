@@ -21,6 +21,7 @@ const (
 
 var (
 	errUnhealthy   = errors.New("is not healthy")
+	errRefused     = errors.New("has labels that a balancer refuses")
 	errInterrupted = errors.New("interrupted")
 )
 

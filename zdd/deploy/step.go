@@ -67,14 +67,21 @@ func (s step) writes() bool { return len(s.kill) > 0 || s.scaleTo > 0 || s.remov
 // The balancers treat the colour that was scaled last as the new one. Killing
 // tasks scales shrink, so it flips the roles, and only scaling grow flips them
 // back. Therefore every kill is followed by a scale while grow is below its
-// goal. Once grow has reached it, all remaining tasks go at once.
+// goal, though the first may wait for a trial. Once grow has reached its goal, all
+// remaining tasks go at once.
 func (p plan) next(v view) step {
 	belowGoal := v.grow.instances < p.goal
 	switch {
+	case p.rollback && v.unserved:
+		return step{remove: true, abandon: v.shrink.deploying}
+	case v.untried && v.flipped:
+		return p.awaitTrial(v)
 	case v.grow.deploying:
 		return v.awaitHealth("its deployment in Marathon has not finished")
 	case belowGoal && (v.flipped || v.shrink.deleted):
 		return step{scaleTo: p.nextSize(v)}
+	case v.refusal != "":
+		return v.awaitHealth(v.refusal)
 	case v.notServing() != "":
 		return v.awaitHealth(v.notServing())
 	case v.shrink.deleted:
@@ -86,11 +93,20 @@ func (p plan) next(v view) step {
 	case v.reloading != "" && !v.overdue:
 		return step{wait: "the old workers of the balancer at " + v.reloading}
 	case !p.canary && !belowGoal && v.shrink.count(v.canDelete) == len(v.shrink.tasks):
-		return step{remove: true, abandon: v.shrink.deploying}
+		return v.removeShrink()
 	case v.flipped:
 		return p.flipBack(v)
 	}
 	return p.retire(v, belowGoal)
+}
+
+// removeShrink deletes shrink. If grow's labels are untried, it kills the last tasks
+// instead, which flips the roles and leaves an app to go back to.
+func (v view) removeShrink() step {
+	if v.untried && len(v.shrink.tasks) > 0 {
+		return step{kill: v.drained(v.shrink.tasks), killFrom: v.shrink.id}
+	}
+	return step{remove: true, abandon: v.shrink.deploying}
 }
 
 // retire kills the tasks of shrink that have been replaced.
@@ -107,7 +123,7 @@ func (p plan) retire(v view, belowGoal bool) step {
 		return v.awaitDrain(v.shrink, len(toDrain)-len(drained))
 	case v.serving() < min(p.target, v.grow.instances+v.shrink.instances) && !p.rollback && !v.overdue:
 		return step{wait: fmt.Sprintf("%s to be up on every balancer", tasks(p.target))}
-	case belowGoal:
+	case belowGoal && !v.untried:
 		return step{kill: drained, killFrom: v.shrink.id, scaleTo: p.nextSize(v)}
 	}
 	return step{kill: drained, killFrom: v.shrink.id}
@@ -208,6 +224,18 @@ func (v view) awaitDrain(c colour, n int) step {
 			tasks(n), c.id)}
 	}
 	return step{wait: fmt.Sprintf("%s of %s to drain", tasks(n), c.id)}
+}
+
+func (p plan) awaitTrial(v view) step {
+	switch {
+	case v.refusal != "":
+		return step{err: fmt.Errorf("%s %w: %s", v.grow.id, errRefused, v.refusal)}
+	case v.shrink.deploying:
+		return p.awaitLock(v)
+	case v.lagging != "" && v.overdue:
+		return step{err: fmt.Errorf("after --max-wait, the status of the balancer at %s does not show the last kill; check that it follows Marathon", v.lagging)}
+	}
+	return step{wait: "the balancers to try the labels of " + v.grow.id}
 }
 
 func (p plan) awaitLock(v view) step {

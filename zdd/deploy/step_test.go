@@ -109,6 +109,14 @@ func TestNextStep(t *testing.T) {
 		{"flipped at the target", full, "duuu", "u", flipped, "kill [n1]"},
 		{"lagging balancer is no reason to delete", full, "muuu", "h", flipped, "wait for…"},
 
+		{"untried labels leave the roles flipped", full, "u", "duuu", view{untried: true}, "kill [o1]"},
+		{"new labels are tried at the first flip", full, "u", "uuu", view{flipped: true, untried: true}, "wait for the balancers to try the labels of new"},
+		{"and stop it if refused", full, "u", "uuuk!", view{flipped: true, untried: true, refusal: "lb says no"}, "fail 2: new has labels that a balancer refuses: lb says no"},
+		{"a lagging balancer passes nothing", full, "u", "uuu", view{flipped: true, untried: true, lagging: "lb", overdue: true}, "fail 2: after --max-wait, the status of the balancer at lb…"},
+		{"untried labels keep the old app", full, "uuuu", "dd", view{untried: true}, "kill [o1 o2]"},
+		{"so does a later error", full, "uuuu", "dd", view{refusal: "lb says no"}, "wait for new to serve (lb says no)"},
+		{"rollback ends an exclusion at once", rollback, "uu", "n!", view{unserved: true}, "delete, abandon"},
+
 		{"canary grows to its size", canary, "u", "duuu", view{}, "kill [o1], scale 2"},
 		{"canary takes its last place", canary, "uu", "duu", view{}, "kill [o1]"},
 		{"canary leaves old its share", canary, "uuu", "ddu", view{}, "kill [o1]"},

@@ -12,7 +12,8 @@ import (
 // A swap carries out a plan in a loop: poll, choose a step, take it.
 type swap struct {
 	*run
-	plan plan
+	plan  plan
+	trial *trial
 	// grow and shrink are the apps as last seen. shrink is nil once it is deleted.
 	grow, shrink *app
 
@@ -25,6 +26,8 @@ type swap struct {
 	// approved holds the ids of the tasks, or the app, that the hook and the user
 	// have agreed to remove.
 	approved map[string]bool
+	// queued is the app, as it was, of a kill that may still wait in Marathon's queue.
+	queued   *app
 	progress progress
 }
 
@@ -34,7 +37,10 @@ type stage struct {
 }
 
 func (r *run) swap(ctx context.Context, p plan) error {
-	s := &swap{run: r, plan: p, approved: map[string]bool{}, progress: progress{log: r.Log, seen: map[string]map[string]bool{}}}
+	s := &swap{
+		run: r, plan: p, trial: newTrial(p, r.before, r.MaxWait),
+		approved: map[string]bool{}, progress: progress{log: r.Log, seen: map[string]map[string]bool{}},
+	}
 	for {
 		done, err := s.advance(ctx)
 		if err = s.tolerate(ctx, err); err == nil && !done {
@@ -82,7 +88,7 @@ func (s *swap) advance(ctx context.Context) (done bool, err error) {
 		if err != nil {
 			return false, err
 		}
-		next := s.plan.next(v)
+		next := s.next(v)
 		s.progress.show(v, next)
 		switch {
 		case s.DryRun:
@@ -107,6 +113,31 @@ func (s *swap) advance(ctx context.Context) (done bool, err error) {
 	}
 }
 
+// next chooses the step. Nothing is written while a kill may be queued: Marathon counts
+// its tasks on arrival, so a repeat would scale down twice and kill tasks that have not drained.
+func (s *swap) next(v view) step {
+	if s.queued == nil {
+		return s.plan.next(v)
+	}
+	if now := s.current(s.queued.id()); now == nil || now.instances() < s.queued.instances() {
+		s.queued = nil
+		return s.plan.next(v)
+	}
+	if v.overdue {
+		return step{err: failf(statusScale, "after --max-wait, the scale down of %s has not shown and may still be queued; "+
+			"go on only once Marathon takes other writes again, or has a new leader", s.queued.id())}
+	}
+	return step{wait: "the scale down of " + s.queued.id() + ", which may still be queued in Marathon"}
+}
+
+// current returns one of the two apps as last seen.
+func (s *swap) current(id string) *app {
+	if id == s.grow.id() {
+		return s.grow
+	}
+	return s.shrink
+}
+
 func (s *swap) poll(ctx context.Context) (view, error) {
 	began := time.Now()
 	apps, err := s.cluster.colours(ctx)
@@ -116,11 +147,11 @@ func (s *swap) poll(ctx context.Context) (view, error) {
 	if err := s.findApps(apps); err != nil {
 		return view{}, err
 	}
-	reports, err := s.balancers.read(ctx)
+	reports, err := s.readBalancers(ctx)
 	if err != nil {
 		return view{}, temporaryError{err}
 	}
-	v := newView(*s.grow, s.shrink, reports)
+	v := s.trial.view(*s.grow, s.shrink, reports, time.Now())
 	now := stage{v.grow.instances, v.shrink.instances, v.grow.deploying, v.shrink.deploying}
 	if now != s.stage || s.since.IsZero() {
 		s.stage, s.since = now, time.Now()
@@ -180,11 +211,18 @@ func (s *swap) take(ctx context.Context, v view, next step) (done bool, err erro
 			return false, markIfTemporary(err)
 		}
 		s.Log.Infof("deleted %s", v.shrink.id)
+		if v.unserved {
+			return false, nil // grow has yet to come back, and maybe to grow
+		}
 		s.progress.finish(v, s.plan)
 		return true, nil
 	}
 	if len(next.kill) > 0 {
-		if err := s.cluster.killAndScale(ctx, next.killFrom, next.kill); err != nil {
+		if err := s.cluster.killAndScale(ctx, next.killFrom, next.kill); mayBeQueued(err) {
+			s.queued, s.since = s.current(next.killFrom), time.Now()
+			s.Log.Warn(err.Error())
+			return false, nil
+		} else if err != nil {
 			return false, markIfTemporary(err)
 		}
 		s.Log.Infof("killed %s of %s: %s", tasks(len(next.kill)), next.killFrom, strings.Join(next.kill, ", "))

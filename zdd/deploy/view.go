@@ -29,6 +29,14 @@ type view struct {
 	// noPIDs is set if some balancer does not list its processes, so that its old
 	// workers cannot be seen.
 	noPIDs bool
+	// untried is set while the balancers are yet to show that they accept grow's labels.
+	untried bool
+	// refusal quotes a balancer's error that is not shrink's fault, if any has one.
+	refusal string
+	// lagging names a balancer whose status is behind Marathon, if any is.
+	lagging string
+	// unserved is set while every balancer excludes the group for shrink's labels.
+	unserved bool
 	// overdue is set once the present wait has lasted --max-wait.
 	overdue bool
 }

@@ -57,6 +57,8 @@ type zddGroup struct {
 	afterWrite func(count int)
 	// mayBeBusy allows the kill of a task that is still finishing requests.
 	mayBeBusy bool
+	// mayBeExcluded allows a kill while a balancer has no server of the group.
+	mayBeExcluded bool
 }
 
 func (s *zddCluster) group(t *testing.T, name string, instances int) *zddGroup {
@@ -130,6 +132,9 @@ func (g *zddGroup) checkUnused(killed []marathonsim.Task) {
 		response, err := b.Stats("/haproxy?stats;csv").Do()
 		servers, parseErr := stats.Read(strings.NewReader(response.Body))
 		servers = slices.DeleteFunc(servers, func(s stats.Server) bool { return !strings.HasPrefix(s.Backend, g.name+"_") })
+		if len(servers) == 0 && g.mayBeExcluded {
+			continue
+		}
 		if !slices.ContainsFunc(servers, func(s stats.Server) bool { return s.State >= stats.Unconfirmed }) {
 			g.t.Errorf("tasks are killed while nothing serves on %s: %v %v %v", b.Addr, servers, err, parseErr)
 		}

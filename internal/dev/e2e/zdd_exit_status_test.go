@@ -61,9 +61,7 @@ func TestZddExitStatus(t *testing.T) {
 			g.zdd("-f", "-c", "-p").exits(2, "--complete-cur and --complete-prev")
 			g.zdd("-f", "-j", "no-such.json").exits(2, "no-such.json")
 			g.zdd("-f", "--pre-kill-hook", "./no-such-hook").exits(2, "no-such-hook")
-			asking := g.zdd().typing("").says("[Y/n]")
-			rig.Must(t, asking.cmd.Process.Signal(os.Interrupt))
-			asking.exits(2, "interrupted")
+			g.zdd().typing("").says("[Y/n]").interrupt().exits(2, "interrupted")
 			for _, colour := range []string{"red", "grey"} {
 				rig.Must(t, g.sim.Deploy(rig.App(g.id(colour), 0, "DEPLOYMENT_GROUP", g.name)))
 			}

@@ -23,7 +23,7 @@ type zddRun struct {
 func newZddRun(t *testing.T, program string, args ...string) *zddRun {
 	t.Helper()
 	r := &zddRun{t: t, cmd: exec.CommandContext(t.Context(), program, args...)}
-	r.cmd.Env = []string{"PATH=" + filepath.Dir(rig.Binary(t)) + ":" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0"}
+	r.cmd.Env = []string{"PATH=" + filepath.Dir(rig.Binary(t)) + ":" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0", "MARATHON_LB_HAPROXY_BIN=" + testbed.HAProxy(t)}
 	r.cmd.Stdout, r.cmd.Stderr = &r.stdout, &r.stderr
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -67,6 +67,12 @@ func (r *zddRun) says(text string) *zddRun {
 	r.t.Helper()
 	r.start()
 	rig.Await(r.t, "zdd says "+text, func() bool { return strings.Contains(r.stderr.String(), text) })
+	return r
+}
+
+func (r *zddRun) interrupt() *zddRun {
+	r.t.Helper()
+	rig.Must(r.t, r.cmd.Process.Signal(os.Interrupt))
 	return r
 }
 

@@ -168,8 +168,7 @@ func TestZddKeepsTheOldColourWhenSomethingFails(t *testing.T) {
 			g.launch().app.Behaviour.Health = marathonsim.ManualHealth
 			run := g.zdd("-f").says("its deployment in Marathon")
 			rig.Must(t, g.sim.SetHealth(g.sim.Tasks(g.id("green"))[0].ID, true))
-			rig.Must(t, run.says("scaled "+g.id("green")).cmd.Process.Signal(os.Interrupt))
-			run.exits(2, "interrupted").advice("roll back").exits(0)
+			run.says("scaled "+g.id("green")).interrupt().exits(2, "interrupted").advice("roll back").exits(0)
 			g.wrote("create green 1, kill blue 1, scale green 2, scale blue 2, delete green by force")
 			g.endsWith(2, -1)
 		},
@@ -204,12 +203,10 @@ func TestZddKeepsTheOldColourWhenSomethingFails(t *testing.T) {
 			run.exits(0)
 			g.endsWith(-1, 2)
 		},
-		"request that outlasts --max-wait": func(t *testing.T, g *zddGroup) {
+		"request that outlasts --max-wait": func(_ *testing.T, g *zddGroup) {
 			g.mayBeBusy = true
 			_, release := g.launch().holdRequests()
-			run := g.zdd("-f", "-i", "2").says("to drain")
-			rig.Must(t, run.cmd.Process.Signal(os.Interrupt))
-			run.exits(2)
+			g.zdd("-f", "-i", "2").says("to drain").interrupt().exits(2)
 			for _, b := range g.balancers {
 				b.HTTP(g.name+".test", "/").AwaitTasks(g.sim.Tasks(g.id("green"))...)
 			}

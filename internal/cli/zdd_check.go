@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	"github.com/urfave/cli/v2"
+
+	"github.com/marathonlb/marathon-lb/internal/balancer/inspect"
+	"github.com/marathonlb/marathon-lb/internal/problem"
+)
+
+func (s *zddSettings) checkingFlags() []cli.Flag {
+	const group = "Checking the definition"
+	return []cli.Flag{
+		&cli.BoolFlag{Name: "skip-check", EnvVars: env("SKIP_CHECK"), Category: group, Destination: &s.skipCheck,
+			Usage: "Do not run marathon-lb check on the definition before deploying it."},
+		&cli.StringFlag{Name: "check-flags", EnvVars: env("CHECK_FLAGS"), Category: group, Action: parseInto(&s.checkFlags, parseCommand),
+			Usage: "Check the definition with these `FLAGS` of the balancers, such as --templates-dir. They are split as a shell would."},
+	}
+}
+
+// check runs the command `check` on one definition. Only what makes that command
+// exclude the app counts as an error.
+func (s *zddSettings) check(ctx context.Context, sys System, definition []byte) ([]problem.Problem, error) {
+	var output bytes.Buffer
+	sys.Stdin, sys.Stdout = bytes.NewReader(definition), &output
+	err := checkCommand().withDefaults().execute(ctx, slices.Concat([]string{"-", "--json"}, s.checkFlags), sys)
+	if mistake, ok := errors.AsType[usageError](err); ok {
+		return nil, fmt.Errorf("--check-flags: %s", string(mistake))
+	}
+	if exit, ok := errors.AsType[exitError](err); err != nil && (!ok || exit.err != nil) {
+		return nil, err
+	}
+	var report inspect.Report
+	if json.Unmarshal(output.Bytes(), &report) != nil {
+		return nil, errors.New("--check-flags: want only flags that describe the balancers")
+	}
+	excluded := slices.ContainsFunc(report.Apps, func(app inspect.AppReport) bool { return app.Verdict == inspect.Excluded })
+	for i, p := range report.Problems {
+		if !excluded || p.App == "" {
+			report.Problems[i].Severity = problem.Warning
+		}
+	}
+	if report.HAProxy == "" {
+		for _, note := range report.Notes {
+			report.Problems = append(report.Problems, problem.Warn("", "", note))
+		}
+	}
+	return report.Problems, nil
+}
