@@ -30,6 +30,8 @@ type App struct {
 type part struct {
 	*entry
 	backend []*conf.Section
+	// checkEntries are the backend's lines in the map of checks.
+	checkEntries string
 }
 
 // An entry holds the config that routes traffic to a service. It is reused
@@ -87,6 +89,7 @@ func (r *Renderer) renderApp(services []labels.MarathonService, previous *App) *
 		}
 		e := r.newEmitter(s)
 		p := part{backend: e.backend(), entry: previous.entry(s.Index)}
+		p.checkEntries = e.checkEntries.String()
 		if p.entry == nil || !p.fits(p.backend, e.mentions) {
 			p.entry = r.newEntry(s, p.backend, e.mentions)
 		}

@@ -13,12 +13,12 @@ import (
 // admit withholds each awaited app that would take requests from an app that has
 // tasks. The rest are laid out as if they had tasks, so their first one changes
 // nothing but a backend.
-func (r *Renderer) admit(apps []*App, previous *Config) []*App {
+func (r *Renderer) admit(apps []*App, holders *Holders, previous *Config) []*App {
 	if r.options.KeepEmptyBackends || !slices.ContainsFunc(apps, func(app *App) bool { return app.awaited }) {
 		return apps
 	}
 	admitted := slices.Clone(apps)
-	if slices.EqualFunc(apps, previous.given, sameClaims) {
+	if holders == previous.machine.Holders && slices.EqualFunc(apps, previous.given, sameClaims) {
 		for i, before := range previous.admitted {
 			if apps[i].awaited && !before.Served() {
 				admitted[i] = before
@@ -26,9 +26,9 @@ func (r *Renderer) admit(apps []*App, previous *Config) []*App {
 		}
 		return admitted
 	}
-	serving := r.incumbentsOf(apps)
+	serving := r.incumbentsOf(apps, holders)
 	for i, app := range apps {
-		if app.awaited && slices.ContainsFunc(app.parts, func(p part) bool { return serving.loseTo(newClaim(p, i)) }) {
+		if app.awaited && slices.ContainsFunc(app.parts, func(p part) bool { return serving.loseTo(newPlacement(p, i)) }) {
 			admitted[i] = app.Withheld()
 		}
 	}
@@ -37,27 +37,18 @@ func (r *Renderer) admit(apps []*App, previous *Config) []*App {
 
 func sameClaims(a, b *App) bool { return a == b || a.awaited == b.awaited && sameButForTasks(a, b) }
 
-// A claim is a service that asks for requests, with its app's position in the config.
-type claim struct {
-	placement
-	position int
-}
-
-func newClaim(p part, position int) *claim {
-	return &claim{placement{part: p, rules: &p.rules}, position}
-}
-
 // incumbents are the services that have tasks, by what another could take from them.
 type incumbents struct {
+	holders *Holders
 	grouped bool
 	names   map[string]bool
-	byPort  map[uint16][]*claim
+	byPort  map[uint16][]*placement
 	// lastOfID holds the last position of an HTTP service, by lower-case app id.
 	lastOfID map[string]int
 	// byHost holds them by hostKey.
-	byHost map[string][]*claim
+	byHost map[string][]*placement
 	// custom are those whose labels write rules, which may match any request.
-	custom []*claim
+	custom []*placement
 	// fallback is set if one of them gets the requests that no rule matches.
 	fallback bool
 }
@@ -74,24 +65,24 @@ func hostKey(vhost string) string {
 	return host
 }
 
-func (r *Renderer) incumbentsOf(apps []*App) *incumbents {
+func (r *Renderer) incumbentsOf(apps []*App, holders *Holders) *incumbents {
 	in := &incumbents{
-		grouped: r.options.GroupByVHost, names: make(map[string]bool, len(apps)), byPort: make(map[uint16][]*claim, len(apps)),
-		lastOfID: make(map[string]int, len(apps)), byHost: make(map[string][]*claim, len(apps)),
+		holders: holders, grouped: r.options.GroupByVHost, names: make(map[string]bool, len(apps)), byPort: make(map[uint16][]*placement, len(apps)),
+		lastOfID: make(map[string]int, len(apps)), byHost: make(map[string][]*placement, len(apps)),
 	}
 	for i, app := range apps {
 		if app.awaited {
 			continue
 		}
 		for _, p := range app.parts {
-			in.add(newClaim(p, i), !r.options.NoSharedFrontends)
+			in.add(newPlacement(p, i), !r.options.NoSharedFrontends)
 		}
 	}
 	in.fallback = in.fallback || slices.ContainsFunc(r.fallbacks, func(name string) bool { return in.names[name] })
 	return in
 }
 
-func (in *incumbents) add(c *claim, byVHost bool) {
+func (in *incumbents) add(c *placement, byVHost bool) {
 	in.names[c.name] = true
 	for _, addr := range c.binds {
 		in.byPort[addr.Port()] = append(in.byPort[addr.Port()], c)
@@ -113,15 +104,15 @@ func (in *incumbents) add(c *claim, byVHost bool) {
 
 // loseTo reports whether any request that an incumbent gets could go to c instead.
 // Where it cannot tell, it says yes, which costs only a reload.
-func (in *incumbents) loseTo(c *claim) bool {
-	return in.names[c.name] || in.losePortTo(c) || c.service.Mode == labels.HTTP && in.loseHTTPTo(c)
+func (in *incumbents) loseTo(c *placement) bool {
+	return in.names[c.name] || in.losePortTo(c) || (c.service.Mode == labels.HTTP || len(c.service.VHosts) > 0) && in.loseHTTPTo(c)
 }
 
-func (in *incumbents) losePortTo(c *claim) bool {
+func (in *incumbents) losePortTo(c *placement) bool {
 	for _, addr := range c.binds {
-		for _, holder := range in.byPort[addr.Port()] {
-			overlaps := slices.ContainsFunc(holder.binds, func(held netip.AddrPort) bool { return conf.Overlap(held, addr) })
-			if overlaps && c.isOlderThan(holder) {
+		for _, other := range in.byPort[addr.Port()] {
+			overlaps := slices.ContainsFunc(other.binds, func(held netip.AddrPort) bool { return conf.Overlap(held, addr) })
+			if overlaps && !in.holders.holdsPort(c) && cmp.Or(in.holders.portOrder(c, other), cmp.Compare(c.position, other.position)) < 0 {
 				return true
 			}
 		}
@@ -129,7 +120,7 @@ func (in *incumbents) losePortTo(c *claim) bool {
 	return false
 }
 
-func (in *incumbents) loseHTTPTo(c *claim) bool {
+func (in *incumbents) loseHTTPTo(c *placement) bool {
 	switch {
 	case in.fallback, in.lastOfID[strings.ToLower(c.service.AppID)] > c.position:
 		return true
@@ -140,8 +131,8 @@ func (in *incumbents) loseHTTPTo(c *claim) bool {
 	}
 	for _, host := range c.service.VHosts {
 		for _, key := range distinct([]string{hostKey(host), wildcardKey}) {
-			for _, holder := range in.byHost[key] {
-				if slices.ContainsFunc(holder.service.VHosts, func(held string) bool { return in.loseHost(holder, held, c, host) }) {
+			for _, other := range in.byHost[key] {
+				if slices.ContainsFunc(other.service.VHosts, func(held string) bool { return in.loseHost(other, held, c, host) }) {
 					return true
 				}
 			}
@@ -150,32 +141,32 @@ func (in *incumbents) loseHTTPTo(c *claim) bool {
 	return false
 }
 
-// loseHost reports whether c's vhost takes requests from one that the holder has.
-func (in *incumbents) loseHost(holder *claim, held string, c *claim, host string) bool {
+// loseHost reports whether c's vhost takes requests from one that the other has.
+func (in *incumbents) loseHost(other *placement, held string, c *placement, host string) bool {
 	switch s := c.service; {
+	case host == held && in.keepsRoutesFrom(c, other):
+		return false
 	case host == held && in.grouped && len(s.SSLCerts)+len(s.BindOptions) > 0:
 		return true // it would change the TLS of the vhost's frontend
 	case host == held:
-		return c.answersBefore(holder) && pathsOverlap(s.Path, holder.service.Path)
+		return c.answersBefore(other) && pathsOverlap(s.Path, other.service.Path)
 	case !isWildcard(held):
-		return strings.HasPrefix(host, held+":") // the holder would stop matching that port
+		return strings.HasPrefix(host, held+":") // the other would stop matching that port
 	case isWildcard(host) && len(host) < len(held):
 		return false
 	}
 	// The closer match wins. A grouped frontend is chosen before the path is known.
-	return (covers(held, host) || isWildcard(host) && covers(host, held)) && (in.grouped || pathsOverlap(c.service.Path, holder.service.Path))
+	return (covers(held, host) || isWildcard(host) && covers(host, held)) && (in.grouped || pathsOverlap(c.service.Path, other.service.Path))
 }
 
-// isOlderThan follows the order of oldestFirst.
-func (c *claim) isOlderThan(other *claim) bool {
-	return cmp.Or(c.service.ConfiguredAt.Compare(other.service.ConfiguredAt), cmp.Compare(c.position, other.position)) < 0
-}
-
-// answersBefore reports whether c gets a request that both match. HAProxy asks
-// for passwords and redirects before it looks at any routing rule.
-func (c *claim) answersBefore(other *claim) bool {
-	return c.service.Auth != nil || c.service.RedirectToHTTPS ||
-		cmp.Or(precedence(&c.placement, &other.placement), cmp.Compare(c.position, other.position)) < 0
+// keepsRoutesFrom reports whether c is the holder of all its routes, and the other
+// only waits for one of them. Then it takes nothing, and its 503 beats another app's answer.
+func (in *incumbents) keepsRoutesFrom(c, other *placement) bool {
+	held, waits := slices.Collect(in.holders.heldBy(c)), false
+	for r := range other.routes() {
+		waits = waits || slices.Contains(held, r.key())
+	}
+	return waits && c.service.Weight == other.service.Weight && len(held) == len(slices.Collect(c.routes()))
 }
 
 // pathsOverlap reports whether one path could pass both path_beg tests.

@@ -1,11 +1,7 @@
 package haproxy
 
 import (
-	"cmp"
 	"maps"
-	"net/netip"
-	"slices"
-	"strings"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/labels"
@@ -29,7 +25,7 @@ func (e *emitter) backend() []*conf.Section {
 	if s.Awaited {
 		fragments = append(fragments, e.serverSettings()...)
 	} else {
-		fragments = append(fragments, e.servers(s.Servers)...)
+		fragments = append(fragments, e.servers(s.Servers, fragments)...)
 	}
 	sections := e.sections(fragments...)
 	if s.Auth != nil && e.options.StrictAuth {
@@ -117,68 +113,4 @@ func (e *emitter) networkRules() []conf.Fragment {
 		return nil
 	}
 	return append(fragments, e.emit(allowDeny))
-}
-
-// servers renders the health check options and a line for each server.
-func (e *emitter) servers(servers []labels.Server) []conf.Fragment {
-	s := e.service
-	fragments := make([]conf.Fragment, 0, len(servers)+1)
-	backendCheck, serverCheck := "BACKEND_HTTP_HEALTHCHECK_OPTIONS", "BACKEND_SERVER_HTTP_HEALTHCHECK_OPTIONS"
-	if s.Check != nil {
-		if s.Mode == labels.TCP || strings.HasSuffix(s.Check.Protocol, "TCP") {
-			backendCheck, serverCheck = "BACKEND_TCP_HEALTHCHECK_OPTIONS", "BACKEND_SERVER_TCP_HEALTHCHECK_OPTIONS"
-		}
-		if len(servers) > 0 {
-			e.setCheckPort(cmp.Or(servers[0].CheckPort, int(servers[0].Addr.Port())))
-		}
-		fragments = append(fragments, e.emit(backendCheck))
-	}
-	for _, server := range servers {
-		fragments = append(fragments, e.serverLine(server, serverCheck))
-	}
-	return fragments
-}
-
-// serverSettings renders what the first server will bring into a backend besides
-// its own line, so that it can be added without a reload. It tries two made-up
-// servers, and leaves out a template whose text tells them apart.
-func (e *emitter) serverSettings() []conf.Fragment {
-	try := func(n byte) []conf.Fragment {
-		addr := netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, n}), uint16(n))
-		host := addr.Addr().String()
-		fragments := e.servers([]labels.Server{{
-			Name: labels.ServerName(host, addr), ID: int(n), Host: host, Addr: addr,
-			CheckPort: cmp.Or(e.service.AwaitedCheckPort, int(n)),
-		}})
-		last := &fragments[len(fragments)-1]
-		last.Text = conf.EditLines(last.Text, func(line string) string {
-			if conf.Keyword(line) == "server" {
-				return ""
-			}
-			return line
-		})
-		return fragments
-	}
-	one, other := try(1), try(2)
-	return slices.DeleteFunc(one, func(f conf.Fragment) bool { return !slices.Contains(other, f) })
-}
-
-func (e *emitter) serverLine(server labels.Server, checkTemplate string) conf.Fragment {
-	const name = "BACKEND_SERVER_OPTIONS"
-	e.setServer(server)
-	if e.service.Check == nil {
-		return e.emit(name)
-	}
-	e.setCheckPort(cmp.Or(server.CheckPort, e.service.Check.Port))
-	check := e.emit(checkTemplate)
-	if options := strings.TrimSpace(check.Text); options != "" {
-		e.values["healthCheckOptions"] = templates.Code(" " + options)
-	}
-	line := e.emit(name)
-	// The line comes from two templates. Record the one that is more likely to be
-	// at fault if HAProxy refuses it.
-	if line.Label == "" && check.Label != "" || e.isStock(line) && !e.isStock(check) {
-		line.Origin = check.Origin
-	}
-	return line
 }

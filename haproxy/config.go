@@ -14,6 +14,8 @@ type Machine struct {
 	// Certs are the files and folders of the shared HTTPS frontend.
 	Certs []string
 	Busy  []BusyPort
+	// Holders is what [Config.Holders] returned for the running config, or nil.
+	Holders *Holders
 }
 
 // A BusyPort is an address that HAProxy cannot listen on.
@@ -45,6 +47,9 @@ type Config struct {
 	// layoutProblems are the Problems that no task changes.
 	layoutProblems []problem.Problem
 	machine        Machine
+	won            []holdings
+	// contested is set if two apps ask for the same, so that the holders matter.
+	contested bool
 	// backendAt holds the index of each service's backend in the document's
 	// sections.
 	backendAt map[*entry]int
@@ -70,7 +75,8 @@ type Route struct {
 // take requests from an app that has tasks.
 func (r *Renderer) Render(apps []*App, machine Machine, previous *Config) *Config {
 	before := cmp.Or(previous, &Config{})
-	admitted := r.admit(apps, before)
+	machine.Holders = cmp.Or(machine.Holders, noHolders)
+	admitted := r.admit(apps, machine.Holders, before)
 	fitted, short := r.fit(admitted, before.shortage)
 	c := previous.patch(fitted, machine)
 	if c == nil {
@@ -84,11 +90,12 @@ func (r *Renderer) Render(apps []*App, machine Machine, previous *Config) *Confi
 
 // patch swaps the backends that changed, or returns nil if anything else did.
 func (c *Config) patch(apps []*App, machine Machine) *Config {
-	if c == nil || len(apps) != len(c.apps) || !sameMachine(machine, c.machine) {
+	if c == nil || len(apps) != len(c.apps) || !sameMachine(machine, c.machine) || c.contested && machine.Holders != c.machine.Holders {
 		return nil
 	}
 	patched := *c
-	patched.apps = apps
+	patched.apps, patched.machine = apps, machine
+	checksChanged := false
 	for i, app := range apps {
 		if app == c.apps[i] {
 			continue
@@ -96,7 +103,8 @@ func (c *Config) patch(apps []*App, machine Machine) *Config {
 		if !sameButForTasks(app, c.apps[i]) {
 			return nil
 		}
-		for _, p := range app.parts {
+		for n, p := range app.parts {
+			checksChanged = checksChanged || p.checkEntries != c.apps[i].parts[n].checkEntries
 			if at, ok := c.backendAt[p.entry]; ok {
 				if patched.Document == c.Document {
 					patched.Document = &conf.Document{Sections: slices.Clone(c.Document.Sections), Maps: c.Document.Maps}
@@ -104,6 +112,10 @@ func (c *Config) patch(apps []*App, machine Machine) *Config {
 				copy(patched.Document.Sections[at:], p.backend)
 			}
 		}
+	}
+	if checksChanged {
+		others := slices.DeleteFunc(slices.Clone(c.Document.Maps), func(m conf.Map) bool { return m.Name == conf.CheckMap })
+		patched.Document = &conf.Document{Sections: patched.Document.Sections, Maps: append(others, checkMap(apps))}
 	}
 	return &patched
 }

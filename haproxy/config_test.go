@@ -7,5 +7,6 @@ import (
 )
 
 func TestEveryFieldOfTheMachineIsCompared(t *testing.T) {
-	testbed.WantEveryFieldCompared(t, sameMachine)
+	// The holders are compared by pointer, and only where they matter.
+	testbed.WantEveryFieldCompared(t, sameMachine, "Holders.Ports", "Holders.Routes")
 }

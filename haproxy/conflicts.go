@@ -1,6 +1,7 @@
 package haproxy
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -10,22 +11,19 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/problem"
 )
 
-// oldestFirst sorts the services by the time of their last config change, then
-// by id.
-func (l *layout) oldestFirst() []*placement {
-	return slices.SortedStableFunc(slices.Values(l.placed), func(a, b *placement) int {
-		return a.service.ConfiguredAt.Compare(b.service.ConfiguredAt)
-	})
+func (l *layout) inPortOrder() []*placement {
+	return slices.SortedStableFunc(slices.Values(l.placed), l.machine.Holders.portOrder)
 }
 
-// resolveNameConflicts drops a service whose backend has the same name as an
-// older service's. That happens when a deployment group is named like an app.
+// resolveNameConflicts drops a service whose backend has the same name, and so the same
+// port, as another's. That happens when a deployment group is named like an app.
 func (l *layout) resolveNameConflicts() {
 	holders := make(map[string]*placement, len(l.placed))
-	for _, p := range l.oldestFirst() {
+	for _, p := range l.inPortOrder() {
 		if holder, taken := holders[p.name]; taken {
+			l.contested = true
 			l.Problems = append(l.Problems, problem.Fail(p.service.AppID, p.service.Label("PORT"), fmt.Sprintf(
-				"an older app served as %s already has the backend %s; change the id, the deployment group or the port of one of them",
+				"another app served as %s already has the backend %s; change the id, the deployment group or the port of one of them",
 				holder.service.AppID, p.name)))
 			continue
 		}
@@ -49,11 +47,11 @@ func (l *layout) resolveBindConflicts(shared []*conf.Section) {
 	for _, busy := range l.machine.Busy {
 		taken[busy.Addr.Port()] = append(taken[busy.Addr.Port()], busy)
 	}
-	for _, p := range l.oldestFirst() {
+	for _, p := range l.inPortOrder() {
 		for _, addr := range p.binds {
 			onPort := taken[addr.Port()]
 			if i := slices.IndexFunc(onPort, func(b BusyPort) bool { return conf.Overlap(b.Addr, addr) }); i >= 0 && !p.unbound {
-				p.unbound = true
+				p.unbound, l.contested = true, true
 				l.warn(p.service, "PORT", fmt.Sprintf(
 					"port %d %s, so for now this service has no frontend of its own; choose another port or address",
 					addr.Port(), onPort[i].Why))
@@ -65,54 +63,50 @@ func (l *layout) resolveBindConflicts(shared []*conf.Section) {
 	}
 }
 
-// reportShadows warns of each vhost and path that gets no request, because an
-// earlier rule always matches first.
-func (l *layout) reportShadows() {
-	type prefix struct {
-		host, path string
-		anyCase    bool
-	}
-	holders := make(map[prefix]*placement, len(l.routed))
-	shadow := func(host, path string) (*placement, string) {
-		for end := range len(path) + 1 {
-			for _, key := range []prefix{{host, path[:end], false}, {host, strings.ToLower(path[:end]), true}} {
-				if holder := holders[key]; holder != nil {
-					return holder, key.path
-				}
-			}
-		}
-		return nil, ""
-	}
+// reportShadows warns of each route that gets no request, because an earlier rule
+// always matches first. It returns the service that gets each of the others, by key.
+func (l *layout) reportShadows() map[string]*placement {
+	first, winners := make(map[route]*placement, len(l.routed)), make(map[string]*placement, len(l.routed))
 	for _, p := range slices.SortedStableFunc(slices.Values(l.routed), precedence) {
-		paths, anyCase, plain := conf.PathPrefixes(p.service.Path)
-		if !plain || p.rules.custom || p.backendless {
-			continue
-		}
-		for _, host := range p.service.VHosts {
-			for _, path := range paths {
-				switch holder, by := shadow(host, path); {
-				case holder != nil && holder != p:
-					l.reportShadow(p, holder, host+path, host+by)
-				case anyCase:
-					holders[prefix{host, strings.ToLower(path), true}] = p
-				default:
-					holders[prefix{host, path, false}] = p
+		for r := range p.routes() {
+			earlier, by := shadowOf(r, first)
+			if earlier == nil || earlier == p {
+				if r.anyCase {
+					r.path = strings.ToLower(r.path)
 				}
+				first[r], winners[r.key()] = p, cmp.Or(winners[r.key()], p)
+				continue
+			}
+			l.contested = true
+			l.reportShadow(p, earlier, r.host+r.path, r.host+by)
+			if p.answersFirst() && l.machine.Holders.Routes[r.key()] != earlier.service.AppID {
+				// Its password or redirect guards the other's route, and would go if that became the holder.
+				delete(winners, r.key())
 			}
 		}
 	}
+	return winners
 }
 
-func (l *layout) reportShadow(p, holder *placement, route, by string) {
-	label, fix := "PATH", "give this service a higher BACKEND_WEIGHT"
+// shadowOf returns a service with a route that matches all that r does, and that route's path.
+func shadowOf(r route, among map[route]*placement) (*placement, string) {
+	for end := range len(r.path) + 1 {
+		for _, prefix := range []route{{r.host, r.path[:end], false}, {r.host, strings.ToLower(r.path[:end]), true}} {
+			if p := among[prefix]; p != nil {
+				return p, prefix.path
+			}
+		}
+	}
+	return nil, ""
+}
+
+func (l *layout) reportShadow(p, earlier *placement, route, by string) {
+	fix := "give this service a higher BACKEND_WEIGHT"
 	if strings.EqualFold(route, by) {
 		fix = "change the vhost or the path of one of them"
 	}
-	if len(p.service.Path) == 0 {
-		label = "VHOST"
-	}
-	l.warn(p.service, label, fmt.Sprintf("%s goes to %s, whose rule for %s comes first; %s",
-		problem.Quote(route), holder.service.AppID, problem.Quote(by), fix))
+	l.warn(p.service, routeLabel(p.service), fmt.Sprintf("%s goes to %s, whose rule for %s comes first; %s",
+		problem.Quote(route), earlier.service.AppID, problem.Quote(by), fix))
 }
 
 // reportSharedACLs warns of two ports of an app with the same first vhost.

@@ -3,6 +3,7 @@ package haproxy
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/problem"
@@ -19,6 +20,7 @@ type emitter struct {
 	service       *labels.MarathonService
 	values        templates.Values
 	sharedCerts   []string
+	shared        sharedSettings
 
 	problems []problem.Problem
 	fault    *TemplateError
@@ -30,6 +32,8 @@ type emitter struct {
 	server string
 	// serverLines holds the server lines that an override has produced so far.
 	serverLines map[string]bool
+	// checkEntries are the backend's lines in the map of checks.
+	checkEntries strings.Builder
 }
 
 // A TemplateError says that a global template is at fault, so excluding apps
@@ -52,7 +56,7 @@ func (e *TemplateError) Error() string {
 
 func (r *Renderer) newEmitter(service *labels.MarathonService) *emitter {
 	e := &emitter{options: r.options, global: r.global, stock: r.stock, service: service, values: make(templates.Values, 48)}
-	e.sharedCerts = r.sharedCerts
+	e.shared, e.sharedCerts = r.shared, r.sharedCerts
 	e.values["haproxy_dir"] = templates.Text(r.options.Dir)
 	if service != nil {
 		e.setServiceValues()

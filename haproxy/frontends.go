@@ -1,6 +1,7 @@
 package haproxy
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
@@ -91,7 +92,16 @@ func (l *layout) httpsMapRule(routed []*placement) conf.Fragment {
 }
 
 func (l *layout) httpsFrontend() []*conf.Section {
+	var wildcards []conf.Fragment
+	routed := l.routed
+	if l.renderer.shared.passesTLS { // only their order can make the closest match win
+		routed = slices.SortedStableFunc(slices.Values(routed), func(a, b *placement) int { return cmp.Compare(a.breadth(), b.breadth()) })
+	} else {
+		wildcards = l.options.httpsSource().wildcardRules(routed, l.claimed)
+	}
 	return l.frontend(l.tlsHead("HTTPS_FRONTEND_HEAD", nil),
-		append(l.options.httpsSource().wildcardRules(l.routed, l.claimed),
-			inOrder(l.routed, func(p *placement) []conf.Fragment { return p.rules.https }, l.httpsMapRule(l.placed))...))
+		append(wildcards, inOrder(routed, func(p *placement) []conf.Fragment { return p.rules.https }, l.httpsMapRule(l.placed))...))
 }
+
+// breadth is that of the service's broadest vhost.
+func (p *placement) breadth() int { return breadth(slices.MaxFunc(p.service.VHosts, exactFirst)) }

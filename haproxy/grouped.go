@@ -16,6 +16,9 @@ import (
 func (l *layout) groupedFrontends(others []*conf.Section) []*conf.Section {
 	byVHost := map[string][]*placement{}
 	for _, p := range l.routed {
+		if p.service.Mode == labels.TCP {
+			continue
+		}
 		for _, host := range distinct(p.service.VHosts) {
 			byVHost[host] = append(byVHost[host], p)
 		}
@@ -44,13 +47,15 @@ func (l *layout) groupedFrontends(others []*conf.Section) []*conf.Section {
 
 // exactFirst sorts vhosts by name, and wildcards after them, the longest first.
 func exactFirst(a, b string) int {
-	rank := func(host string) int {
-		if isWildcard(host) {
-			return 1<<20 - len(host)
-		}
-		return 0
+	return cmp.Or(cmp.Compare(breadth(a), breadth(b)), cmp.Compare(a, b))
+}
+
+// breadth is 0 for an exact vhost, and the higher the shorter a wildcard is.
+func breadth(host string) int {
+	if isWildcard(host) {
+		return 1<<20 - len(host)
 	}
-	return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a, b))
+	return 0
 }
 
 // takenNames returns the names that the sections and the services use.

@@ -18,6 +18,8 @@ type source int
 const (
 	byHost source = iota
 	bySNI
+	// byClientHello is the SNI of a connection whose TLS the frontend does not terminate.
+	byClientHello
 )
 
 func (o Options) httpsSource() source {
@@ -71,6 +73,8 @@ func (c claimedPorts) stripPort() string {
 func (s source) test(vhost string, claimed claimedPorts) string {
 	fetch := "hdr(host),field(1,:) -i"
 	switch {
+	case s == byClientHello:
+		fetch = "req.ssl_sni -i"
 	case s == bySNI && isWildcard(vhost):
 		fetch = "ssl_fc_sni -i"
 	case s == bySNI:
@@ -89,9 +93,9 @@ func (s source) test(vhost string, claimed claimedPorts) string {
 }
 
 // match is like test, but a wildcard matches only if wildcardRules has chosen
-// it.
+// it. Those rules need HTTP, so they cannot run on a ClientHello.
 func (s source) match(vhost string, claimed claimedPorts) string {
-	if isWildcard(vhost) {
+	if isWildcard(vhost) && s != byClientHello {
 		return "var(txn.vhost) -m str " + vhost
 	}
 	return s.test(vhost, claimed)

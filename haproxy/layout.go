@@ -26,11 +26,17 @@ type layout struct {
 // A placement is a service with what the layout decided for it.
 type placement struct {
 	part
-	// rules is used instead of the entry's rules, since other apps can change
-	// them.
+	// position is that of its app in the config.
+	position int
+	// service and rules are used instead of the entry's, since other apps can change them.
+	service *labels.MarathonService
 	rules   *rules
 	unbound bool
 	byAppID bool // set for the service that the app-id frontend leads to
+}
+
+func newPlacement(p part, position int) *placement {
+	return &placement{part: p, position: position, service: p.service, rules: &p.rules}
 }
 
 func (r *Renderer) layOut(apps []*App, machine Machine) *Config {
@@ -39,11 +45,12 @@ func (r *Renderer) layOut(apps []*App, machine Machine) *Config {
 		options: r.options, global: r.newEmitter(nil), claimed: claimedPorts{},
 	}
 	l.place()
+	l.keepRoutesWithHolders()
 	l.adjustForNeighbours()
 	head, notice := r.head.fitted(r.options.DescriptorLimit, len(l.placed))
 	shared := l.sharedFrontends()
 	l.resolveBindConflicts(slices.Concat(head, shared))
-	l.reportShadows()
+	l.listHoldings(l.reportShadows())
 	l.reportSharedACLs()
 	l.reportUnreachable()
 
@@ -80,7 +87,7 @@ func (p *placement) bound(sections []*conf.Section) []*conf.Section {
 func (l *layout) place() {
 	// A global template repeats its problems for every app, each with that app's values.
 	seen := map[string]bool{}
-	for _, app := range l.apps {
+	for position, app := range l.apps {
 		l.Fault = cmp.Or(l.Fault, app.fault)
 		for _, p := range app.Problems {
 			if key := p.Label + " " + conf.Keyword(p.Message); p.App == "" && !seen[key] {
@@ -88,7 +95,7 @@ func (l *layout) place() {
 			}
 		}
 		for _, p := range app.parts {
-			l.placed = append(l.placed, &placement{part: p, rules: &p.rules})
+			l.placed = append(l.placed, newPlacement(p, position))
 		}
 	}
 	l.resolveNameConflicts()
@@ -149,7 +156,7 @@ func (l *layout) maps() []conf.Map {
 			apps.WriteString(strings.ToLower(p.service.AppID) + " " + p.name + "\n")
 		}
 	}
-	return []conf.Map{{Name: VHostMap, Text: vhosts.String()}, {Name: AppMap, Text: apps.String()}, {Name: CertList, Text: l.certList}}
+	return []conf.Map{{Name: VHostMap, Text: vhosts.String()}, {Name: AppMap, Text: apps.String()}, {Name: CertList, Text: l.certList}, checkMap(l.apps)}
 }
 
 // mapWeight is the weight of the map rule. It comes before other rules of the
@@ -167,6 +174,15 @@ func precedence(a, b *placement) int {
 	aWeight, aFirst := rank(a)
 	bWeight, bFirst := rank(b)
 	return cmp.Or(cmp.Compare(bWeight, aWeight), cmp.Compare(bFirst, aFirst), cmp.Compare(b.service.Weight, a.service.Weight))
+}
+
+// answersFirst reports whether the service asks for a password or redirects. HAProxy
+// does both before it looks at any routing rule.
+func (p *placement) answersFirst() bool { return p.service.Auth != nil || p.service.RedirectToHTTPS }
+
+// answersBefore reports whether p gets a request that both match.
+func (p *placement) answersBefore(other *placement) bool {
+	return p.answersFirst() || cmp.Or(precedence(p, other), cmp.Compare(p.position, other.position)) < 0
 }
 
 func (l *layout) listRoutes() {

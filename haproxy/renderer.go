@@ -90,6 +90,7 @@ type Renderer struct {
 	budget    budget
 	// sharedCerts are the files and folders of the HTTPS frontend, if they are known.
 	sharedCerts []string
+	shared      sharedSettings
 }
 
 type templateSource func(name string) *templates.Template
@@ -103,7 +104,8 @@ func NewRenderer(options Options) (*Renderer, error) {
 	if r.head, err = r.newHead(); err != nil {
 		return nil, fmt.Errorf("HAPROXY_HEAD: %w", err)
 	}
-	bare := r.layOut(nil, Machine{Certs: options.SSLCerts}).Document
+	r.shared = r.readSharedSettings()
+	bare := r.layOut(nil, Machine{Certs: options.SSLCerts, Holders: noHolders}).Document
 	r.fallbacks, r.budget = fallbacksOf(bare), newBudget(options, r.head, bare)
 	r.sharedCerts = r.sharedCertsOf(bare)
 	e := r.newEmitter(nil)

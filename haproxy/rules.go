@@ -47,7 +47,13 @@ func (e *emitter) rules(en *entry, near neighbours) rules {
 	if e.service.Mode == labels.HTTP {
 		w.routeAppID()
 	}
-	if len(e.service.VHosts) > 0 && !e.options.NoSharedFrontends {
+	if len(e.service.VHosts) == 0 || e.options.NoSharedFrontends {
+		return w.out
+	}
+	w.values["cleanedUpHostname"] = templates.Code(hostACLName(w.service) + w.near.suffix)
+	if e.service.Mode == labels.TCP {
+		w.routeConnections()
+	} else {
 		w.routeVHosts()
 	}
 	return w.out
@@ -62,8 +68,24 @@ func (w *ruleWriter) routeAppID() {
 	}
 }
 
+// routeConnections routes a service in tcp mode, from the frontends that are in that mode
+// too. It gets no map entry, because the frontends in http mode read the same map.
+func (w *ruleWriter) routeConnections() {
+	t := traitsOf(w.service)
+	http, https := httpRecipes[t], httpsRecipes[0]
+	switch {
+	case w.shared.httpInTCP:
+		w.out.http = w.runRecipe(http)
+	case t&redirect != 0: // this recipe names no backend
+		w.out.http = w.runRecipe(httpRecipes[several|redirect])
+	}
+	if w.shared.httpsInTCP {
+		w.out.https = w.runRecipe(https)
+	}
+	w.out.custom = w.overridesAny(https) || w.shared.httpInTCP && w.overridesAny(http)
+}
+
 func (w *ruleWriter) routeVHosts() {
-	w.values["cleanedUpHostname"] = templates.Code(hostACLName(w.service) + w.near.suffix)
 	t := traitsOf(w.service)
 	if t == redirect|auth && w.emit(toHTTPS).Text == "" {
 		t = auth // with the redirect template empty, that recipe would route without a password

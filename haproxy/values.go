@@ -85,7 +85,11 @@ func hostACLName(s *labels.MarathonService) string {
 func (e *emitter) setHost(host string, claimed claimedPorts) {
 	e.values["hostname"] = templates.Text(host)
 	e.values["hostMatch"] = templates.Code(byHost.match(host, claimed))
-	e.values["sniMatch"] = templates.Code(e.options.httpsSource().match(host, claimed))
+	https := e.options.httpsSource()
+	if e.shared.passesTLS && e.service.Mode == labels.TCP {
+		https = byClientHello
+	}
+	e.values["sniMatch"] = templates.Code(https.match(host, claimed))
 }
 
 func (e *emitter) setCheck(c *marathon.HealthCheck) {

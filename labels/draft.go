@@ -3,7 +3,6 @@ package labels
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/marathonlb/marathon-lb/internal/problem"
 	"github.com/marathonlb/marathon-lb/marathon"
@@ -14,7 +13,7 @@ import (
 type draft struct {
 	MarathonService
 	app        *marathon.App
-	checkIndex int
+	checkIndex int // of the port that is checked, or negative if the check itself says which
 	namesVHost bool
 	problems   []problem.Problem
 
@@ -50,7 +49,7 @@ func newDraft(app *marathon.App, index int, o Options) *draft {
 			inUse = append(inUse, l)
 		}
 	}
-	d.applyDefaults()
+	d.applyDefaults(o)
 	d.warnOfIneffective(inUse)
 	return d
 }
@@ -108,48 +107,40 @@ func (d *draft) read(l label) bool {
 
 // applyDefaults sets the defaults, and the values that depend on several
 // labels.
-func (d *draft) applyDefaults() {
+func (d *draft) applyDefaults(o Options) {
 	if len(d.Balance) == 0 {
 		d.Balance = []string{"roundrobin"}
 	}
 	if len(d.Path) > 0 && d.Weight == 0 {
 		d.Weight = 1
 	}
-	d.Check = checkOf(d.app, d.Index)
+	d.PortFromLabel = d.Port != d.app.Ports[d.Index].Service && trim(d.app.Labels[DeploymentGroup]) == ""
+	borrowed := d.chooseCheck()
 	if d.Mode == "" {
 		d.Mode = TCP
-		if d.namesVHost || d.Check != nil && d.Check.Protocol == "HTTP" {
+		if d.namesVHost || d.Check != nil && (d.Check.Protocol == "HTTP" || borrowed && asksHTTP(d.Check)) {
 			d.Mode = HTTP
 		}
 	}
-	if d.Check == nil && d.checkIndex >= 0 {
-		d.Check = checkOf(d.app, d.checkIndex)
-		if d.Check != nil && strings.Contains(d.Check.Protocol, "HTTP") {
-			d.Mode = HTTP
-		}
+	if d.CheckHost != "" && d.Mode == HTTP && !asksHTTP(d.Check) {
+		d.key = d.Label(checkHostLabel)
+		d.warn("does nothing without an HTTP or HTTPS health check; give the port one, or remove the label")
 	}
 	if d.Mode == TCP && len(d.VHosts) > 0 {
-		d.key, d.VHosts = d.Label("VHOST"), nil
-		d.warn("a service in tcp mode cannot have a vhost, so only its port is served; set MODE to http, or remove the vhost")
+		d.limitTCPVHosts(o)
 	}
 }
 
-func checkOf(app *marathon.App, index int) *marathon.HealthCheck {
-	for i, check := range app.HealthChecks {
-		if check.Port != 0 || check.PortIndex == index {
-			return &app.HealthChecks[i]
-		}
-	}
-	return nil
-}
-
-// sharedCheckPort returns the port on which every task is checked, or 0 if each has its own.
-func (d *draft) sharedCheckPort() int {
+// limitTCPVHosts drops the vhosts of a service in tcp mode, unless a frontend can route them.
+func (d *draft) limitTCPVHosts(o Options) {
+	d.key = d.Label("VHOST")
 	switch {
-	case !d.app.IPPerTask:
-		return 0
-	case d.checkIndex >= 0:
-		return d.app.Ports[d.checkIndex].Container
+	case !o.TCPVHosts:
+		d.warn("a service in tcp mode cannot have a vhost, so only its port is served; set MODE to http, or remove the vhost")
+	case d.Auth != nil || len(d.Path) > 0:
+		d.warn("AUTH and PATH cannot work in tcp mode, so only the service's port is served; set MODE to http, or remove them")
+	default:
+		return
 	}
-	return d.app.Ports[d.Index].Container
+	d.VHosts = nil
 }

@@ -17,6 +17,8 @@ type Options struct {
 	BindAddr string
 	// NoTemplates excludes apps that have template labels.
 	NoTemplates bool
+	// TCPVHosts lets a service in tcp mode keep its vhosts, since a shared frontend is in that mode too.
+	TCPVHosts bool
 }
 
 func (o Options) inGroups(label string) bool {

@@ -8,6 +8,8 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+
+	"github.com/marathonlb/marathon-lb/marathon"
 )
 
 // A Server is one task in one service.
@@ -17,9 +19,12 @@ type Server struct {
 	TaskID string
 	Host   string
 	Addr   netip.AddrPort
-	// CheckPort is the port that BACKEND_HEALTHCHECK_PORT_INDEX names, or 0.
+	// CheckPort is the port that BACKEND_HEALTHCHECK_PORT_INDEX names, or the host port
+	// behind a health check inside the container, or 0.
 	CheckPort int
 	Draining  bool
+	// OwnCheck is set if the task's version or colour is checked differently from the service.
+	OwnCheck *OwnCheck
 }
 
 // ServerName returns the name under which HAProxy knows a task's port.
@@ -41,19 +46,24 @@ func (s Server) Cookie() string {
 // ids, so that the search for a free id stays short.
 const maxServers = 30000
 
-// servers returns the servers for one port index. checkIndex is the index of
-// the port that health checks use, or negative if they use the same port.
-func servers(tasks []Task, index, checkIndex int) []Server {
+// servers returns the service's servers, each by the definition of its task.
+func (d *draft) servers(tasks []Task) []Server {
 	list := make([]Server, 0, len(tasks))
+	versions := map[*marathon.App]version{nil: {index: d.Index, checkIndex: d.checkIndex}}
 	for _, task := range tasks {
-		port := task.port(index)
+		v, known := versions[task.Definition]
+		if !known {
+			v = d.versionIn(task.Definition)
+			versions[task.Definition] = v
+		}
+		port := task.port(v.index)
 		if task.Why() != "" || port == 0 {
 			continue
 		}
 		addr := netip.AddrPortFrom(task.Addr, uint16(port))
 		list = append(list, Server{
 			Name: ServerName(task.Host, addr), TaskID: task.ID, Host: task.Host, Addr: addr,
-			CheckPort: task.port(checkIndex), Draining: task.Draining,
+			CheckPort: task.port(v.checkIndex), Draining: task.Draining, OwnCheck: v.check,
 		})
 	}
 	slices.SortFunc(list, compareServers)

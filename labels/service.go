@@ -60,7 +60,9 @@ type MarathonService struct {
 	// Index is the n of the service's HAPROXY_{n}_ labels.
 	Index int
 	Port  int
-	Mode  Mode
+	// PortFromLabel is set if a label claims that port, and Marathon has not assigned it.
+	PortFromLabel bool
+	Mode          Mode
 
 	VHosts []string
 	// Path holds the words of a path_beg test.
@@ -83,6 +85,8 @@ type MarathonService struct {
 
 	// Check is the Marathon health check that HAProxy runs too, or nil.
 	Check *marathon.HealthCheck
+	// CheckHost is the Host header of that check. Without one, HAProxy asks in HTTP/1.0.
+	CheckHost string
 	// Templates holds the values of template labels, by template name.
 	Templates map[string]string
 	Servers   []Server

@@ -46,6 +46,7 @@ func TestLabelsAreRead(t *testing.T) {
 			func(s *S) { s.Mode, s.Sticky, s.HSTS = HTTP, true, true }},
 		"the frontend's labels": {[]string{"0_PORT", "80", "0_BIND_ADDR", "::1", "0_SSL_CERT", "a.pem crt b.pem", "0_BIND_OPTIONS", "maxconn 5"},
 			func(s *S) {
+				s.PortFromLabel = true
 				s.Port, s.BindAddr, s.SSLCerts, s.BindOptions = 80, "::1", []string{"a.pem", "b.pem"}, []string{"maxconn", "5"}
 			}},
 		"networks of every form": {[]string{"0_BACKEND_NETWORK_ALLOWED_ACL", "127.0.0.0/8, ::1 127.0.0.0/255.0.0.0 localhost"},
@@ -154,7 +155,7 @@ func TestWhichPortsAreExposed(t *testing.T) {
 }
 
 func TestModeFollowsTheHealthCheck(t *testing.T) {
-	borrow := []string{"0_BACKEND_HEALTHCHECK_PORT_INDEX", "1", "0_MODE", "tcp"}
+	borrow := []string{"0_BACKEND_HEALTHCHECK_PORT_INDEX", "1"}
 	for name, c := range map[string]struct {
 		check   marathon.HealthCheck
 		labels  []string
@@ -192,7 +193,9 @@ func TestGuardsAreTheLabelsThatSayWhoGetsInAndWhere(t *testing.T) {
 func TestEveryExampleIsValid(t *testing.T) {
 	for _, l := range All() {
 		name := strings.Replace(strings.TrimPrefix(l.Name, prefix), "{n}", "0", 1)
-		if _, problems := Services(shop("0_VHOST", "a.test", name, l.Example), external); len(problems) > 0 {
+		app := shop("0_VHOST", "a.test", name, l.Example)
+		app.Definition.HealthChecks = []marathon.HealthCheck{{Protocol: "HTTP"}}
+		if _, problems := Services(app, external); len(problems) > 0 {
 			t.Error(problems)
 		}
 	}

@@ -90,8 +90,10 @@ var portLabels = []label{
 		set: text(func(d *draft) *string { return &d.RedirPath }), needs: needsVHost},
 	{Info: Info{"BACKEND_NETWORK_ALLOWED_ACL", "Addresses or ranges, separated by spaces. All other clients are refused.", "10.0.0.0/8 192.0.2.7"},
 		set: setNetworks, guard: true, emptyCounts: true},
-	{Info: Info{"BACKEND_HEALTHCHECK_PORT_INDEX", "Send health checks to the task's port with this index. A service without a health check uses that port's, and gets mode `http` if it is an HTTP or HTTPS check.", "1"},
+	{Info: Info{checkIndexLabel, "Send health checks to the task's port with this index. A service without a health check uses that port's. If that is an HTTP or HTTPS check, `MODE` is `http` by default.", "1"},
 		set: setCheckIndex},
+	{Info: Info{checkHostLabel, "Send health checks in HTTP/1.1, with this Host header. By default they are in HTTP/1.0, and have none.", "shop.example.test"},
+		set: setCheckHost, needs: needsHTTP},
 }
 
 // All returns every label that is not a template.

@@ -49,6 +49,7 @@ func Merge(colours []labels.App) (labels.App, []problem.Problem) {
 	if merged.Definition == nil {
 		merged, problems = colours[0], nil // reported along with its labels
 	}
+	problems = append(problems, strangers(colours, merged.Definition)...)
 	def := *merged.Definition
 	def.ID = GroupID(def.Labels)
 	merged.Definition = &def
@@ -75,13 +76,18 @@ func mergeTwo(a, b labels.App) labels.App {
 	for i := range min(len(tasks), healthy, healthy+older.Definition.Instances-target) {
 		tasks[i].Draining = true
 	}
-	return labels.App{Definition: older.Definition, Tasks: append(tasks, newer.Tasks...)}
+	for _, task := range newer.Tasks {
+		task.Definition = cmp.Or(task.Definition, newer.Definition)
+		tasks = append(tasks, task)
+	}
+	return labels.App{Definition: older.Definition, Tasks: tasks}
 }
 
 // countHealthy counts the tasks that can take an old one's place.
 func countHealthy(app labels.App) int {
-	checked, count := len(app.Definition.HealthChecks) > 0, 0
+	count := 0
 	for _, task := range app.Tasks {
+		checked := len(cmp.Or(task.Definition, app.Definition).HealthChecks) > 0
 		running := task.State == "TASK_RUNNING" || task.State == ""
 		if task.Why() == "" && (checked && task.Healthy == marathon.Yes || !checked && running) {
 			count++

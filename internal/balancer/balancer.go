@@ -109,7 +109,9 @@ func (b *balancer) syncOnce(ctx context.Context, store *files.Store) error {
 	defer running.Wait()
 	defer stop()
 	running.Go(func() { applier.Run(ctx) })
-	l := loop.New(b.loopOptions(applier))
+	memory := openMemory(store, applier.Inherited(), b.log)
+	defer memory.save()
+	l := loop.New(b.loopOptions(applier, memory))
 	if err := l.Once(ctx, apps); err != nil || !b.RuntimeAPI {
 		return err
 	}
@@ -145,7 +147,7 @@ func (b *balancer) newApplier(store *files.Store, target apply.HAProxy) *apply.A
 	version := versionOf(b.binary)
 	o := apply.Options{
 		HAProxy: target, Version: version, Servers: live.New(b.pipeline.Renderer.Places().AdminSocket, version, b.log),
-		Store: store, MapNames: []string{haproxy.VHostMap, haproxy.AppMap, haproxy.CertList}, IsOurs: hasControlBackend,
+		Store: store, MapNames: []string{haproxy.VHostMap, haproxy.AppMap, haproxy.CertList, conf.CheckMap}, IsOurs: hasControlBackend,
 		RuntimeAPI: b.RuntimeAPI, MaxRetries: b.MaxReloadRetries, ReloadRetry: schedule.Backoff{First: b.ReloadInterval, Max: b.ReloadInterval},
 		FirstConfigWait: cmp.Or(b.sys.Waits.FirstConfig, firstConfigWait), Monitor: b.tracker, Log: b.log,
 	}
@@ -164,7 +166,7 @@ func hasControlBackend(doc *conf.Document) bool {
 	return slices.ContainsFunc(doc.Sections, func(s *conf.Section) bool { return s.Name == haproxy.ControlBackend })
 }
 
-func (b *balancer) loopOptions(applier *apply.Applier) loop.Options {
+func (b *balancer) loopOptions(applier *apply.Applier, memory *memoryFile) loop.Options {
 	pages := newPages(b.TemplateDirs)
 	reread := func() (pipeline.Options, error) {
 		if build := b.tracker.Snapshot().Build; build != nil {
@@ -176,7 +178,7 @@ func (b *balancer) loopOptions(applier *apply.Applier) loop.Options {
 	}
 	return loop.Options{
 		Pipeline: b.pipeline, ReadPipeline: reread, Applier: applier, Check: applier.Check, RefuseWhole: b.SkipConfigCleanup,
-		Certs: b.certPoller(), Monitor: b.tracker, Log: b.log,
+		Certs: b.certPoller(), Memory: memory.latest, Remember: memory.remember, Monitor: b.tracker, Log: b.log,
 	}
 }
 

@@ -44,7 +44,8 @@ func (b *balancer) serve(ctx context.Context, store *files.Store, signals <-chan
 	applier := b.newApplier(store, target)
 	cluster := b.sourceOptions(pipeline.ReadInherited(applier.Inherited()))
 	cluster.Monitor = b.tracker.AddSource()
-	l := loop.New(b.loopOptions(applier), source.New(cluster))
+	memory := openMemory(store, applier.Inherited(), b.log)
+	l := loop.New(b.loopOptions(applier, memory), source.New(cluster))
 	control := admin.NewServer(b.pipeline.Renderer.Places().ControlSocket, admin.Handler(admin.Options{
 		Tracker: b.tracker, Files: store.Load, PIDs: target.PIDs, Sync: l.Sync, Reload: applier.ReloadFiles,
 		Redact: logging.Redactor(b.Log.Secrets), Version: b.sys.Version,
@@ -60,6 +61,7 @@ func (b *balancer) serve(ctx context.Context, store *files.Store, signals <-chan
 	}
 	keeper := b.newKeeper(store, control, supervisor, func(reason string) {
 		applier.Rewrite(reason)
+		memory.writeAgain()
 		l.Retry() // a config may have been refused for a missing file
 	})
 
@@ -74,6 +76,7 @@ func (b *balancer) serve(ctx context.Context, store *files.Store, signals <-chan
 	running.Go(func() { applier.Run(work) })
 	running.Go(func() { l.Run(work) })
 	running.Go(func() { keeper.run(work) })
+	running.Go(func() { memory.run(work) })
 	running.Go(func() {
 		dispatchSignals(work, signals, map[os.Signal]func(){syscall.SIGHUP: l.Sync, syscall.SIGUSR1: applier.ReloadFiles})
 	})
@@ -84,6 +87,7 @@ func (b *balancer) serve(ctx context.Context, store *files.Store, signals <-chan
 	s.delay()
 	endWork()
 	running.Wait()
+	memory.save()
 	s.drain(func() {
 		control.Close()
 		_ = store.Close() // at worst, the lock goes when we exit

@@ -28,6 +28,10 @@ type Section struct {
 // A Map is a map file in the same folder as the config.
 type Map struct{ Name, Text string }
 
+// CheckMap names the map that gives servers their own health check requests. Only a server
+// looks up its entry, so entries can change at run time, and a leftover one does no harm.
+const CheckMap = "marathon-lb-checks.map"
+
 // A Document is a whole config with its map files. It is never changed once made.
 type Document struct {
 	Sections []*Section

@@ -12,7 +12,7 @@ import (
 	"github.com/marathonlb/marathon-lb/labels"
 )
 
-// fatesIn tells what has become of the task newerRefused a running server. It goes by names
+// fatesIn tells what has become of the task behind a running server. It goes by names
 // and addresses, since a config that was read from disk shows nothing else.
 func fatesIn(build *pipeline.Result) plan.FateOf {
 	// Two ids can give one name, such as /a/b and /a_b.

@@ -58,6 +58,9 @@ type Options struct {
 	RefuseWhole bool
 
 	Certs *certs.Poller
+	// Memory is what an earlier run has left. Remember gets each change, must not wait, and may be nil.
+	Memory   pipeline.Memory
+	Remember func(pipeline.Memory)
 
 	Monitor Monitor
 	Log     logrus.FieldLogger
@@ -112,7 +115,7 @@ func New(options Options, sources ...Source) *Loop {
 	options.Monitor.SetCerts(options.Certs.First())
 	return &Loop{sources, schedule.NewMailbox[news](), &loopState{
 		Options: options, builder: pipeline.New(options.Pipeline),
-		apps: map[int][]*labels.App{}, certPaths: options.Certs.First().Paths, feedback: &pipeline.Feedback{},
+		apps: map[int][]*labels.App{}, certPaths: options.Certs.First().Paths, feedback: &pipeline.Feedback{Memory: options.Memory},
 		reports: make(chan report), done: make(chan func(context.Context)),
 	}}
 }

@@ -70,6 +70,9 @@ func (o *loopState) applied(build *pipeline.Result) {
 	o.blame.abandon()
 	before := o.feedback
 	o.feedback = build.Applied(before)
+	if o.feedback.Memory != before.Memory && o.Remember != nil {
+		o.Remember(o.feedback.Memory)
+	}
 	if build == o.latest {
 		o.end = &finalResult{}
 	} else if o.feedback != before { // the later build may need the last good labels of this one

@@ -59,6 +59,7 @@ type name struct {
 
 // New returns a builder that has built nothing yet.
 func New(options Options) *Builder {
+	options.Labels.TCPVHosts = options.Renderer.RoutesTCP()
 	return &Builder{options: options, apps: map[name]*App{}, last: &Result{}}
 }
 
@@ -66,7 +67,7 @@ func New(options Options) *Builder {
 func (b *Builder) Build(in Input) *Result {
 	feedback := cmp.Or(in.Feedback, noFeedback)
 	result := &Result{Apps: b.mergeAll(in.Apps), options: b.options, feedback: feedback,
-		machine: haproxy.Machine{Certs: in.Certs, Busy: feedback.Busy}}
+		machine: haproxy.Machine{Certs: in.Certs, Busy: feedback.Busy, Holders: feedback.Memory.Holders}}
 	for i, assigned := range b.options.assignPorts(result.Apps) {
 		result.Apps[i] = b.update(result.Apps[i], assigned, feedback)
 	}
@@ -117,9 +118,12 @@ func (b *Builder) merge(n name, sources []*labels.App) *App {
 		}
 		app.merged, app.mergeProblems = zdd.Merge(colours)
 	}
-	app.merged.WantsTasks = b.options.AwaitTasks &&
-		slices.ContainsFunc(sources, func(source *labels.App) bool { return source.Definition.Instances > 0 })
+	app.merged.WantsTasks = b.options.AwaitTasks && hasInstances(sources)
 	return app
+}
+
+func hasInstances(sources []*labels.App) bool {
+	return slices.ContainsFunc(sources, func(source *labels.App) bool { return source.Definition.Instances > 0 })
 }
 
 // update returns the same pointer if nothing about the app has changed.

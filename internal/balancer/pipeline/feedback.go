@@ -12,8 +12,14 @@ type Feedback struct {
 	// Refused holds the definitions that HAProxy does not accept.
 	Refused map[Key]problem.Problem
 	Busy    []haproxy.BusyPort
+	Memory  Memory
 
 	lastGood map[name]lastGood
+}
+
+// Memory is the feedback that outlives the process. Its JSON is stored in the state folder.
+type Memory struct {
+	Holders *haproxy.Holders `json:"holders"`
 }
 
 var noFeedback = &Feedback{}
@@ -50,11 +56,12 @@ func (f Feedback) WithBusy(busy []haproxy.BusyPort) *Feedback {
 }
 
 // Applied returns the feedback for when HAProxy runs the result. The labels that
-// have served a task become the last good ones, and the refusals of definitions that
-// are gone are dropped. If that changes nothing, it returns f itself.
+// have served a task become the last good ones, the apps that serve a port or a route
+// become its holders, and the refusals of definitions that are gone are dropped. If that changes nothing, it returns f itself.
 func (r *Result) Applied(f *Feedback) *Feedback {
 	next := &Feedback{Busy: f.Busy, Refused: map[Key]problem.Problem{}, lastGood: make(map[name]lastGood, len(f.lastGood))}
-	changed := false
+	next.Memory.Holders = r.Config.Holders(f.Memory.Holders, r.shouldHaveTasks)
+	changed := next.Memory != f.Memory
 	for _, app := range r.Apps {
 		for _, v := range []*variant{app.own, app.fallback} {
 			if v == nil {

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"strings"
 
+	"github.com/marathonlb/marathon-lb/haproxy"
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/labels"
 )
@@ -41,3 +42,21 @@ func ReadInherited(doc *conf.Document) Inherited {
 
 // Address returns what an agent's name resolved to then, if it is known.
 func (e Inherited) Address(host string) netip.Addr { return e.agents[labels.Clean(host)] }
+
+// MemoryIn returns what a config tells of the holders, for a state folder without a memory.
+// That is only who has each port. Its routes went by the order that holds without a memory.
+func MemoryIn(doc *conf.Document) Memory {
+	if doc == nil {
+		return Memory{}
+	}
+	ports := map[netip.AddrPort]string{}
+	for _, section := range doc.Sections {
+		for _, addr := range section.Binds() {
+			// Marathon's ids have no underscore.
+			if name, ok := strings.CutSuffix(strings.TrimSuffix(section.Name, "_in"), labels.BackendName("", int(addr.Port()))); ok {
+				ports[addr] = "/" + strings.ReplaceAll(name, "_", "/")
+			}
+		}
+	}
+	return Memory{Holders: &haproxy.Holders{Ports: ports}}
+}

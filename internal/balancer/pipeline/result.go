@@ -134,3 +134,9 @@ func (r *Result) alone(only *App, v *variant) *haproxy.Config {
 		return app.rendered.Withheld()
 	})
 }
+
+// shouldHaveTasks reports whether an app of that id is ours, and neither deleted nor suspended.
+func (r *Result) shouldHaveTasks(id string) bool {
+	i, found := slices.BinarySearchFunc(r.Apps, id, func(app *App, id string) int { return cmp.Compare(app.name.id, id) })
+	return found && r.options.Labels.Concerns(r.Apps[i].Definition.Labels) && hasInstances(r.Apps[i].Sources)
+}

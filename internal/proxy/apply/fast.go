@@ -112,6 +112,8 @@ func (f *fastPath) compare() (running *conf.Document, reload string) {
 		return running, p.Reload
 	case len(p.Ops) > 0:
 		return running, "the Runtime API is off: " + plan.Describe(p.Ops)
+	case len(p.MapOps) > 0:
+		return running, "the Runtime API is off: " + plan.Describe(p.MapOps)
 	}
 	return f.desired.Document, "" // they differ at most in spacing and comments
 }

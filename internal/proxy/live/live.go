@@ -106,6 +106,10 @@ func (s *Servers) Update(ctx context.Context, desired *conf.Document, fateOf pla
 	refused := slices.Clip(s.refused)
 	for {
 		p := plan.DiffWith(running, desired, plan.Options{Version: s.version, Refused: refused, FateOf: fateOf})
+		if err := c.setEntries(ctx, p.MapOps); err != nil { // dying tasks must leave all the same
+			s.fail("map "+p.MapOps[0].Map, err)
+			p.After = &conf.Document{Sections: p.After.Sections, Maps: running.Maps}
+		}
 		ops, failed, err := s.send(ctx, c, p)
 		done = append(done, ops...)
 		failed = slices.DeleteFunc(failed, func(backend string) bool { return slices.Contains(refused, backend) })
@@ -136,7 +140,7 @@ func (s *Servers) send(ctx context.Context, c *client, p plan.Plan) (done []plan
 		}
 		_, err := s.reach(ctx, c, j.backend, j.goals)
 		if err != nil {
-			s.fail(j.backend, err)
+			s.fail("backend "+j.backend, err)
 			if !isBadReply(err) {
 				return done, failed, err
 			}
@@ -161,12 +165,12 @@ func (s *Servers) markUnsure(ops []plan.ServerOp) {
 	}
 }
 
-func (s *Servers) fail(backend string, err error) {
+func (s *Servers) fail(place string, err error) {
 	if s.reloading {
-		s.log.WithError(err).WithField("backend", backend).Debug("server change put off until the reload is over")
+		s.log.WithError(err).Debugf("a change to %s is put off until the reload is over", place)
 		return
 	}
-	s.reloadReason = cmp.Or(s.reloadReason, "backend "+backend+": "+err.Error())
+	s.reloadReason = cmp.Or(s.reloadReason, place+": "+err.Error())
 }
 
 // A job is all that one backend needs.

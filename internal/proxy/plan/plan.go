@@ -9,12 +9,14 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/conf"
 )
 
-// A Plan takes a running HAProxy from one document towards another. Servers change
-// by operations over the socket; every other change takes a reload.
+// A Plan takes a running HAProxy from one document towards another. Servers and their
+// entries in the map of checks change by operations over the socket; every other change takes a reload.
 type Plan struct {
 	// Ops can be done now, even if a reload has to follow. Those of one backend
 	// stand together, and bring servers in before they take any out.
 	Ops []ServerOp
+	// MapOps go first, since a new server's health check may look up its entry.
+	MapOps []MapOp
 	// Reload is the reason why the operations are not enough, or empty.
 	Reload string
 	// Urgent is set if a backend has no lasting server until that reload.
@@ -53,21 +55,22 @@ func DiffWith(running, desired *conf.Document, o Options) Plan {
 		}
 	}
 	reason := cmp.Or(d.difference(), d.reason, mapsDifference(running.Maps, desired.Maps))
+	mapOps, maps := checkOps(running.Maps, desired.Maps)
 	if reason == "" && len(d.stale) == 0 {
-		return Plan{Ops: d.ops, After: desired}
+		return Plan{Ops: d.ops, MapOps: mapOps, After: desired}
 	}
 	if pinned := d.pinned(); len(pinned) > 0 {
 		o.Refused = append(pinned, o.Refused...)
 		return DiffWith(running, desired, o)
 	}
 	after := running
-	if len(d.updates) > 0 {
-		after = &conf.Document{Sections: slices.Clone(running.Sections), Maps: running.Maps}
+	if len(d.updates)+len(mapOps) > 0 {
+		after = &conf.Document{Sections: slices.Clone(running.Sections), Maps: maps}
 		for _, u := range d.updates {
 			after.Sections[u.at] = u.section
 		}
 	}
-	return Plan{Ops: d.ops, Reload: reason, Urgent: d.urgent, After: after}
+	return Plan{Ops: d.ops, MapOps: mapOps, Reload: reason, Urgent: d.urgent, After: after}
 }
 
 type differ struct {
@@ -140,19 +143,4 @@ func (d *differ) pinned() (backends []string) {
 		}
 	}
 	return backends
-}
-
-// mapsDifference leaves the crt-lists to DiffCerts.
-func mapsDifference(running, desired []conf.Map) string {
-	for _, m := range desired {
-		if !conf.IsCertList(m) && !slices.Contains(running, m) {
-			return "map " + m.Name + " changed"
-		}
-	}
-	for _, m := range running {
-		if !conf.IsCertList(m) && !slices.Contains(desired, m) {
-			return "map " + m.Name + " is gone"
-		}
-	}
-	return ""
 }

@@ -1,0 +1,115 @@
+package haproxy
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
+	"github.com/marathonlb/marathon-lb/internal/problem"
+	"github.com/marathonlb/marathon-lb/labels"
+	"github.com/marathonlb/marathon-lb/templates"
+)
+
+// servers renders the health check options, and a line for each server. before is the rest of the backend.
+func (e *emitter) servers(servers []labels.Server, before []conf.Fragment) []conf.Fragment {
+	checks := e.planChecks(servers, before)
+	fragments := slices.Grow(checks.settings, len(servers))
+	for _, server := range servers {
+		fragments = append(fragments, e.serverLine(server, checks))
+	}
+	return fragments
+}
+
+// serverSettings renders what the first server will bring into a backend besides
+// its own line, so that it can be added without a reload. It tries two made-up
+// servers, and leaves out a template whose text tells them apart.
+func (e *emitter) serverSettings() []conf.Fragment {
+	try := func(n byte) []conf.Fragment {
+		addr := netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, n}), uint16(n))
+		host := addr.Addr().String()
+		fragments := e.servers([]labels.Server{{
+			Name: labels.ServerName(host, addr), ID: int(n), Host: host, Addr: addr,
+			CheckPort: cmp.Or(e.service.AwaitedCheckPort, int(n)),
+		}}, nil)
+		last := &fragments[len(fragments)-1]
+		last.Text = conf.EditLines(last.Text, func(line string) string {
+			if conf.Keyword(line) == "server" {
+				return ""
+			}
+			return line
+		})
+		return fragments
+	}
+	one, other := try(1), try(2)
+	return slices.DeleteFunc(one, func(f conf.Fragment) bool { return !slices.Contains(other, f) })
+}
+
+func (e *emitter) serverLine(server labels.Server, checks *checkPlan) conf.Fragment {
+	const name = "BACKEND_SERVER_OPTIONS"
+	e.setServer(server)
+	own := e.checkOf(server)
+	switch {
+	case checks.shared.Check == nil:
+		return e.emit(name)
+	case !checks.runs[own]:
+		return editServers(e.emit(name), checks.withoutCheck)
+	}
+	port := cmp.Or(server.CheckPort, own.Check.Port)
+	if own != checks.shown {
+		checks.shown = own
+		e.setCheck(own.Check)
+	}
+	e.setCheckPort(port)
+	check := e.emit(checks.serverTemplate)
+	if options := strings.TrimSpace(check.Text); options != "" {
+		e.values["healthCheckOptions"] = templates.Code(" " + options)
+	}
+	line := e.emit(name)
+	// The line comes from two templates. Record the one that is more likely to be
+	// at fault if HAProxy refuses it.
+	if line.Label == "" && check.Label != "" || e.isStock(line) && !e.isStock(check) {
+		line.Origin = check.Origin
+	}
+	if checks.asksHTTP && strings.HasSuffix(own.Check.Protocol, "HTTPS") {
+		onServedPort := port == 0 || port == int(server.Addr.Port())
+		line = editServers(line, func(options []string) []string { return e.withTLSCheck(options, checks.inherited, onServedPort) })
+	}
+	return line
+}
+
+// editServers changes the options of a fragment's server lines.
+func editServers(f conf.Fragment, change func(options []string) []string) conf.Fragment {
+	f.Text = conf.EditLines(f.Text, func(line string) string {
+		const before = 3 // the keyword, the name and the address
+		words := conf.RawWords(line)
+		if len(words) < before || words[0] != "server" {
+			return line
+		}
+		return conf.Directive(slices.Concat(words[:before], change(words[before:]))...)
+	})
+	return f
+}
+
+// withTLSCheck adapts a server's options to an HTTPS health check. HAProxy checks over
+// TLS by itself only if the server has `ssl`, and the check has no port of its own.
+func (e *emitter) withTLSCheck(options, inherited []string, onServedPort bool) []string {
+	has := func(words ...string) bool {
+		return slices.ContainsFunc(slices.Concat(inherited, options), func(option string) bool { return slices.Contains(words, option) })
+	}
+	switch s := e.service; {
+	case onServedPort && !has("ssl"):
+		if !s.Awaited { // its servers are made up
+			e.problems = append(e.problems, problem.Warn(s.AppID, s.Label("BACKEND_SERVER_OPTIONS"),
+				"the port has an HTTPS health check, so it speaks TLS, but HAProxy sends it plain HTTP; set this label to "+
+					"`server {serverName} {host_ipv4}:{port}{cookieOptions}{healthCheckOptions}{otherOptions} ssl verify none`, or "+s.Label("MODE")+" to tcp"))
+		}
+		return options
+	case !has("check") || !has("port") || has("check-ssl", "no-check-ssl"):
+		return options
+	case has("ssl", "verify"): // verify applies to requests too, so it stays as it is
+		return append(options, "check-ssl")
+	}
+	return append(options, "check-ssl", "verify", "none") // Marathon verifies no certificate either
+}

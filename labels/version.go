@@ -1,0 +1,98 @@
+package labels
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/marathonlb/marathon-lb/marathon"
+)
+
+// An OwnCheck is how the tasks of another version or colour are checked. Its
+// fields mean what Check and CheckHost do in a MarathonService.
+type OwnCheck struct {
+	Check     *marathon.HealthCheck
+	CheckHost string
+}
+
+// A version is a service as one definition has it. An index is negative if there is no such port.
+type version struct {
+	index, checkIndex int
+	// check is nil if it is the service's.
+	check *OwnCheck
+}
+
+// versionIn finds the service in another definition of its app.
+func (d *draft) versionIn(def *marathon.App) version {
+	index := matchPort(d.app, d.Index, def)
+	if index < 0 {
+		return version{index: -1}
+	}
+	other := &draft{app: def, checkIndex: -1, MarathonService: MarathonService{Index: index}}
+	for _, name := range []string{checkIndexLabel, checkHostLabel} {
+		l, _ := lookup(name)
+		other.read(l) // a bad value is ignored, since nobody can edit an old version
+	}
+	other.chooseCheck()
+	v := version{index: index, checkIndex: other.checkIndex}
+	if other.CheckHost != d.CheckHost || (other.Check == nil) != (d.Check == nil) || d.Check != nil && *other.Check != *d.Check {
+		v.check = &OwnCheck{other.Check, other.CheckHost}
+	}
+	return v
+}
+
+// portTraits tell what a port is for, the surest first. A trait is empty if the port lacks it.
+var portTraits = []func(def *marathon.App, index int) string{
+	func(def *marathon.App, index int) string {
+		if vhost := trim(def.Labels[portLabel(index, "VHOST")]); vhost != "" {
+			return strings.ToLower(vhost) + " " + trim(def.Labels[portLabel(index, "PATH")])
+		}
+		return ""
+	},
+	func(def *marathon.App, index int) string {
+		if label := trim(def.Labels[portLabel(index, "PORT")]); label != "" {
+			return label
+		}
+		return portText(def.Ports[index].Service)
+	},
+	func(def *marathon.App, index int) string { return portText(def.Ports[index].Container) },
+}
+
+func portText(port int) string {
+	if port == 0 {
+		return ""
+	}
+	return strconv.Itoa(port)
+}
+
+// matchPort returns the index that one of a definition's ports has in another, or -1.
+// An edit can put a new port in front, or swap two.
+func matchPort(def *marathon.App, index int, other *marathon.App) int {
+	if found := portLike(def, index, other); found >= 0 {
+		return found
+	}
+	if index < len(other.Ports) && portLike(other, index, def) < 0 {
+		return index
+	}
+	return -1
+}
+
+// portLike returns the port of other that shares the surest trait with def's, or -1.
+func portLike(def *marathon.App, index int, other *marathon.App) int {
+	for _, trait := range portTraits {
+		want := trait(def, index)
+		var alike []int
+		for i, port := range other.Ports {
+			if want != "" && trait(other, i) == want && port.UDP == def.Ports[index].UDP {
+				alike = append(alike, i)
+			}
+		}
+		switch {
+		case slices.Contains(alike, index):
+			return index
+		case len(alike) > 0:
+			return alike[0]
+		}
+	}
+	return -1
+}
