@@ -130,7 +130,7 @@ func (a *App) entry(index int) *entry {
 
 func (r *Renderer) newEntry(service *labels.MarathonService, backend []*conf.Section, mentions []mention) *entry {
 	s := *service
-	s.Servers, s.Awaited, s.AwaitedCheckPort = nil, false, 0
+	s.Servers, s.OtherChecks, s.Awaited, s.AwaitedCheckPort = nil, nil, false, 0
 	e := r.newEmitter(&s)
 	en := &entry{service: &s, name: s.Backend(), backendless: backend == nil, backendBinds: sectionBinds(backend), backendMentions: mentions}
 	if s.Auth != nil {

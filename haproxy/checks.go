@@ -35,26 +35,16 @@ func (e *emitter) checkOf(server labels.Server) labels.OwnCheck {
 	return *cmp.Or(server.OwnCheck, &labels.OwnCheck{Check: e.service.Check, CheckHost: e.service.CheckHost})
 }
 
-// checksOf returns the service's check, if it has one, and then those of other versions.
-func (e *emitter) checksOf(servers []labels.Server) (checks []labels.OwnCheck) {
-	add := func(server labels.Server) {
-		if own := e.checkOf(server); own.Check != nil && !slices.Contains(checks, own) {
-			checks = append(checks, own)
-		}
-	}
-	add(labels.Server{})
-	for _, server := range servers {
-		add(server)
-	}
-	return checks
-}
-
 func (e *emitter) asksHTTP(c labels.OwnCheck) bool {
 	return e.service.Mode != labels.TCP && !strings.HasSuffix(c.Check.Protocol, "TCP")
 }
 
 func (e *emitter) planChecks(servers []labels.Server, before []conf.Fragment) *checkPlan {
-	checks := e.checksOf(servers)
+	// These do not depend on which tasks are in, or one that comes and goes would take reloads.
+	checks := slices.Clone(e.service.OtherChecks)
+	if e.service.Check != nil {
+		checks = slices.Insert(checks, 0, e.checkOf(labels.Server{}))
+	}
 	if len(checks) == 0 {
 		return &checkPlan{}
 	}

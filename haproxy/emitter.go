@@ -19,7 +19,6 @@ type emitter struct {
 	global, stock templateSource
 	service       *labels.MarathonService
 	values        templates.Values
-	sharedCerts   []string
 	shared        sharedSettings
 
 	problems []problem.Problem
@@ -55,8 +54,7 @@ func (e *TemplateError) Error() string {
 }
 
 func (r *Renderer) newEmitter(service *labels.MarathonService) *emitter {
-	e := &emitter{options: r.options, global: r.global, stock: r.stock, service: service, values: make(templates.Values, 48)}
-	e.shared, e.sharedCerts = r.shared, r.sharedCerts
+	e := &emitter{options: r.options, global: r.global, stock: r.stock, shared: r.shared, service: service, values: make(templates.Values, 48)}
 	e.values["haproxy_dir"] = templates.Text(r.options.Dir)
 	if service != nil {
 		e.setServiceValues()

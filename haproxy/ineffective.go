@@ -97,12 +97,12 @@ func (e *emitter) checkRewrites() {
 // checkTLS reports the TLS settings that seem to be meant for a vhost, but apply only to the service port.
 func (e *emitter) checkTLS() {
 	s := e.service
-	if len(s.VHosts) == 0 || len(e.sharedCerts) == 0 || e.options.GroupByVHost {
+	if len(s.VHosts) == 0 || len(e.shared.certs) == 0 || e.options.GroupByVHost {
 		return
 	}
 	const grouped = "run the balancer with --group-https-by-vhost"
 	for _, cert := range s.SSLCerts {
-		if cert := filepath.Clean(cert); !slices.Contains(e.sharedCerts, cert) && !slices.Contains(e.sharedCerts, filepath.Dir(cert)) {
+		if cert := filepath.Clean(cert); !slices.Contains(e.shared.certs, cert) && !slices.Contains(e.shared.certs, filepath.Dir(cert)) {
 			e.warnOfLabel("SSL_CERT", problem.Quote(cert)+" is served only on the service port, and not for the vhost; add it to --ssl-certs, or "+grouped)
 		}
 	}

@@ -88,9 +88,7 @@ type Renderer struct {
 	// fallbacks are the backends that the shared frontends use if no rule matches.
 	fallbacks []string
 	budget    budget
-	// sharedCerts are the files and folders of the HTTPS frontend, if they are known.
-	sharedCerts []string
-	shared      sharedSettings
+	shared    sharedSettings
 }
 
 type templateSource func(name string) *templates.Template
@@ -104,10 +102,9 @@ func NewRenderer(options Options) (*Renderer, error) {
 	if r.head, err = r.newHead(); err != nil {
 		return nil, fmt.Errorf("HAPROXY_HEAD: %w", err)
 	}
-	r.shared = r.readSharedSettings()
 	bare := r.layOut(nil, Machine{Certs: options.SSLCerts, Holders: noHolders}).Document
 	r.fallbacks, r.budget = fallbacksOf(bare), newBudget(options, r.head, bare)
-	r.sharedCerts = r.sharedCertsOf(bare)
+	r.shared = r.sharedSettingsOf(bare)
 	e := r.newEmitter(nil)
 	e.checkSharedHeads(bare)
 	r.head.problems, r.fault = slices.Concat(r.head.problems, e.problems, options.Templates.Problems()), e.fault

@@ -43,6 +43,7 @@ func (e *emitter) serverSettings() []conf.Fragment {
 		return fragments
 	}
 	one, other := try(1), try(2)
+	e.checkEntries.Reset()
 	return slices.DeleteFunc(one, func(f conf.Fragment) bool { return !slices.Contains(other, f) })
 }
 

@@ -1,17 +1,19 @@
 package haproxy
 
 import (
+	"path/filepath"
 	"slices"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/labels"
-	"github.com/marathonlb/marathon-lb/templates"
 )
 
 // sharedSettings are what the operator's heads mean for every app.
 type sharedSettings struct {
 	// serverOptions are those of default-server.
 	serverOptions []string
+	// certs are the files and folders of the HTTPS frontend, if they are known.
+	certs []string
 	// httpInTCP and httpsInTCP are set if a template has put that frontend in tcp mode.
 	httpInTCP, httpsInTCP bool
 	// passesTLS is set if the HTTPS frontend hands TLS on to the tasks.
@@ -22,42 +24,39 @@ type sharedSettings struct {
 // Pass it on as [labels.Options.TCPVHosts].
 func (r *Renderer) RoutesTCP() bool { return r.shared.httpInTCP || r.shared.httpsInTCP }
 
-func (r *Renderer) readSharedSettings() sharedSettings {
-	var defaults *conf.Section // the last one holds for all that follows the head
+// sharedSettingsOf reads the config that has no apps.
+func (r *Renderer) sharedSettingsOf(bare *conf.Document) sharedSettings {
+	shared := sharedSettings{certs: r.sharedCertsOf(bare)}
 	for _, s := range r.head.sections {
-		if s.Kind == "defaults" {
-			defaults = s
+		if s.Kind == "defaults" { // the last one holds for the apps
+			shared.serverOptions = defaultServerOptions(s)
 		}
 	}
-	shared := sharedSettings{serverOptions: defaultServerOptions(defaults)}
-	if r.options.NoSharedFrontends {
-		return shared
-	}
-	e := r.newEmitter(nil)
-	e.values["sslCerts"] = templates.Code("")
 	// The apps' rules go into the last section of a head.
-	inTCP := func(template string) (inTCP, terminatesTLS bool) {
-		sections := conf.Sections(e.head(template)...)
-		if len(sections) == 0 {
-			return false, false
-		}
-		frontend := sections[len(sections)-1]
-		for args := range frontend.Directives("bind") {
-			terminatesTLS = terminatesTLS || slices.Contains(args, "ssl")
-		}
-		return modeOf(frontend, modeOf(defaults, labels.TCP)) == labels.TCP, terminatesTLS
+	for _, s := range (sharedHead{name: "HTTP_FRONTEND_HEAD"}).sectionsIn(bare) {
+		shared.httpInTCP = bare.Mode(s) == string(labels.TCP)
 	}
-	shared.httpInTCP, _ = inTCP("HTTP_FRONTEND_HEAD")
-	if !r.options.GroupByVHost { // there, each vhost's own frontend speaks HTTP
-		tcp, terminates := inTCP("HTTPS_FRONTEND_HEAD")
-		shared.httpsInTCP, shared.passesTLS = tcp, tcp && !terminates
+	for _, s := range (sharedHead{name: httpsHead}).sectionsIn(bare) {
+		shared.httpsInTCP = bare.Mode(s) == string(labels.TCP)
+		shared.passesTLS = shared.httpsInTCP && !slices.Contains(bindWords(s), "ssl")
 	}
 	return shared
 }
 
-func modeOf(s *conf.Section, inherited labels.Mode) labels.Mode {
-	for args := range s.Directives("mode") {
-		inherited = labels.Mode(wordAt(args, 0))
+// sharedCertsOf returns the files and folders of the HTTPS frontend, or nil if they are not all known.
+func (r *Renderer) sharedCertsOf(bare *conf.Document) (certs []string) {
+	for _, s := range (sharedHead{name: httpsHead}).sectionsIn(bare) {
+		words := bindWords(s)
+		for i, word := range words {
+			switch file := filepath.Clean(wordAt(words, i+1)); {
+			case word == "crt":
+				certs = append(certs, file)
+			case word == "crt-list" && filepath.Base(file) == CertList:
+				certs = append(certs, r.options.SSLCerts...)
+			case word == "crt-list":
+				return nil
+			}
+		}
 	}
-	return inherited
+	return certs
 }

@@ -3,7 +3,6 @@ package haproxy
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -125,24 +124,6 @@ func (e *emitter) checkSharedFrontend(h sharedHead, s *conf.Section, bare *conf.
 
 func bindWords(s *conf.Section) []string {
 	return slices.Concat(slices.Collect(s.Directives("bind"))...)
-}
-
-// sharedCertsOf returns the files and folders of the HTTPS frontend, or nil if they are not all known.
-func (r *Renderer) sharedCertsOf(bare *conf.Document) (certs []string) {
-	for _, s := range (sharedHead{name: httpsHead}).sectionsIn(bare) {
-		words := bindWords(s)
-		for i, word := range words {
-			switch file := filepath.Clean(wordAt(words, i+1)); {
-			case word == "crt":
-				certs = append(certs, file)
-			case word == "crt-list" && filepath.Base(file) == CertList:
-				certs = append(certs, r.options.SSLCerts...)
-			case word == "crt-list":
-				return nil
-			}
-		}
-	}
-	return certs
 }
 
 // settingAtFault returns the error for a line of our own that HAProxy refuses. What

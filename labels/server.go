@@ -47,15 +47,10 @@ func (s Server) Cookie() string {
 const maxServers = 30000
 
 // servers returns the service's servers, each by the definition of its task.
-func (d *draft) servers(tasks []Task) []Server {
+func servers(tasks []Task, versions map[*marathon.App]version) []Server {
 	list := make([]Server, 0, len(tasks))
-	versions := map[*marathon.App]version{nil: {index: d.Index, checkIndex: d.checkIndex}}
 	for _, task := range tasks {
-		v, known := versions[task.Definition]
-		if !known {
-			v = d.versionIn(task.Definition)
-			versions[task.Definition] = v
-		}
+		v := versions[task.Definition]
 		port := task.port(v.index)
 		if task.Why() != "" || port == 0 {
 			continue

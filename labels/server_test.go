@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"slices"
 	"testing"
+
+	"github.com/marathonlb/marathon-lb/marathon"
 )
 
 func TestServerNames(t *testing.T) {
@@ -24,10 +26,10 @@ func TestServerNames(t *testing.T) {
 func TestServersAreSortedAndKeepTheirIDs(t *testing.T) {
 	out, unresolved, draining := task("out", "127.0.0.1", 1), task("unresolved", "x", 2), task("a-draining", "127.0.0.1", 31005)
 	out.Out, unresolved.Addr, draining.Draining = "killed", netip.Addr{}, true
-	list := (&draft{checkIndex: -1}).servers([]Task{
+	list := servers([]Task{
 		task("named", "agent-1.test", 80), task("second", "127.0.0.1", 31046), draining, task("first", "127.0.0.1", 31005),
 		out, unresolved, task("portless", "127.0.0.1"),
-	})
+	}, map[*marathon.App]version{nil: {checkIndex: -1}})
 	var got []string
 	for _, s := range list {
 		got = append(got, fmt.Sprint(s.TaskID, " ", s.ID))

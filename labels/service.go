@@ -87,6 +87,8 @@ type MarathonService struct {
 	Check *marathon.HealthCheck
 	// CheckHost is the Host header of that check. Without one, HAProxy asks in HTTP/1.0.
 	CheckHost string
+	// OtherChecks are those of the tasks, in or out, whose version or colour is checked differently.
+	OtherChecks []OwnCheck
 	// Templates holds the values of template labels, by template name.
 	Templates map[string]string
 	Servers   []Server

@@ -67,7 +67,8 @@ func finish(drafts []*draft, tasks []Task) (services []MarathonService, problems
 	slices.SortStableFunc(drafts, func(a, b *draft) int { return rank(a) - rank(b) })
 	for _, d := range drafts {
 		if last := len(services) - 1; last < 0 || services[last].Port != d.Port {
-			d.Servers = d.servers(tasks)
+			versions := d.versionsOf(tasks)
+			d.Servers, d.OtherChecks = servers(tasks, versions), otherChecks(versions)
 			services = append(services, d.MarathonService)
 		} else if !d.app.Ports[d.Index].UDP {
 			problems = append(problems, problem.Warn(d.AppID, d.Label("PORT"), fmt.Sprintf(

@@ -1,6 +1,8 @@
 package labels
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,6 +22,29 @@ type version struct {
 	index, checkIndex int
 	// check is nil if it is the service's.
 	check *OwnCheck
+}
+
+// versionsOf finds the service in the definition of each task. The key nil stands for the app's own.
+func (d *draft) versionsOf(tasks []Task) map[*marathon.App]version {
+	versions := map[*marathon.App]version{nil: {index: d.Index, checkIndex: d.checkIndex}}
+	for _, task := range tasks {
+		if _, known := versions[task.Definition]; !known {
+			versions[task.Definition] = d.versionIn(task.Definition)
+		}
+	}
+	return versions
+}
+
+// otherChecks returns them in an order that is the same on every balancer.
+func otherChecks(versions map[*marathon.App]version) (checks []OwnCheck) {
+	for _, v := range versions {
+		if v.check != nil && v.check.Check != nil {
+			checks = append(checks, *v.check)
+		}
+	}
+	text := func(c OwnCheck) string { return fmt.Sprint(*c.Check, c.CheckHost) }
+	slices.SortFunc(checks, func(a, b OwnCheck) int { return cmp.Compare(text(a), text(b)) })
+	return checks
 }
 
 // versionIn finds the service in another definition of its app.
@@ -43,6 +68,7 @@ func (d *draft) versionIn(def *marathon.App) version {
 
 // portTraits tell what a port is for, the surest first. A trait is empty if the port lacks it.
 var portTraits = []func(def *marathon.App, index int) string{
+	func(def *marathon.App, index int) string { return def.Ports[index].Endpoint },
 	func(def *marathon.App, index int) string {
 		if vhost := trim(def.Labels[portLabel(index, "VHOST")]); vhost != "" {
 			return strings.ToLower(vhost) + " " + trim(def.Labels[portLabel(index, "PATH")])

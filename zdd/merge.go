@@ -73,14 +73,22 @@ func mergeTwo(a, b labels.App) labels.App {
 	if !ok {
 		target = older.Definition.Instances
 	}
-	for i := range min(len(tasks), healthy, healthy+older.Definition.Instances-target) {
-		tasks[i].Draining = true
+	for i, left := 0, min(healthy, healthy+older.Definition.Instances-target); i < len(tasks) && left > 0; i++ {
+		if !hasEnded(tasks[i]) {
+			tasks[i].Draining = true
+			left--
+		}
 	}
 	for _, task := range newer.Tasks {
 		task.Definition = cmp.Or(task.Definition, newer.Definition)
 		tasks = append(tasks, task)
 	}
 	return labels.App{Definition: older.Definition, Tasks: tasks}
+}
+
+// hasEnded is true for a task that Marathon still lists, without ports, though it is no instance any more.
+func hasEnded(task labels.Task) bool {
+	return slices.Contains([]string{"TASK_FINISHED", "TASK_FAILED", "TASK_KILLED", "TASK_ERROR", "TASK_GONE", "TASK_DROPPED", "TASK_UNKNOWN"}, task.State)
 }
 
 // countHealthy counts the tasks that can take an old one's place.

@@ -41,7 +41,8 @@ func TestMergeDrainsOldTasksAsNewOnesCanReplaceThem(t *testing.T) {
 		"an unreadable target":        {target("many"), "blue", "blue1 blue2", labels.DeploymentTargetInstances},
 		"without checks only running tasks count": {
 			func(_, green app) { green.Tasks[0].State = "TASK_UNREACHABLE" }, "blue", "blue1", ""},
-		"a task that is not served does not count": {func(_, green app) { green.Tasks[0].Out = "not ready" }, "blue", "blue1", ""},
+		"an old task that has ended is passed over": {func(blue, _ app) { blue.Tasks[2].State = "TASK_KILLED" }, "blue", "blue2 blue3", ""},
+		"a task that is not served does not count":  {func(_, green app) { green.Tasks[0].Out = "not ready" }, "blue", "blue1", ""},
 		"with health checks their result counts": {func(_, green app) {
 			checked(green)
 			green.Tasks[0].Healthy, green.Tasks[0].State = marathon.Yes, "TASK_UNREACHABLE"

@@ -106,3 +106,54 @@ func TestEachColourIsCheckedByItsOwnDefinition(t *testing.T) {
 	rig.Must(t, b.Sim.FailHealthPath(tasks[0].ID, true))
 	b.HTTP("shop.test", "/").AwaitTasks(tasks[1:]...)
 }
+
+func TestEachTaskIsCheckedByItsOwnVersion(t *testing.T) {
+	t.Parallel()
+	type checks = []marathonsim.HealthCheck
+	onSecondPort := quickCheck("MESOS_HTTP", "/v2/health", 0)
+	onSecondPort[0].Port = 8081
+	for name, c := range map[string]struct {
+		old, next              checks
+		oldVerdict, newVerdict string
+	}{
+		"another path":     {quickCheck("HTTP", "/health", 0), quickCheck("HTTP", "/v2/health;x=1", 0), "L7OK", "L7OK"},
+		"another port":     {quickCheck("HTTP", "/health", 0), onSecondPort, "L7OK", "L7OK"},
+		"the first check":  {nil, quickCheck("HTTP", "/health", 0), "", "L7OK"},
+		"no check anymore": {quickCheck("HTTP", "/health", 0), nil, "L7OK", ""},
+		"from TCP to HTTP": {quickCheck("TCP", "", 0), quickCheck("HTTP", "/health", 0), "", "L7OK"},
+		"from HTTP to TCP": {quickCheck("HTTP", "/health", 0), quickCheck("TCP", "", 0), "L4OK", "L4OK"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			app := rig.WebApp("/shop", 3)
+			app.Network, app.Ports, app.HealthChecks = marathonsim.Bridge, []marathonsim.Port{{}, {}}, c.old
+			b := rig.Serve(t, rig.Marathon(t, app))
+			shop := b.App("/shop")
+			load, version := shop.HTTP("/").Load(2), shop.Tasks()[0].Version
+			stallAt := func(newTasks int) (resume func() error) {
+				resume, err := b.Sim.Stall("/shop", newTasks)
+				rig.Must(t, err)
+				return resume
+			}
+			awaitVerdicts := func() {
+				shop.AwaitServed()
+				for _, task := range shop.Tasks() {
+					awaitVerdict(t, shop, task, map[bool]string{true: c.oldVerdict, false: c.newVerdict}[task.Version == version])
+				}
+			}
+			stallAt(1)
+			app.HealthChecks = c.next
+			b.Deploy(app)
+			awaitVerdicts()
+			worker := b.Worker()
+			resume := stallAt(2)
+			awaitVerdicts()
+			if b.Worker() != worker {
+				t.Errorf("a task change took a reload: %q", b.StatusJSON().ReloadReasons())
+			}
+			rig.Must(t, resume())
+			awaitVerdicts()
+			load.Stop()
+		})
+	}
+}

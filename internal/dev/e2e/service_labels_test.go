@@ -107,7 +107,7 @@ func keepsTakenPorts(t *testing.T, b *rig.Balancer) routingCheck {
 }
 
 func checksAnotherPort(_ *testing.T, b *rig.Balancer) routingCheck {
-	app := rig.App("/checked", 2, "0_MODE", "tcp", "0_BACKEND_HEALTHCHECK_PORT_INDEX", "1")
+	app := rig.App("/checked", 2, "0_BACKEND_HEALTHCHECK_PORT_INDEX", "1")
 	app.Ports = make([]marathonsim.Port, 2)
 	app.HealthChecks = []marathonsim.HealthCheck{{Protocol: "MESOS_HTTP", Path: marathonsim.HealthPath, PortIndex: 1, IntervalSeconds: 1, MaxConsecutiveFailures: 1}}
 	b.Load(app, rig.App("/unchecked", 1, "0_BACKEND_HEALTHCHECK_PORT_INDEX", "1"))

@@ -77,9 +77,11 @@ func stream(ctx context.Context, path, command, payload string, read func(io.Rea
 	}))
 }
 
+var dropEscapes = strings.NewReplacer(`\\`, "", `\;`, "").Replace
+
 func check(command string) error {
-	if strings.ContainsAny(command, ";\r\n\x00") {
-		return errors.New("a command cannot hold a semicolon, a line break or a null byte")
+	if strings.ContainsAny(dropEscapes(command), ";\r\n\x00") {
+		return errors.New("a command cannot hold a bare semicolon, a line break or a null byte")
 	}
 	if len(command) > maxCommand {
 		return fmt.Errorf("a command cannot be longer than %d bytes", maxCommand)
