@@ -34,6 +34,8 @@ linters:
           deny: [{pkg: github.com/marathonlb/marathon-lb/internal/kube, desc: it is higher in the table}]
         balancer:
           files: ["!$test", "**/internal/{source,marathonapi,proxy,certs,conf,problem,logging,textfile,schedule}/**", *public]
+          list-mode: lax
+          allow: [github.com/marathonlb/marathon-lb/internal/balancer/remote] # a client, which imports nothing of ours
           deny: [{pkg: github.com/marathonlb/marathon-lb/internal/balancer, desc: it is higher in the table}]
         source:
           files: ["!$test", "**/internal/{marathonapi,proxy,certs,conf,problem,logging,textfile,schedule}/**"]

@@ -66,7 +66,7 @@ func quoteFirst(reports []report, matches func(fault) bool) string {
 
 // status returns nil if the balancer has no such route, as the original has not, or does not let us read it.
 func (b balancer) status(ctx context.Context, group string) (*status, error) {
-	response, err := b.get(ctx, "/_mlb/status", "")
+	response, err := b.Get(ctx, "/_mlb/status")
 	if err != nil {
 		return nil, err
 	}
