@@ -92,7 +92,7 @@ func TestSessionMatchesRepliesToCommands(t *testing.T) {
 }
 
 func TestTextThatIsNotOneCommandIsRefusedWithoutBeingQuoted(t *testing.T) {
-	for _, tail := range []string{"secret;help", "secret\nhelp", "secret\r", "secret\x00", strings.Repeat("secret", 3000)} {
+	for _, tail := range []string{"secret;help", `secret\\;help`, "secret\nhelp", "secret\r", "secret\x00", strings.Repeat("secret", 3000)} {
 		_, err := socket.Run(t.Context(), filepath.Join(t.TempDir(), "none"), "show info "+tail)
 		if err == nil || !strings.Contains(err.Error(), "a command cannot") || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%.20q: got %v", tail, err)
