@@ -138,7 +138,8 @@ func (s *Servers) release(ctx context.Context, c *client, r row) (changed bool, 
 			return true, err
 		}
 	}
-	n.ours, n.enabled = false, true
+	// During a reload this may have reached only the old worker. The new one's maintenance is then still ours to end.
+	n.ours, n.enabled = n.ours && s.reloading, true
 	s.notes[r.key] = n
 	return changed, nil
 }

@@ -131,6 +131,24 @@ func TestChangesDuringAReloadReachTheNewWorker(t *testing.T) {
 	}
 }
 
+// An update that the old worker refuses halfway is repeated, and may then reach the new
+// worker before Reload has found it. The test takes Reload's steps itself, to fix their order.
+func TestUndrainThatReachesBothWorkersIsNoOperatorsMaintenance(t *testing.T) {
+	t.Parallel()
+	a := newTask(t, "a")
+	r := start(t, x, a.line("disabled"))
+	next := r.Running()
+	r.reloading = true
+	r.update(x, a.line())
+	r.running.Store(next)
+	r.swap(next)
+	r.update(x, a.line())
+	r.useNewWorker(successor{doc: next, drained: r.drainedIn(next)})
+	r.reloading = false
+	r.update(x, a.line())
+	r.want("x/a unchecked")
+}
+
 func TestFailuresDuringAReloadCauseNoOther(t *testing.T) {
 	t.Parallel()
 	a, b := newTask(t, "a"), newTask(t, "b")
