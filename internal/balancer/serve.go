@@ -40,8 +40,8 @@ func (b *balancer) masterSocket() string { return b.paths().socket("master.sock"
 // serve follows Marathon until ctx ends, and through the shutdown delay after that.
 func (b *balancer) serve(ctx context.Context, store *files.Store, signals <-chan os.Signal) error {
 	target, supervisor := b.newTarget(store)
-	b.tracker.SetHAProxy(target)
 	applier := b.newApplier(store, target)
+	b.tracker.SetHAProxy(target, applier.Running)
 	cluster := b.sourceOptions(pipeline.ReadInherited(applier.Inherited()))
 	cluster.Monitor = b.tracker.AddSource()
 	memory := openMemory(store, applier.Inherited(), b.log)
@@ -76,6 +76,7 @@ func (b *balancer) serve(ctx context.Context, store *files.Store, signals <-chan
 	running.Go(func() { applier.Run(work) })
 	running.Go(func() { l.Run(work) })
 	running.Go(func() { keeper.run(work) })
+	running.Go(func() { b.tracker.Watch(work, status.ServersAt(b.pipeline.Renderer.Places().AdminSocket)) })
 	running.Go(func() { memory.run(work) })
 	running.Go(func() {
 		dispatchSignals(work, signals, map[os.Signal]func(){syscall.SIGHUP: l.Sync, syscall.SIGUSR1: applier.ReloadFiles})

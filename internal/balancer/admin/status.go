@@ -14,8 +14,6 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/marathonlb/marathon-lb/internal/balancer/inspect"
-	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/balancer/status"
 	"github.com/marathonlb/marathon-lb/internal/problem"
 )
@@ -27,6 +25,7 @@ type overview struct {
 	Ready        bool              `json:"ready"`
 	Streaming    bool              `json:"streaming"`
 	LastSync     *time.Time        `json:"lastSync"`
+	Waiting      string            `json:"waiting"`
 	Problems     []problem.Problem `json:"problems"`
 	Changes      []change          `json:"changes"`
 	Certificates []certificate     `json:"certificates"`
@@ -46,7 +45,7 @@ type certificate struct {
 }
 
 func (o Options) overview(s status.Snapshot) overview {
-	v := overview{Version: o.Version, Marathon: o.Redact(s.Marathon), Ready: s.Ready, Streaming: s.Streaming, LastSync: orNull(s.LastSync)}
+	v := overview{Version: o.Version, Marathon: o.Redact(s.Marathon), Ready: s.Ready, Streaming: s.Streaming, LastSync: orNull(s.LastSync), Waiting: s.Waiting}
 	for _, p := range s.Problems {
 		p.Message = o.Redact(p.Message)
 		v.Problems = append(v.Problems, p)
@@ -68,7 +67,7 @@ func orNull(t time.Time) *time.Time {
 }
 
 // statusRoute serves /_mlb/status. However many pages poll it, the services are
-// encoded once for each build, and sent only to those that lack them.
+// encoded once for each change to them, and sent only to those that lack them.
 type statusRoute struct {
 	Options
 
@@ -77,7 +76,7 @@ type statusRoute struct {
 }
 
 type encodedServices struct {
-	of   *pipeline.Result
+	of   status.ServicesKey
 	json []byte
 	sum  [sha256.Size]byte
 }
@@ -86,21 +85,17 @@ func encode[T any](value T) ([]byte, error) {
 	return json.Marshal(value, jsontext.AllowInvalidUTF8(true)) // a label or a path can be any bytes
 }
 
-func (s *statusRoute) servicesOf(result *pipeline.Result) (*encodedServices, error) {
+func (s *statusRoute) servicesOf(snapshot status.Snapshot) (*encodedServices, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.services != nil && s.services.of == result {
+	if s.services != nil && s.services.of == snapshot.ServicesKey() {
 		return s.services, nil
 	}
-	var services []inspect.Service
-	if result != nil {
-		services = slices.Collect(inspect.Services(result))
-	}
-	text, err := encode(services)
+	text, err := encode(snapshot.Services())
 	if err != nil {
 		return nil, err
 	}
-	s.services = &encodedServices{result, text, sha256.Sum256(text)}
+	s.services = &encodedServices{snapshot.ServicesKey(), text, sha256.Sum256(text)}
 	return s.services, nil
 }
 
@@ -109,7 +104,7 @@ func (s *statusRoute) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var services *encodedServices
 	head, err := encode(s.overview(snapshot))
 	if err == nil {
-		services, err = s.servicesOf(snapshot.Build)
+		services, err = s.servicesOf(snapshot)
 	}
 	if err != nil {
 		http.Error(w, "encode the status: "+err.Error(), http.StatusInternalServerError)

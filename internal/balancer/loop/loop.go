@@ -39,8 +39,8 @@ type Applier interface {
 type Monitor interface {
 	SetBuild(*pipeline.Result)
 	SetCerts(certs.Set)
-	// SetApplied says that HAProxy has run a config from the sources.
-	SetApplied()
+	// SetOutcome says what became of an attempt to apply a build.
+	SetOutcome(*pipeline.Result, apply.Result)
 	SetError(topic problem.Topic, message string)
 	// SetTemplateError says why new templates were not taken, or nil if they were.
 	SetTemplateError(error)

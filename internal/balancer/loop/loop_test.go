@@ -19,7 +19,6 @@ import (
 
 	"github.com/marathonlb/marathon-lb/haproxy"
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
-	"github.com/marathonlb/marathon-lb/internal/balancer/status"
 	"github.com/marathonlb/marathon-lb/internal/certs"
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
@@ -69,7 +68,7 @@ type world struct {
 	*Loop
 	t        *testing.T
 	clusters []*cluster
-	tracker  *status.Tracker
+	monitor  *monitor
 
 	mu      sync.Mutex
 	desired []apply.Desired
@@ -116,8 +115,8 @@ func start(t *testing.T, o Options, clusters int) *world {
 		o.Pipeline = pipelineFor(t, conf.Oldest)
 	}
 	o.Log, _ = test.NewNullLogger()
-	w.tracker = status.NewTracker(o.Log, nil)
-	o.Applier, o.Monitor, o.Check = w, w.tracker, w.checkNow
+	w.monitor = &monitor{}
+	o.Applier, o.Monitor, o.Check = w, w.monitor, w.checkNow
 	o.Certs = certs.NewPoller(func(labelPaths []string) (set certs.Set) {
 		w.with(func() { set, w.labelCerts = w.certs, labelPaths })
 		return set
@@ -219,7 +218,7 @@ func TestRefusalBringsABuildWithoutTheAppAtFault(t *testing.T) {
 		w.clusters[0].has(app("/a", 10001), app("/bad", 10002, "BALANCE", "fastest"))
 		w.answer()
 		w.wantSections("backend", "a_10001")
-		if problems := w.tracker.Snapshot().Problems; !w.retried() || len(problems) != 1 || problems[0].App != "/bad" || problems[0].Label != "HAPROXY_0_BALANCE" {
+		if problems := w.monitor.problems(); !w.retried() || len(problems) != 1 || problems[0].App != "/bad" || problems[0].Label != "HAPROXY_0_BALANCE" {
 			t.Errorf("problems %v", problems)
 		}
 	})
@@ -240,7 +239,7 @@ func TestSearchForTheAppAtFaultHoldsUpNoSnapshotAndIsRepeatedIfItFails(t *testin
 		w.wantSections("backend", "bad_10002")
 
 		pass(10 * time.Second)
-		if problems := w.tracker.Snapshot().Problems; len(problems) != 1 || problems[0].App != "" || w.retried() {
+		if problems := w.monitor.problems(); len(problems) != 1 || problems[0].App != "" || w.retried() {
 			t.Errorf("problems %v, want one that blames no app, and no retry yet", problems)
 		}
 		if pass(blameRetry); !w.retried() {

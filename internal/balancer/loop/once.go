@@ -87,8 +87,8 @@ func (c *checkOnly) failure() error { return c.running.Wait() }
 
 type noMonitor struct{}
 
-func (noMonitor) SetBuild(*pipeline.Result)      {}
-func (noMonitor) SetCerts(certs.Set)             {}
-func (noMonitor) SetApplied()                    {}
-func (noMonitor) SetError(problem.Topic, string) {}
-func (noMonitor) SetTemplateError(error)         {}
+func (noMonitor) SetBuild(*pipeline.Result)                 {}
+func (noMonitor) SetCerts(certs.Set)                        {}
+func (noMonitor) SetOutcome(*pipeline.Result, apply.Result) {}
+func (noMonitor) SetError(problem.Topic, string)            {}
+func (noMonitor) SetTemplateError(error)                    {}

@@ -48,6 +48,7 @@ func (o *loopState) takeEnd() (end *finalResult) {
 
 // handleOutcome turns what became of a build into feedback for the next.
 func (o *loopState) handleOutcome(ctx context.Context, build *pipeline.Result, outcome apply.Outcome) {
+	o.Monitor.SetOutcome(build, outcome.Result)
 	switch outcome.Result {
 	case apply.Applied:
 		o.applied(build)
@@ -66,7 +67,6 @@ func (o *loopState) handleOutcome(ctx context.Context, build *pipeline.Result, o
 }
 
 func (o *loopState) applied(build *pipeline.Result) {
-	o.Monitor.SetApplied()
 	o.blame.abandon()
 	before := o.feedback
 	o.feedback = build.Applied(before)

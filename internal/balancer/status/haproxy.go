@@ -3,6 +3,8 @@ package status
 import (
 	"context"
 	"time"
+
+	"github.com/marathonlb/marathon-lb/internal/conf"
 )
 
 // HAProxy is what the tracker asks about the processes, each time it is read.
@@ -13,11 +15,11 @@ type HAProxy interface {
 // A watched HAProxy is one that we run, and so can tell to be frozen.
 type watched interface{ Healthy() bool }
 
-// SetHAProxy names the HAProxy to ask.
-func (t *Tracker) SetHAProxy(h HAProxy) {
+// SetHAProxy names the HAProxy to ask. running returns the config that it runs, and must not wait.
+func (t *Tracker) SetHAProxy(h HAProxy, running func() *conf.Document) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.haproxy = h
+	t.haproxy, t.document = h, running
 }
 
 // SetStopping notes that the balancer has been told to stop. It is never ready again.
@@ -32,7 +34,7 @@ func (t *Tracker) whyNotReady() string {
 	switch ours, isOurs := t.haproxy.(watched); {
 	case t.stopping:
 		return "the balancer is stopping"
-	case !t.applied:
+	case t.applied == nil:
 		return "no config from Marathon is live yet"
 	case t.haproxyDown, isOurs && !ours.Healthy():
 		return "a process of HAProxy has died or does not answer"

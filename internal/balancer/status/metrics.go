@@ -2,10 +2,13 @@ package status
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
+	"github.com/marathonlb/marathon-lb/internal/balancer/inspect"
+	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/problem"
 	"github.com/marathonlb/marathon-lb/internal/proxy/apply"
 	"github.com/marathonlb/marathon-lb/internal/source"
@@ -24,15 +27,18 @@ func gauge(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	lastSync   = gauge("last_sync_timestamp_seconds", "When Marathon last gave a whole list of apps; 0 before the first.")
-	streamUp   = gauge("event_stream_up", "1 while the event stream is open.")
-	ready      = gauge("ready", "1 while HAProxy runs a config from Marathon, unless it looks frozen or the balancer is stopping.")
-	services   = gauge("services", "Services in the config.")
-	excluded   = gauge("excluded_apps", "Apps that an error keeps out of the config.")
-	lastGood   = gauge("last_good_apps", "Apps served with their last good labels.")
-	problems   = gauge("problems", "Problems by severity.", "severity")
-	oldWorkers = gauge("old_workers", "Workers of HAProxy that a reload has replaced, and that still finish their connections.")
-	certExpiry = gauge("certificate_expiry_timestamp_seconds", "When a certificate of the HTTPS frontend expires.", "path")
+	lastSync     = gauge("last_sync_timestamp_seconds", "When Marathon last gave a whole list of apps; 0 before the first.")
+	streamUp     = gauge("event_stream_up", "1 while the event stream is open.")
+	ready        = gauge("ready", "1 while HAProxy runs a config from Marathon, unless it looks frozen or the balancer is stopping.")
+	services     = gauge("services", "Services in the running config.")
+	excluded     = gauge("excluded_apps", "Apps that an error keeps out of the config.")
+	lastGood     = gauge("last_good_apps", "Apps served with their last good labels.")
+	problems     = gauge("problems", "Problems by severity.", "severity")
+	oldWorkers   = gauge("old_workers", "Workers of HAProxy that a reload has replaced, and that still finish their connections.")
+	unreachable  = gauge("app_unreachable", "1 for each exposed app that cannot be reached; absent for the others.", "app")
+	backendInfo  = gauge("backend_info", "1 for each backend in the running config, named as in HAProxy's own metrics.", "proxy", "app", "vhosts")
+	certProblems = gauge("certificate_problems", "Problems with certificates, such as one that is skipped, not renewed or expired.")
+	certExpiry   = gauge("certificate_expiry_timestamp_seconds", "When a certificate of the HTTPS frontend expires.", "path")
 )
 
 func newMetrics(tracker *Tracker) *metrics {
@@ -70,7 +76,7 @@ func (m *metrics) applied(change Change) {
 }
 
 func (m *metrics) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{lastSync, streamUp, ready, services, excluded, lastGood, problems, oldWorkers, certExpiry} {
+	for _, desc := range []*prometheus.Desc{lastSync, streamUp, ready, services, excluded, lastGood, problems, oldWorkers, unreachable, backendInfo, certProblems, certExpiry} {
 		out <- desc
 	}
 }
@@ -79,12 +85,19 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	s := m.tracker.Snapshot()
 	values := map[*prometheus.Desc]float64{
 		lastSync: 0, streamUp: one(s.Streaming), ready: one(s.Ready), services: 0, excluded: 0, lastGood: 0,
+		certProblems: float64(s.certProblems),
 	}
 	if !s.LastSync.IsZero() {
 		values[lastSync] = float64(s.LastSync.UnixMilli()) / 1000
 	}
+	if s.Running != nil {
+		values[services] = float64(len(s.Running.Config.Routes))
+		collectBackends(out, s.Running)
+	}
+	for _, app := range failingApps(s.watched.problems) {
+		out <- prometheus.MustNewConstMetric(unreachable, prometheus.GaugeValue, 1, asLabel(app))
+	}
 	if s.Build != nil {
-		values[services] = float64(len(s.Build.Config.Routes))
 		for _, app := range s.Build.Apps {
 			values[excluded] += one(app.Excluded)
 			values[lastGood] += one(app.LastGood)
@@ -113,6 +126,17 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 }
+
+// collectBackends gives each backend one series, since a join in PromQL needs that.
+func collectBackends(out chan<- prometheus.Metric, running *pipeline.Result) {
+	for s := range inspect.Services(running) {
+		if s.InConfig {
+			out <- prometheus.MustNewConstMetric(backendInfo, prometheus.GaugeValue, 1, s.Backend, s.App, asLabel(strings.Join(s.VHosts, ",")))
+		}
+	}
+}
+
+func asLabel(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
 
 func one(is bool) float64 {
 	if is {

@@ -11,7 +11,9 @@ import (
 
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/certs"
+	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/problem"
+	"github.com/marathonlb/marathon-lb/internal/proxy/apply"
 )
 
 // A Snapshot is the balancer's state at one moment. Nothing in it changes afterwards.
@@ -25,13 +27,25 @@ type Snapshot struct {
 	// Ready is set while HAProxy runs a config from Marathon, unless it looks frozen or we are stopping.
 	Ready       bool
 	WhyNotReady string
-	// Build is the latest one, or nil before the first.
+	// Build is the latest one, or nil before the first. It is what we want HAProxy to run.
 	Build *pipeline.Result
-	// Problems are those of the build and of the balancer itself, errors first.
+	// Running is the build whose routes HAProxy runs, or nil before the first.
+	Running *pipeline.Result
+	// Document is the very config that HAProxy runs, or nil. Its servers follow Build
+	// where that takes no reload. Before the first build it is the last good config.
+	Document *conf.Document
+	// Waiting says why HAProxy does not run Build, and is empty if it does.
+	Waiting string
+	// Servers are those that HAProxy had when it was last asked, or nil if it does not tell.
+	Servers Servers
+	// Problems are those of the build, of unreachable apps and of the balancer itself, errors first.
 	Problems []problem.Problem
 	// Changes are the most recent ones, oldest first.
 	Changes []Change
 	Certs   []certs.Cert
+
+	certProblems int
+	watched      *findings
 }
 
 // A Tracker holds the balancer's state, and logs each problem once. It is the monitor
@@ -42,14 +56,17 @@ type Tracker struct {
 	metrics   *metrics
 	onServing func()
 
-	mu                             sync.Mutex
-	sources                        []*Source
-	build                          *pipeline.Result
-	certs                          []certs.Cert
-	buildProblems, certProblems    problemList
-	changes                        []Change
-	haproxy                        HAProxy // may be nil
-	applied, haproxyDown, stopping bool
+	mu                          sync.Mutex
+	sources                     []*Source
+	build, applied              *pipeline.Result
+	outcome                     apply.Result // of the last attempt
+	watched                     *findings
+	certs                       []certs.Cert
+	buildProblems, certProblems problemList
+	changes                     []Change
+	haproxy                     HAProxy // may be nil
+	document                    func() *conf.Document
+	haproxyDown, stopping       bool
 }
 
 // NewTracker returns an empty tracker. It calls onServing, if that is not nil, when HAProxy first serves.
@@ -57,7 +74,7 @@ func NewTracker(log logrus.FieldLogger, onServing func()) *Tracker {
 	if onServing == nil {
 		onServing = func() {}
 	}
-	t := &Tracker{log: log, onServing: sync.OnceFunc(onServing)}
+	t := &Tracker{log: log, onServing: sync.OnceFunc(onServing), watched: &findings{}, document: func() *conf.Document { return nil }}
 	t.metrics = newMetrics(t)
 	t.failures = newFailures(log, t.metrics.failures)
 	return t
@@ -69,22 +86,16 @@ func (t *Tracker) Snapshot() Snapshot {
 	defer t.mu.Unlock()
 	s := Snapshot{
 		WhyNotReady: t.whyNotReady(), Build: t.build, Changes: t.changes, Certs: t.certs,
-		Problems: slices.Concat(t.buildProblems.now, t.certProblems.now, t.problems()),
+		Document: t.document(), Servers: t.watched.servers, watched: t.watched, certProblems: len(t.certProblems.now),
+		Problems: slices.Concat(t.buildProblems.now, t.certProblems.now, t.watched.problems, t.problems()),
 	}
+	s.Running, s.Waiting = t.running(s.Document)
 	s.Ready = s.WhyNotReady == ""
 	for i, source := range t.sources {
 		source.addTo(&s, i == 0)
 	}
 	s.Problems = problem.Sorted(s.Problems)
 	return s
-}
-
-// SetApplied notes that HAProxy has run a config from Marathon.
-func (t *Tracker) SetApplied() {
-	t.mu.Lock()
-	t.applied = true
-	t.mu.Unlock()
-	t.onServing()
 }
 
 // SetServing notes that HAProxy has started or died. The last good config counts as

@@ -13,6 +13,7 @@ import (
 	"github.com/marathonlb/marathon-lb/haproxy"
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/certs"
+	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/problem"
 	"github.com/marathonlb/marathon-lb/internal/proxy/apply"
 	"github.com/marathonlb/marathon-lb/internal/source"
@@ -90,14 +91,14 @@ func TestServiceManagerHearsOnceAndBeforeMarathonAnswers(t *testing.T) {
 	if tracker.SetServing(true); calls != 1 || tracker.Snapshot().Ready {
 		t.Errorf("on the last good config: %d calls, ready %v", calls, tracker.Snapshot().Ready)
 	}
-	if tracker.SetApplied(); calls != 1 {
+	if tracker.SetOutcome(built(t, "10002"), apply.Applied); calls != 1 {
 		t.Errorf("%d calls", calls)
 	}
 }
 
 func TestNotReadyWhileHAProxyIsDown(t *testing.T) {
 	tracker, _ := newTracker(t)
-	tracker.SetApplied()
+	tracker.SetOutcome(built(t, "10002"), apply.Applied)
 	for _, up := range []bool{true, false, true} {
 		if tracker.SetServing(up); tracker.Snapshot().Ready != up {
 			t.Errorf("HAProxy is up: %t, and ready says otherwise", up)
@@ -140,7 +141,7 @@ func TestMetricsFollowTheTracker(t *testing.T) {
 	cluster := tracker.AddSource()
 	cluster.Synced("http://marathon.test", time.UnixMilli(1500))
 	cluster.SetStreaming(true)
-	tracker.SetApplied()
+	tracker.SetOutcome(built(t, "10002"), apply.Applied)
 	tracker.SetBuild(built(t, "80a"))
 	tracker.Changed(apply.Change{Kind: apply.ServersChanged, Delay: 250 * time.Millisecond})
 	tracker.Changed(apply.Change{Kind: apply.ServersChanged})
@@ -151,8 +152,10 @@ func TestMetricsFollowTheTracker(t *testing.T) {
 		"updates_total runtime": 2, "event_to_applied_seconds runtime": 0.25, "failures_total write": 2,
 		"certificate_expiry_timestamp_seconds /a.pem": 2000,
 	})
-	tracker.SetBuild(built(t, "10002"))
-	wantMetrics(t, tracker, map[string]float64{"services": 1, "excluded_apps": 0, "problems error": 1})
+	fixed := built(t, "10002")
+	tracker.SetBuild(fixed)
+	tracker.SetHAProxy(nil, func() *conf.Document { return fixed.Config.Document })
+	wantMetrics(t, tracker, map[string]float64{"services": 1, "backend_info /shop shop_10002 ": 1, "excluded_apps": 0, "problems error": 1})
 }
 
 // wantMetrics names a series by its name without the prefix, and its label's value.

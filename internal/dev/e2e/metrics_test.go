@@ -16,7 +16,11 @@ import (
 
 func TestAlertsAndDocsNameOnlyMetricsThatExist(t *testing.T) {
 	t.Parallel()
-	exposed := rig.Serve(t, rig.Marathon(t, rig.App("/shop", 1))).Stats("/_mlb/metrics").Get().Body
+	b := rig.Serve(t, rig.Marathon(t, checkedEachSecond(rig.WebApp("/shop", 1))))
+	b.App("/shop").AwaitVerdicts("UP")
+	rig.Must(t, b.Sim.Unplug(b.App("/shop").Tasks()[0].ID))
+	b.AwaitError("/shop", "")
+	exposed := b.Stats("/_mlb/metrics").Get().Body
 	text, err := os.ReadFile("../../../examples/prometheus/alerts.yml")
 	rig.Must(t, err)
 	var file struct {

@@ -15,16 +15,32 @@ type StatusJSON struct {
 	Marathon         string
 	Ready, Streaming bool
 	LastSync         time.Time
+	Waiting          string
 	Problems         []Problem
 	// Changes has the newest change first.
 	Changes      []struct{ Kind, Reason string }
 	Certificates []struct{ NotAfter time.Time }
-	Services     []struct {
-		App      string
-		InConfig bool
-		VHosts   []string
-		Tasks    []struct{ ID, Address, State, Reason string }
+	Services     []Service
+}
+
+// A Service is one entry of the status.
+type Service struct {
+	App, State, Pending string
+	InConfig            bool
+	VHosts              []string
+	Tasks               []struct {
+		ID, Address, State, Reason string
+		Pending                    bool
+		HAProxy                    struct{ Status, Check string }
 	}
+}
+
+// Service returns the first service of an app, or the zero value if it has none.
+func (s StatusJSON) Service(app string) Service {
+	if i := slices.IndexFunc(s.Services, func(service Service) bool { return service.App == app }); i >= 0 {
+		return s.Services[i]
+	}
+	return Service{}
 }
 
 // A Problem is one entry of the status. App is empty for a problem of the balancer itself.
@@ -69,6 +85,18 @@ func (b *Balancer) AwaitStatusJSON(what string, acceptable func(StatusJSON) bool
 		return err
 	})
 	return status
+}
+
+// AwaitVerdicts waits until the status shows HAProxy's status for each of the app's tasks, in any order.
+func (a AppHandle) AwaitVerdicts(want ...string) Service {
+	a.Balancer.t.Helper()
+	return a.Balancer.AwaitStatusJSON(fmt.Sprintf("%s with %q", a.ID, want), func(s StatusJSON) bool {
+		var got []string
+		for _, task := range s.Service(a.ID).Tasks {
+			got = append(got, task.HAProxy.Status)
+		}
+		return slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)))
+	}).Service(a.ID)
 }
 
 // AwaitReloads waits for a number of reloads whose reason holds all the words,

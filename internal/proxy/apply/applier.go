@@ -133,6 +133,9 @@ func New(options Options) *Applier {
 // Inherited returns the config that an earlier run left on disk, or nil.
 func (a *Applier) Inherited() *conf.Document { return a.onDisk }
 
+// Running returns the config that HAProxy runs, or nil if it runs none that we know. It does not wait.
+func (a *Applier) Running() *conf.Document { return a.Servers.Running() }
+
 // Set replaces the desired config. It does not wait.
 func (a *Applier) Set(desired Desired, trigger Trigger) {
 	a.toFast.Put(func(news *fastNews) { news.desired, news.trigger = &desired, news.trigger.Merge(trigger) })

@@ -37,10 +37,20 @@ type Server struct {
 	State         State
 	// Pending counts its sessions and the requests queued for it.
 	Pending int
+	// Status is HAProxy's own word for the state, such as "UP 1/3".
+	Status string
+	// Check is the result of the last health check, or empty if there has been none.
+	Check string
+	// Address is empty unless the statistics come from the admin socket.
+	Address string
 }
 
 // columns holds the indexes of the fields that we use.
-type columns struct{ backend, name, status, sessions, queued int }
+type columns struct {
+	backend, name, status, sessions, queued int
+	// These are -1 if the column is missing.
+	address, checkResult, checkCode, checkText int
+}
 
 // Read returns the servers, without the rows of frontends, listeners and whole backends.
 func Read(r io.Reader) ([]Server, error) {
@@ -76,13 +86,19 @@ func Read(r io.Reader) ([]Server, error) {
 func findColumns(header []string) (columns, error) {
 	var err error
 	find := func(name string) int {
-		i := slices.IndexFunc(header, func(title string) bool { return strings.TrimLeft(title, "# ") == name })
+		return slices.IndexFunc(header, func(title string) bool { return strings.TrimLeft(title, "# ") == name })
+	}
+	need := func(name string) int {
+		i := find(name)
 		if i < 0 && err == nil {
 			err = fmt.Errorf("not HAProxy's statistics: no column %q", name)
 		}
 		return i
 	}
-	at := columns{find("pxname"), find("svname"), find("status"), find("scur"), find("qcur")}
+	at := columns{
+		need("pxname"), need("svname"), need("status"), need("scur"), need("qcur"),
+		find("addr"), find("check_desc"), find("check_code"), find("last_chk"),
+	}
 	return at, err
 }
 
@@ -94,7 +110,7 @@ func (at columns) server(row []string) (_ Server, isServer bool, _ error) {
 	if name == "FRONTEND" || name == "BACKEND" || slices.Contains([]string{"OPEN", "WAITING", "FULL"}, status) {
 		return Server{}, false, nil
 	}
-	server := Server{Backend: row[at.backend], Name: name, State: stateOf(status)}
+	server := Server{Backend: row[at.backend], Name: name, State: stateOf(status), Status: status, Check: at.check(row), Address: field(row, at.address)}
 	for _, column := range []int{at.sessions, at.queued} {
 		n, err := strconv.Atoi(cmp.Or(row[column], "0"))
 		if err != nil {
@@ -103,6 +119,22 @@ func (at columns) server(row []string) (_ Server, isServer bool, _ error) {
 		server.Pending += n
 	}
 	return server, true, nil
+}
+
+// check returns a text such as "Layer7 wrong status: 503 Service Unavailable".
+func (at columns) check(row []string) string {
+	result, detail := field(row, at.checkResult), strings.TrimSpace(field(row, at.checkCode)+" "+field(row, at.checkText))
+	if result == "" || detail == "" {
+		return result
+	}
+	return result + ": " + detail
+}
+
+func field(row []string, column int) string {
+	if column < 0 || column >= len(row) {
+		return ""
+	}
+	return row[column]
 }
 
 // stateOf reads a status such as UP, UP 1/3, DOWN (agent) or MAINT (via b/s).

@@ -7,7 +7,7 @@ import (
 )
 
 func TestColumnsAreFoundByName(t *testing.T) {
-	want := []Server{{"shop_80", "a", Up, 5}, {"shop_80", "b", Maint, 0}}
+	want := []Server{{Backend: "shop_80", Name: "a", State: Up, Pending: 5, Status: "UP"}, {Backend: "shop_80", Name: "b", State: Maint, Status: "MAINT"}}
 	for name, text := range map[string]string{
 		"few columns": "# pxname,svname,qcur,scur,status,\nshop_80,FRONTEND,,9,OPEN,\nshop_80,sock-1,,9,OPEN,\n" +
 			"shop_80,a,2,3,UP,\nshop_80,b,,0,MAINT,\nshop_80,BACKEND,0,3,UP,\n\n",
@@ -16,6 +16,20 @@ func TestColumnsAreFoundByName(t *testing.T) {
 	} {
 		if got, err := Read(strings.NewReader(text)); err != nil || !slices.Equal(got, want) {
 			t.Errorf("%s: got %v, %v", name, got, err)
+		}
+	}
+}
+
+func TestCheckIsToldInHAProxysWords(t *testing.T) {
+	const start = "# pxname,svname,qcur,scur,status,addr,check_desc,check_code,last_chk\nshop_80,a,0,0,DOWN,[::1]:80,"
+	for fields, want := range map[string]string{
+		`Layer7 wrong status,503,"Busy, sorry"`:         "Layer7 wrong status: 503 Busy, sorry",
+		"Layer4 connection problem,,Connection refused": "Layer4 connection problem: Connection refused",
+		"Layer4 timeout,,":                              "Layer4 timeout",
+		",,":                                            "",
+	} {
+		if got, err := Read(strings.NewReader(start + fields)); err != nil || got[0].Check != want || got[0].Address != "[::1]:80" {
+			t.Errorf("%s: got %+v, %v", fields, got, err)
 		}
 	}
 }

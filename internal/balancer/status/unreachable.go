@@ -1,0 +1,76 @@
+package status
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/marathonlb/marathon-lb/internal/balancer/inspect"
+	"github.com/marathonlb/marathon-lb/internal/problem"
+	"github.com/marathonlb/marathon-lb/internal/proxy/stats"
+)
+
+// whyUnreachable names the cause and the fix if no task gets a service's requests. It
+// holds no count, so that it stays the same, and is logged once, while tasks come and go.
+func (v *view) whyUnreachable(s *Service) string {
+	switch {
+	case len(s.Tasks) == 0:
+		return "it has no task, though it should have one; see in Marathon why none starts"
+	case slices.ContainsFunc(s.Tasks, func(task Task) bool { return task.State == inspect.In }):
+		return whyNoServer(v.Servers[s.Backend])
+	case slices.ContainsFunc(s.Tasks, func(task Task) bool { return task.Reason == outWaiting }):
+		return "HAProxy does not have its tasks yet, because " + v.whyNotLoaded()
+	case slices.ContainsFunc(s.Tasks, func(task Task) bool { return task.Reason == outNotInConfig }):
+		return outNotInConfig + "; fix the app's other problems"
+	}
+	var reasons []string
+	for _, task := range s.Tasks {
+		reasons = append(reasons, task.Reason)
+	}
+	return fmt.Sprintf("every task is out (%s); see in Marathon why none is fit to serve", someOf(reasons))
+}
+
+func (v *view) whyNotLoaded() string {
+	if v.Waiting == "" {
+		return "it runs a config that was edited by hand; SIGHUP undoes that"
+	}
+	return v.Waiting
+}
+
+const recovering = "its tasks have failed HAProxy's health check, and have yet to pass it often enough"
+
+// whyNoServer is empty if any of the servers takes requests, or if HAProxy has not told of them.
+func whyNoServer(servers []stats.Server) string {
+	var checks, statuses []string
+	for _, server := range servers {
+		switch {
+		case server.State == stats.Up, server.State == stats.Unconfirmed:
+			return ""
+		case server.State != stats.Down:
+			statuses = append(statuses, server.Status)
+		case strings.Contains(server.Status, "/"): // as in DOWN 1/2, whose last check has passed
+			checks = append(checks, recovering)
+		default:
+			checks = append(checks, problem.Quote(server.Check)) // part of it is the task's own answer
+		}
+	}
+	switch {
+	case slices.Contains(checks, recovering):
+		return recovering
+	case len(checks) > 0:
+		return fmt.Sprintf("its tasks fail HAProxy's health check (%s); fix the app, its health check or the network to its agents", someOf(checks))
+	case len(statuses) > 0:
+		return fmt.Sprintf("HAProxy has its servers in %s; undo that with `set server … state ready` on its socket", someOf(statuses))
+	}
+	return ""
+}
+
+// someOf lists the first few different texts.
+func someOf(texts []string) string {
+	const most = 3
+	texts = slices.Compact(slices.Sorted(slices.Values(texts)))
+	if len(texts) > most {
+		texts = append(texts[:most], "…")
+	}
+	return strings.Join(texts, "; ")
+}
