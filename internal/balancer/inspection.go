@@ -9,6 +9,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/marathonlb/marathon-lb/internal/balancer/inspect"
+	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/proxy/process"
 	"github.com/marathonlb/marathon-lb/internal/source"
 	"github.com/marathonlb/marathon-lb/internal/source/state"
@@ -38,10 +39,20 @@ func Inspect(ctx context.Context, s *Settings, sys System, log *logrus.Logger, w
 	if i.Templates, err = templates.Load(sys.Getenv, s.TemplateDirs...); err != nil {
 		return err
 	}
-	if i.Pipeline, err = s.buildOptions(sys, binary); err != nil {
+	if i.Pipeline, err = s.inspectionOptions(sys, binary); err != nil {
 		return err
 	}
 	return work(ctx, i)
+}
+
+// inspectionOptions are those of a single sync, since this machine has neither
+// the balancer's limits nor the files that it makes when it starts.
+func (s *Settings) inspectionOptions(sys System, binary *process.Binary) (pipeline.Options, error) {
+	once := *s
+	once.Mode, once.Dry, once.ShutdownDelay = ModeOnce, false, 0
+	options, err := once.buildOptions(sys, binary)
+	options.AwaitTasks = s.Mode == ModeSSE || s.Mode == ModeFollow
+	return options, err
 }
 
 // findValidator returns nil, and notes why, if HAProxy will not be asked.

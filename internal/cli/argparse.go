@@ -45,7 +45,8 @@ func rewrite(cmd command, args []string) (options, positional []string, err erro
 		return nil, nil, err
 	}
 	// In "-m URL TARGET" the list has swallowed an argument that the command needs.
-	if last := len(r.options) - 1; r.endsInList && len(r.positional) < cmd.minArgs {
+	_, arguments := cmd.cutMode(r.positional)
+	if last := len(r.options) - 1; r.endsInList && len(arguments) < cmd.minArgs {
 		return r.options[:last], append(r.positional, args[len(args)-1]), nil
 	}
 	return r.options, r.positional, nil
@@ -167,7 +168,7 @@ func (r *rewriter) take(f cli.DocGenerationFlag, value string, attached bool) er
 func (r *rewriter) values(f cli.DocGenerationFlag) []string {
 	first := r.next
 	for r.next < len(r.args) && !r.isOption(r.args[r.next]) {
-		if takesList(f) && slices.Contains(r.cmd.words, r.args[r.next]) {
+		if takesList(f) && r.endsList(r.args[r.next], r.next == first) {
 			break
 		}
 		r.next++
@@ -178,9 +179,14 @@ func (r *rewriter) values(f cli.DocGenerationFlag) []string {
 	return r.args[first:r.next]
 }
 
+// endsList reports whether a word is an argument, and not one more URL.
+func (r *rewriter) endsList(word string, first bool) bool {
+	return slices.Contains(r.cmd.words, word) || len(r.cmd.modes) > 0 && !first && !strings.Contains(word, "://")
+}
+
 func (r *rewriter) argument(word string) error {
 	allowed := len(r.cmd.words) == 0 || slices.Contains(r.cmd.words, word)
-	if allowed && len(r.positional) < r.cmd.maxArgs {
+	if _, arguments := r.cmd.cutMode(append(slices.Clip(r.positional), word)); allowed && len(arguments) <= r.cmd.maxArgs {
 		r.positional = append(r.positional, word)
 		return nil
 	}

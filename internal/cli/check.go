@@ -25,28 +25,30 @@ type checkSettings struct {
 
 func checkCommand() command {
 	s := new(checkSettings)
-	return command{
+	return s.withBalancerLine(command{
 		Command: &cli.Command{Name: "check", Usage: "Check the labels of app definitions before they are deployed.", Flags: s.flags()},
 		forms: []entry{
 			{"FILE... [FLAGS]", "Check apps, pods and groups in JSON. The exit status is 1 if an app would be excluded, and 2 if a file cannot be read."},
 			{"- [FLAGS]", "Read them from standard input."},
-			{"-m URL [FLAGS]", "Check all that a Marathon runs."},
+			{"-m URL [FLAGS]", "Check all that a Marathon runs. " + wholeLineNote},
+			{"FILE... -m URL [FLAGS]", "Check the files as if they were deployed there. Only the problems that they have or cause count."},
 		},
 		examples: []entry{
 			{"marathon-lb check shop.json", "Print the app's routes and problems."},
 			{"marathon-lb check --strict --json apps/*.json", "Fail a CI job on any problem, also between the apps."},
+			{"marathon-lb check shop.json -m http://marathon.example:8080 --group external", "Find conflicts with the apps that are live."},
 			{"marathon-lb check -m http://marathon.example:8080 --group external", "Check what one balancer serves."},
 		},
 		env:         inspectionEnv(),
 		abbreviable: originalBalancerFlags,
 		maxArgs:     math.MaxInt,
 		run:         s.run,
-	}
+	})
 }
 
 func (s *checkSettings) flags() []cli.Flag {
 	flags := append(s.inspectionFlags(),
-		marathonFlag(&s.Marathon, groupMarathon, "Check the apps and pods of the Marathon at `URL` instead of files. Give several, and the next is tried when one fails."),
+		marathonFlag(&s.Marathon, groupMarathon, "Check the apps and pods of the Marathon at `URL`, or lay the files over them. Give several, and the next is tried when one fails."),
 		&cli.BoolFlag{Name: "strict", Category: "Result", Destination: &s.strict, Usage: "Exit with 1 on any problem, even a warning."},
 		&cli.BoolFlag{Name: "json", Category: "Result", Destination: &s.json, Usage: "Print the report as JSON."},
 	)
@@ -56,8 +58,11 @@ func (s *checkSettings) flags() []cli.Flag {
 }
 
 func (s *checkSettings) run(ctx context.Context, in invocation) error {
-	if (len(in.args) == 0) == (len(s.Marathon) == 0) {
-		return usageError("want either files, with - for standard input, or -m URL")
+	if info, err := os.Stat(in.mode); err == nil && info.Mode().IsRegular() && len(s.Marathon) == 0 {
+		in.mode, in.args = "", append(in.args, in.mode) // a file can be called sse too
+	}
+	if len(in.args) == 0 && len(s.Marathon) == 0 {
+		return usageError("want files, with - for standard input, or -m URL, or both")
 	}
 	// Read first, so that Ctrl-C simply ends a wait for standard input.
 	definitions, files, err := readDefinitions(in)
@@ -66,19 +71,27 @@ func (s *checkSettings) run(ctx context.Context, in invocation) error {
 	}
 	var report *inspect.Report
 	err = s.inspect(ctx, in, func(ctx context.Context, i balancer.Inspection) (err error) {
-		var subject inspect.Subject
-		if len(in.args) > 0 {
-			subject = inspect.Subject{Apps: i.AppsOf(definitions), Files: files}
-		} else if subject.Apps, err = i.LiveApps(ctx); err != nil {
-			return err
-		}
-		report, err = i.Check(ctx, subject)
+		report, err = s.check(ctx, i, inspect.Subject{Apps: i.AppsOf(definitions), Files: files}, len(in.args) > 0)
 		return err
 	})
 	if err != nil {
 		return err
 	}
 	return s.print(in.Stdout, report)
+}
+
+func (s *checkSettings) check(ctx context.Context, i balancer.Inspection, files inspect.Subject, hasFiles bool) (*inspect.Report, error) {
+	if len(s.Marathon) == 0 {
+		return i.Check(ctx, files)
+	}
+	live, err := i.LiveApps(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case hasFiles:
+		return i.CheckOver(ctx, live, files)
+	}
+	return i.Check(ctx, inspect.Subject{Apps: live})
 }
 
 func (s *checkSettings) print(w io.Writer, report *inspect.Report) error {

@@ -25,6 +25,19 @@ func TestCheckAndExplainOnTheCommandLine(t *testing.T) {
 	})
 }
 
+func TestInspectionsTakeEveryFlagOfTheBalancer(t *testing.T) {
+	for _, c := range []command{checkCommand(), explainCommand()} {
+		accepted := c.withUnlistedFlags().Flags
+		for _, f := range new(settings).flags() {
+			for _, name := range f.Names() {
+				if own := findFlag(accepted, name); own == nil || longName(own) != longName(f) {
+					t.Errorf("%s does not read %s as the balancer does", c.title(), name)
+				}
+			}
+		}
+	}
+}
+
 // exitsWith is the script command `exits STATUS ARG...`, which runs marathon-lb.
 func exitsWith(ts *testscript.TestScript, _ bool, args []string) {
 	status := 0

@@ -21,6 +21,10 @@ type command struct {
 	words            []string // arguments with a fixed spelling; they end a list of values
 	minArgs, maxArgs int
 
+	// A command that takes the balancer's command line has these.
+	unlisted []cli.Flag // flags that the help leaves out
+	modes    []string   // one of these words may stand among the arguments
+
 	forms    []entry // ways to call it, without the command's name
 	examples []entry // whole command lines
 	env      []entry // variables that belong to no flag
@@ -33,6 +37,7 @@ type entry struct{ Term, Doc string }
 type invocation struct {
 	System
 	args []string
+	mode string // one of the command's modes, or empty
 	// given reports whether the command line or the environment sets a flag.
 	given func(flag string) bool
 }
@@ -73,7 +78,7 @@ func (c command) withDefaults() command {
 	c.HideHelp = true
 	c.Flags = append(c.Flags, &cli.BoolFlag{Name: "help", Aliases: []string{"h"}, Category: groupHelp, Usage: "Print a summary of the flags."})
 
-	for _, f := range c.Flags {
+	for _, f := range slices.Concat(c.Flags, c.unlisted) {
 		switch f := f.(type) {
 		case *cli.BoolFlag:
 			f.DisableDefaultText = true
@@ -92,6 +97,7 @@ func (c command) withDefaults() command {
 
 // execute runs the command with the words that follow its name.
 func (c command) execute(ctx context.Context, args []string, sys System) error {
+	documented, c := c, c.withUnlistedFlags()
 	options, positional, err := rewrite(c, args)
 	if err != nil {
 		return err
@@ -99,9 +105,9 @@ func (c command) execute(ctx context.Context, args []string, sys System) error {
 	// These are answered whatever the other flags and the environment hold.
 	switch {
 	case slices.Contains(options, "--help"):
-		return printText(sys.Stdout, help(c))
+		return printText(sys.Stdout, help(documented))
 	case slices.Contains(options, "--longhelp"):
-		return printText(sys.Stdout, longHelp(c))
+		return printText(sys.Stdout, longHelp(documented))
 	case slices.Contains(options, "--version"):
 		return printText(sys.Stdout, program+" "+sys.Version+"\n")
 	}
@@ -116,6 +122,9 @@ func (c command) execute(ctx context.Context, args []string, sys System) error {
 	c.Action = func(parsed *cli.Context) error {
 		restoreVariables() // HAProxy and the reload command inherit them
 		in := invocation{System: sys, args: parsed.Args().Slice(), given: parsed.IsSet}
+		if len(in.args) > c.minArgs {
+			in.mode, in.args = c.cutMode(in.args)
+		}
 		if err := c.checkComplete(in); err != nil {
 			return err
 		}
@@ -127,6 +136,22 @@ func (c command) execute(ctx context.Context, args []string, sys System) error {
 		ExitErrHandler: func(*cli.Context, error) {}, // the default one exits
 	}
 	return app.RunContext(ctx, slices.Concat([]string{program, c.Name}, options, []string{"--"}, positional))
+}
+
+func (c command) withUnlistedFlags() command {
+	whole := *c.Command
+	whole.Flags = slices.Concat(c.Flags, c.unlisted)
+	c.Command, c.unlisted = &whole, nil
+	return c
+}
+
+// cutMode takes the first mode out of the arguments.
+func (c command) cutMode(args []string) (mode string, rest []string) {
+	i := slices.IndexFunc(args, func(word string) bool { return slices.Contains(c.modes, word) })
+	if i < 0 {
+		return "", args
+	}
+	return args[i], slices.Concat(args[:i], args[i+1:])
 }
 
 func (c command) checkComplete(in invocation) error {

@@ -11,13 +11,13 @@ import (
 
 func explainCommand() command {
 	s := new(settings)
-	return command{
+	return s.withBalancerLine(command{
 		Command: &cli.Command{
 			Name: "explain", Usage: "Say where a URL, a port or an app id leads, and why.",
 			Flags: append(s.inspectionFlags(), marathonFlag(&s.Marathon, groupMarathon, marathonUsage, defaultMarathon)),
 		},
 		forms: []entry{
-			{"-m URL --group NAME [FLAGS] TARGET", "Explain a URL, a port or an app id. Give the routing flags that the balancer has."},
+			{"-m URL --group NAME [FLAGS] TARGET", "Explain a URL, a port or an app id. " + wholeLineNote},
 		},
 		examples: []entry{
 			{"marathon-lb explain -m http://marathon.example:8080 --group external https://shop.example/cart",
@@ -31,7 +31,7 @@ func explainCommand() command {
 		minArgs:     1,
 		maxArgs:     1,
 		run:         s.explain,
-	}
+	})
 }
 
 func (s *settings) explain(ctx context.Context, in invocation) error {

@@ -12,9 +12,19 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/balancer"
 )
 
-// inspectionFlags are the balancer's flags, other than -m, that change what `check` and `explain` say.
+const wholeLineNote = "The balancer's whole command line works as FLAGS, with its mode."
+
+// inspectionFlags are the balancer's flags, other than -m, that the help of `check`, `diff` and `explain` lists.
 func (s *settings) inspectionFlags() []cli.Flag {
 	return slices.Concat(authFlags(&s.Auth), s.renderFlags(), s.validationFlags("HAProxy"), logLineFlags(&s.Log))
+}
+
+// withBalancerLine has a command accept the balancer's mode, and those of its flags that the command lacks.
+func (s *settings) withBalancerLine(c command) command {
+	hosts := s.Marathon // making the table stores the balancer's default
+	c.unlisted = slices.DeleteFunc(s.flags(), func(f cli.Flag) bool { return findFlag(c.Flags, f.Names()[0]) != nil })
+	c.modes, s.Marathon = balancerCommand(new(settings)).words, hosts
+	return c
 }
 
 // inspectionEnv lists the balancer's variables that shape the config.
@@ -34,7 +44,7 @@ func (s *settings) inspect(ctx context.Context, in invocation, work func(context
 	}()
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	if err := s.resolveRendering(in); err != nil {
+	if err := s.resolveInspection(in); err != nil {
 		return err
 	}
 	log, flush, err := s.start(ctx, in.System)
@@ -44,4 +54,18 @@ func (s *settings) inspect(ctx context.Context, in invocation, work func(context
 	defer flush()
 
 	return balancer.Inspect(ctx, &s.Settings, in.System, log, work)
+}
+
+// resolveInspection reads the settings as the balancer would, if the command line says in which mode.
+func (s *settings) resolveInspection(in invocation) error {
+	defer func() { s.Log.SyslogSocket = "" }() // that log is the balancer's
+	switch {
+	case in.mode != "":
+		in.args = []string{in.mode}
+	case s.follow:
+		in.args = nil
+	default:
+		return s.resolveRendering(in)
+	}
+	return s.resolve(in)
 }

@@ -25,7 +25,7 @@ func (s *zddSettings) checkingFlags() []cli.Flag {
 }
 
 // check runs the command `check` on one definition. Only what makes that command
-// exclude the app counts as an error.
+// exclude the app, and an outage, count as errors.
 func (s *zddSettings) check(ctx context.Context, sys System, definition []byte) ([]problem.Problem, error) {
 	var output bytes.Buffer
 	sys.Stdin, sys.Stdout = bytes.NewReader(definition), &output
@@ -36,20 +36,27 @@ func (s *zddSettings) check(ctx context.Context, sys System, definition []byte) 
 	if exit, ok := errors.AsType[exitError](err); err != nil && (!ok || exit.err != nil) {
 		return nil, err
 	}
-	var report inspect.Report
+	var report struct {
+		inspect.Report
+		Problems []inspect.ReportedProblem `json:"problems"`
+	}
 	if json.Unmarshal(output.Bytes(), &report) != nil {
 		return nil, errors.New("--check-flags: want only flags that describe the balancers")
 	}
 	excluded := slices.ContainsFunc(report.Apps, func(app inspect.AppReport) bool { return app.Verdict == inspect.Excluded })
-	for i, p := range report.Problems {
-		if !excluded || p.App == "" {
-			report.Problems[i].Severity = problem.Warning
+	var problems []problem.Problem
+	for _, p := range report.Problems {
+		if p.Outage {
+			p.Severity = problem.Error
+		} else if !excluded || p.App == "" {
+			p.Severity = problem.Warning
 		}
+		problems = append(problems, p.Problem)
 	}
 	if report.HAProxy == "" {
 		for _, note := range report.Notes {
-			report.Problems = append(report.Problems, problem.Warn("", "", note))
+			problems = append(problems, problem.Warn("", "", note))
 		}
 	}
-	return report.Problems, nil
+	return problems, nil
 }

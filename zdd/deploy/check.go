@@ -12,7 +12,7 @@ import (
 
 const checkHint = "Correct the definition. If the balancers have other flags or templates, give those in --check-flags, or add --skip-check."
 
-// check logs the new colour's problems, and fails if balancers would exclude it.
+// check logs the new colour's problems, and fails if balancers would exclude it or cut off its requests.
 // old is nil in a first deployment.
 func (r *run) check(ctx context.Context, fresh app, old *app) error {
 	for _, warning := range r.definition.warnings() {

@@ -23,7 +23,7 @@ const (
 // A Subject is what Check checks.
 type Subject struct {
 	Apps []*labels.App
-	// Files names the file of each app, by id. It is nil for a live cluster.
+	// Files names the file of each app, by id. An app without one is live.
 	Files map[string]string
 }
 
@@ -55,8 +55,8 @@ func (i Inspector) Check(ctx context.Context, subject Subject) (*Report, error) 
 // placeholders for any tasks and service ports that they do not have yet.
 func (c *checker) prepare(subject Subject) (built []*labels.App) {
 	apps, groups := subject.Apps, c.Pipeline.Labels.Groups
-	if subject.Files != nil {
-		apps, c.placeholders = withPlaceholderPorts(apps, c.Pipeline)
+	if len(subject.Files) > 0 {
+		apps, c.placeholders = withPlaceholderPorts(subject, c.Pipeline)
 	}
 	for serial, app := range apps {
 		def := app.Definition
@@ -75,7 +75,7 @@ func (c *checker) prepare(subject Subject) (built []*labels.App) {
 				"the app names no group, so only a balancer with --group '*' serves it; set this label, for example to external"))
 		}
 		app, added := withPlaceholderTasks(app, serial)
-		r.idle = added && subject.Files == nil
+		r.idle = added && r.File == ""
 		built = append(built, app)
 	}
 	return built

@@ -6,6 +6,7 @@ package inspect
 import (
 	"context"
 
+	"github.com/marathonlb/marathon-lb/haproxy"
 	"github.com/marathonlb/marathon-lb/internal/balancer/loop"
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/problem"
@@ -23,6 +24,9 @@ type Inspector struct {
 	// Sandbox is nil where HAProxy cannot be asked, and Unvalidated then says why.
 	Sandbox     *Sandbox
 	Unvalidated string
+
+	// holders is nil for a balancer that has just started.
+	holders *haproxy.Holders
 }
 
 // An outcome is a build without the apps that HAProxy refuses.
@@ -44,7 +48,7 @@ func (i Inspector) build(ctx context.Context, apps []*labels.App) (*outcome, err
 	if i.Sandbox != nil {
 		cert, check = i.Sandbox.cert, i.Sandbox.check
 	}
-	result, fault, err := loop.Check(ctx, options, apps, cert, check)
+	result, fault, err := loop.Check(ctx, options, pipeline.Memory{Holders: i.holders}, apps, cert, check)
 	switch {
 	case err != nil:
 		return nil, err

@@ -36,13 +36,16 @@ func withPlaceholderTasks(app *labels.App, serial int) (_ *labels.App, added boo
 var digits = regexp.MustCompile(`[0-9]+`)
 
 // withPlaceholderPorts makes up a service port wherever Marathon would pick
-// one. It returns the changed apps and the made-up ports, and avoids every
-// number that the config or an app mentions.
-func withPlaceholderPorts(apps []*labels.App, options pipeline.Options) ([]*labels.App, map[int]bool) {
-	taken, placeholders := mentionedPorts(apps, options), map[int]bool{}
+// one for a file. It returns the changed apps and the made-up ports, and avoids
+// every number that the config or an app mentions.
+func withPlaceholderPorts(subject Subject, options pipeline.Options) ([]*labels.App, map[int]bool) {
+	taken, placeholders := mentionedPorts(subject.Apps, options), map[int]bool{}
 	next := 65535
-	apps = slices.Clone(apps)
+	apps := slices.Clone(subject.Apps)
 	for i, app := range apps {
+		if subject.Files[app.Definition.ID] == "" {
+			continue
+		}
 		def := *app.Definition
 		def.Ports = slices.Clone(def.Ports)
 		for index, port := range def.Ports {

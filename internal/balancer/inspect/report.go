@@ -63,7 +63,17 @@ func (r *Report) globalProblems() []problem.Problem {
 
 // WriteJSON writes the report for programs. No list in it is ever null.
 func (r *Report) WriteJSON(w io.Writer) error {
-	return json.MarshalEncode(jsontext.NewEncoder(w, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true)), r)
+	mark := json.MarshalToFunc(func(out *jsontext.Encoder, p problem.Problem) error {
+		return json.MarshalEncode(out, ReportedProblem{p, problem.HasOutage([]problem.Problem{p})})
+	})
+	return json.MarshalEncode(jsontext.NewEncoder(w, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true)), r, json.WithMarshalers(mark))
+}
+
+// A ReportedProblem is a problem as the JSON of a report has it.
+type ReportedProblem struct {
+	problem.Problem
+	// Outage is set if it leaves some of the app's requests with no server or no route.
+	Outage bool `json:"outage"`
 }
 
 // WriteText writes the report for people.

@@ -316,7 +316,7 @@ func TestCheckFailsRatherThanPassWhenHAProxyGivesNoAnswer(t *testing.T) {
 	failure, apps := errors.New("cannot fork"), []*labels.App{app("/a", 10001), app("/bad", 10002, "BALANCE", "fastest")}
 	for failAt := 1; ; failAt++ {
 		checks := 0
-		result, _, err := Check(t.Context(), pipelineFor(t, conf.Oldest), apps, "", func(ctx context.Context, doc *conf.Document) ([]process.Alert, error) {
+		result, _, err := Check(t.Context(), pipelineFor(t, conf.Oldest), pipeline.Memory{}, apps, "", func(ctx context.Context, doc *conf.Document) ([]process.Alert, error) {
 			if checks++; checks == failAt {
 				return nil, failure
 			}

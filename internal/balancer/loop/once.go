@@ -41,10 +41,10 @@ func (l *Loop) once(ctx context.Context, apps []*labels.App) finalResult {
 // Check returns the build that a balancer would end up with, and changes nothing.
 // If a global template keeps HAProxy from accepting any, it returns that fault too.
 // Without a check, every app counts as accepted.
-func Check(ctx context.Context, options pipeline.Options, apps []*labels.App, cert string, check apply.Check) (*pipeline.Result, *haproxy.TemplateError, error) {
+func Check(ctx context.Context, options pipeline.Options, memory pipeline.Memory, apps []*labels.App, cert string, check apply.Check) (*pipeline.Result, *haproxy.TemplateError, error) {
 	applier := &checkOnly{ctx: ctx, check: check}
 	l := New(Options{
-		Pipeline: options, Applier: applier, Check: check, Monitor: noMonitor{},
+		Pipeline: options, Memory: memory, Applier: applier, Check: check, Monitor: noMonitor{},
 		Certs: certs.Unwatched([]string{cert}),
 	})
 	end := l.once(ctx, apps)
