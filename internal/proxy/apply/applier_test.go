@@ -67,6 +67,26 @@ func TestTaskChangesDoNotHurryAFailingReloadButOtherChangesDo(t *testing.T) {
 	})
 }
 
+func TestDelayOfAChangeDoesNotCountFromAnEarlierOneThatFailed(t *testing.T) {
+	for name, f := range map[string]faults{"bad": {}, "unloadable": {reload: true}} {
+		synctest.Test(t, func(t *testing.T) {
+			m, r := serving(t, Options{RuntimeAPI: true, MaxRetries: 2, ReloadRetry: everyTenSeconds})
+			m.set(f)
+			for server := range 2 { // a task that changes meanwhile waits for no reload
+				r.set(config(name, 1+server), Trigger{ChangedAt: time.Now()})
+				time.Sleep(time.Hour + time.Second)
+			}
+			m.set(faults{})
+			r.set(config("fixed", 2), Trigger{ChangedAt: time.Now().Add(-time.Second)})
+			m.with(func() {
+				if got := r.lastChange; got.Kind != Reloaded || got.Delay != time.Second {
+					t.Errorf("after the config %s: got %+v, want a reload after 1s", name, got)
+				}
+			})
+		})
+	}
+}
+
 func TestReloadsKeepTheirGapAndBackOff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m, r := serving(t, Options{ReloadGap: schedule.Backoff{First: time.Second, Max: time.Second}, MaxRetries: -1, ReloadRetry: schedule.Backoff{First: time.Second, Max: time.Minute}})

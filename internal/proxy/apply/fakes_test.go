@@ -163,6 +163,7 @@ type run struct {
 	errorsEnded int
 	serving     bool
 	outcome     string
+	lastChange  Change
 }
 
 func (m *machine) start(o Options, ours bool) *run {
@@ -301,7 +302,7 @@ func (*runStore) KeepRefused(files.Set) (string, error) { return "", nil }
 type runMonitor run
 
 func (*runMonitor) Reloading(string, *conf.Document, *conf.Document) {}
-func (*runMonitor) Changed(Change)                                   {}
+func (r *runMonitor) Changed(c Change)                               { r.m.with(func() { r.lastChange = c }) }
 func (r *runMonitor) SetServing(up bool)                             { r.m.with(func() { r.serving = up }) }
 
 func (r *runMonitor) SetError(topic problem.Topic, message string) {

@@ -164,6 +164,9 @@ func (s *state) recordStart(in input) {
 
 func (s *state) recordProgress(p progress) {
 	g := &s.goal
+	if p.desired != g.desired && s.isStuck() { // the time spent on a config that failed is not this one's delay
+		g.changedAt = time.Time{}
+	}
 	g.desired, g.reload, g.urgent, g.fresh = p.desired, p.reload, p.urgent, p.epoch == s.request.epoch
 	g.running = p.running
 	g.retry = g.retry || p.trigger.Retry
@@ -183,6 +186,11 @@ func (s *state) recordProgress(p progress) {
 	if g.fresh && p.running != nil && (s.haproxy.running != nil || s.inSync()) {
 		s.haproxy.running = p.running
 	}
+}
+
+// isStuck reports whether the desired config has failed, and no other attempt is under way.
+func (s *state) isStuck() bool {
+	return s.lastFailure.result != "" && s.phase != checking && s.phase != pausing
 }
 
 func (s *state) markApplied(desired *Desired) action {
