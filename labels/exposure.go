@@ -26,8 +26,8 @@ func (o Options) inGroups(label string) bool {
 		slices.ContainsFunc(list(label), func(group string) bool { return slices.Contains(o.Groups, group) })
 }
 
-// Concerns reports whether an app's labels name any of our groups. Problems are
-// reported only for such apps.
+// Concerns reports whether an app's labels name any of our groups. For any other app,
+// only a missing or misspelt group is reported.
 func (o Options) Concerns(labels map[string]string) bool {
 	if o.inGroups(labels[Group]) {
 		return true

@@ -20,14 +20,14 @@ func Services(app App, o Options) ([]MarathonService, []problem.Problem) {
 	def := app.Definition
 	switch {
 	case !o.Concerns(def.Labels):
-		return nil, nil
+		return nil, problem.Sorted(o.groupProblems(def))
 	case def.Malformed != "":
 		return nil, []problem.Problem{problem.Fail(def.ID, "", "the definition cannot be read: "+def.Malformed)}
 	case !safeID.MatchString(def.ID):
 		return nil, []problem.Problem{problem.Fail(def.ID, idLabel(def),
 			problem.Quote(def.ID)+" cannot name a backend; use only letters, digits and - _ . /")}
 	}
-	problems := lint(def)
+	problems := append(lint(def), o.groupProblems(def)...)
 	var drafts []*draft
 	for index := range def.Ports {
 		if o.Hidden(def.Labels, index) != "" {

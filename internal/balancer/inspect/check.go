@@ -71,8 +71,9 @@ func (c *checker) prepare(subject Subject) (built []*labels.App) {
 				r.Notes = []string{"it has no HAPROXY labels, so only a balancer with --group '*' serves it"}
 				continue
 			}
-			r.Problems = append(r.Problems, problem.Warn(def.ID, labels.Group,
-				"the app names no group, so only a balancer with --group '*' serves it; set this label, for example to external"))
+			if len(groups) == 0 { // the build takes every group then, and so misses none
+				_, r.Problems = labels.Services(*app, c.Pipeline.Labels)
+			}
 		}
 		app, added := withPlaceholderTasks(app, serial)
 		r.idle = added && r.File == ""

@@ -77,3 +77,18 @@ func TestAppThatCannotBeReachedIsAnErrorThatSaysWhy(t *testing.T) {
 	b.App("/failing").HTTP("/").WantApp("/failing")
 	b.AwaitLogLines(1, "/failing", "cannot be reached")
 }
+
+func TestAppWithoutOurGroupIsReportedUnlessItIsAnotherBalancers(t *testing.T) {
+	t.Parallel()
+	missing := rig.WebApp("/missing", 1)
+	delete(missing.Labels, "HAPROXY_GROUP")
+	b := rig.Serve(t, rig.Marathon(t, missing, rig.WebApp("/misspelt", 1, "GROUP", "extrenal"),
+		rig.WebApp("/theirs", 1, "GROUP", "internal"), marathonsim.App{ID: "/batch", Instances: 1}))
+	b.AwaitWarning("/missing", "HAPROXY_GROUP", "no group")
+	b.AwaitWarning("/misspelt", "HAPROXY_GROUP", "extrenal", rig.Group)
+	if problems := problemsOfApps(b.StatusJSON().Problems); len(problems) != 2 {
+		t.Errorf("got %+v", problems)
+	}
+	b.App("/missing").HTTP("/").WantStatus(503)
+	b.App("/misspelt").HTTP("/").WantStatus(503)
+}
