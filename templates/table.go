@@ -91,7 +91,7 @@ listen stats
   stats enable
   monitor-uri /_haproxy_health_check
   http-request use-service prometheus-exporter if { path /metrics }
-  use_backend marathon_lb_control if { path_beg /_haproxy_get /_mlb }
+  use_backend marathon_lb_control if { path_beg /_haproxy_get /_mlb } || { path / }
 `
 
 var table = []Info{

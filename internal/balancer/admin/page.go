@@ -15,6 +15,7 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 
 func (o Options) addStatusPage(mux *http.ServeMux) {
 	mux.Handle("GET /_mlb/status", withPageHeaders(&statusRoute{Options: o}))
+	mux.Handle("GET /{$}", http.RedirectHandler("/_mlb/", http.StatusFound))
 	index := pageFile("index.html", "text/html; charset=utf-8")
 	mux.Handle("GET /_mlb", index)
 	mux.Handle("GET /_mlb/{$}", index)

@@ -86,3 +86,15 @@ func TestCheckOfALiveClusterFindsTheBalancersProblems(t *testing.T) {
 		t.Errorf("exit status %d, want 2 and Marathon's answer:\n%s", status, output)
 	}
 }
+
+func TestRootOfTheStatsPortLeadsToThePageUnlessTheHeadUsesIt(t *testing.T) {
+	t.Parallel()
+	sim := rig.Marathon(t)
+	if r := rig.Serve(t, sim).Stats("/").Get(); r.Status != 302 || r.Header.Get("Location") != "/_mlb/" {
+		t.Errorf("status %d with %v", r.Status, r.Header)
+	}
+	custom := rig.New(t, sim)
+	custom.Env = []string{"HAPROXY_HEAD=  stats uri /\n"}
+	custom.Start("sse").Stats("/").AwaitStatus(200)
+	rig.WantMatches(t, custom.Stats("/").Get().Body, "Statistics Report")
+}
