@@ -37,15 +37,25 @@ func (b *balancer) newTarget(store *files.Store) (target, *process.Supervisor) {
 
 func (b *balancer) masterSocket() string { return b.paths().socket("master.sock") }
 
+func (b *balancer) newSource(store *files.Store, inherited pipeline.Inherited) *source.Source {
+	o := b.sourceOptions(inherited)
+	o.Monitor, o.RemovalDelay, o.Unlisted = b.tracker.AddSource(), b.RemovalDelay, inherited.Unlisted
+	o.Saved = &source.SavedApps{Read: store.ServedApps, Write: store.SetServedApps, InConfig: inherited.Serves}
+	o.BeforeMassRemoval = func() {
+		if err := store.ArchiveBeforeRemoval(); err != nil {
+			b.log.Warn(err.Error())
+		}
+	}
+	return source.New(o)
+}
+
 // serve follows Marathon until ctx ends, and through the shutdown delay after that.
 func (b *balancer) serve(ctx context.Context, store *files.Store, signals <-chan os.Signal) error {
 	target, supervisor := b.newTarget(store)
 	applier := b.newApplier(store, target)
 	b.tracker.SetHAProxy(target, applier.Running)
-	cluster := b.sourceOptions(pipeline.ReadInherited(applier.Inherited()))
-	cluster.Monitor = b.tracker.AddSource()
 	memory := openMemory(store, applier.Inherited(), b.log)
-	l := loop.New(b.loopOptions(applier, memory), source.New(cluster))
+	l := loop.New(b.loopOptions(applier, memory), b.newSource(store, pipeline.ReadInherited(applier.Inherited())))
 	control := admin.NewServer(b.pipeline.Renderer.Places().ControlSocket, admin.Handler(admin.Options{
 		Tracker: b.tracker, Files: store.Load, PIDs: target.PIDs, Sync: l.Sync, Reload: applier.ReloadFiles,
 		Redact: logging.Redactor(b.Log.Secrets), Version: b.sys.Version,

@@ -57,7 +57,8 @@ type Settings struct {
 
 	Marathon      []string
 	MaxBackoff    time.Duration
-	CacheCapacity int // at least 1
+	RemovalDelay  time.Duration // 0: a mass removal does not wait
+	CacheCapacity int           // at least 1
 	Auth          marathonapi.Auth
 	Credentials   marathonapi.Credentials
 

@@ -51,6 +51,8 @@ func (s *settings) marathonFlags() []cli.Flag {
 			Usage: "Keep running, and follow Marathon's events."},
 		&cli.DurationFlag{Name: "max-backoff", Category: groupMarathon, Value: 5 * time.Minute, Destination: &s.MaxBackoff,
 			Usage: "The longest `TIME` to wait before connecting to Marathon again."},
+		&cli.DurationFlag{Name: "removal-delay", EnvVars: env("REMOVAL_DELAY"), Category: groupMarathon, Value: 5 * time.Minute, Destination: &s.RemovalDelay,
+			Usage: "If a quarter of the served apps, and at least ten, vanish with no event that says why, serve them for this `TIME` or until SIGHUP. 0 turns this off. A single sync never waits."},
 		&cli.IntFlag{Name: "lru-cache-capacity", Category: groupMarathon, Value: 1000, Destination: &s.CacheCapacity, Action: atLeast(0),
 			Usage: "Remember up to `N` health check results and resolved addresses."},
 	}

@@ -61,6 +61,7 @@ func (f *follower) refresh(e marathon.Event, now time.Time) {
 // confirmDeletion has an app fetched, and taken out if Marathon does not know it. The event
 // alone is not enough, since it can come after the app has been created again.
 func (f *follower) confirmDeletion(id string, now time.Time) {
+	f.cluster.MarkTerminated(id)
 	if kind, _ := f.cluster.About(id); kind == state.Apps && f.cluster.Listed(state.Apps) && f.apps.request(id, now) {
 		f.apps.byID[id].terminated = true
 	}
@@ -75,14 +76,14 @@ func (f *follower) resync(at, eventTime time.Time) {
 
 func (f *follower) expectDeletions(now time.Time) {
 	for _, l := range f.lists {
-		l.emptyReasons++
+		l.deletions.add(f.cluster.NewStamp())
 		l.request(now, now)
 	}
 }
 
 func (f *follower) syncNow(now time.Time) {
 	for _, l := range f.lists {
-		l.emptyReasons++
+		l.syncs.add(f.cluster.NewStamp())
 		l.fetchNow(now)
 	}
 }

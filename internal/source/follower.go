@@ -7,6 +7,7 @@ import (
 
 	"github.com/marathonlb/marathon-lb/internal/schedule"
 	"github.com/marathonlb/marathon-lb/internal/source/state"
+	"github.com/marathonlb/marathon-lb/labels"
 	"github.com/marathonlb/marathon-lb/marathon"
 )
 
@@ -27,6 +28,10 @@ type follower struct {
 	streamDown    bool
 	// streamHost is the host of the stream while one is open.
 	streamHost string
+
+	// saved holds the apps that an earlier run served, until the first list of their kind.
+	saved     []*labels.App
+	inherited inheritedHold
 
 	publish func(Snapshot)
 	// next is the snapshot that is due, still without its apps, or nil.
@@ -51,6 +56,9 @@ func newFollower(o Options, publish func(Snapshot)) *follower {
 
 func (f *follower) run(ctx context.Context, syncDue <-chan struct{}) {
 	defer f.workers.Wait()
+	if f.Saved != nil {
+		f.startSaving(ctx)
+	}
 	if f.PollInterval == 0 {
 		f.workers.Go(func() {
 			f.Marathon.Follow(ctx, func(e marathon.Event) {
@@ -114,6 +122,9 @@ func (f *follower) publishIfDue(now time.Time) time.Time {
 	}
 	if until := f.firstSnapshotAt(); !f.hasPublished && now.Before(until) {
 		return until
+	}
+	if !f.hasPublished && f.holdsFirstSnapshot() {
+		return time.Time{}
 	}
 	f.next.Apps = f.cluster.Apps()
 	f.publish(*f.next)

@@ -60,17 +60,20 @@ type listFetcher struct {
 	// notOffered is set while Marathon has no such list, or does not let us read it.
 	notOffered bool
 
-	// emptyReasons counts the deletions, group changes and syncs so far, each of which can
-	// explain an empty list. usedReasons is that count when the last accepted fetch started.
-	emptyReasons, usedReasons int
-	emptySince                time.Time
+	// answeredAt is when a fetch last succeeded.
+	answeredAt time.Time
+	// syncs holds the operator's requests, and deletions the events that can explain an empty list.
+	syncs, deletions reasons
+	// answeringFor is the clock of holds. It stands still while fetches fail, since a
+	// failure does not confirm a short list.
+	answeringFor time.Duration
+	hold         hold
 }
 
 // A listFetch is one fetch of a list.
 type listFetch struct {
 	stamp                state.Stamp
 	startedAt, eventTime time.Time
-	emptyReasons         int
 	cancel               context.CancelFunc
 }
 
@@ -103,7 +106,7 @@ func (f *follower) startListFetch(ctx context.Context, l *listFetcher, now time.
 		l.burst = 0
 	}
 	fetchCtx, cancel := context.WithCancel(ctx)
-	fetch := &listFetch{f.cluster.NewStamp(), now, l.eventTime, l.emptyReasons, cancel}
+	fetch := &listFetch{f.cluster.NewStamp(), now, l.eventTime, cancel}
 	l.due, l.eventTime, l.urgent, l.startedAt = time.Time{}, time.Time{}, false, now
 	if len(l.inFlight) == maxListsInFlight {
 		l.cancel(maxListsInFlight-1, maxListsInFlight)
@@ -145,28 +148,24 @@ func (f *follower) listAnswered(l *listFetcher, fetch *listFetch, apps []maratho
 		pods.fetchNow(now) // both lists may have failed for the same reason, which is gone now
 	}
 	l.cancel(0, at+1) // the answers of older fetches would be out of date
-	l.failures, l.notOffered = 0, notOffered
-	l.pace(now, now.Sub(fetch.startedAt))
-	if f.doubts(l, fetch, apps, now) {
-		f.Monitor.SetError(l.topic, fmt.Sprintf("Marathon suddenly lists no %s; they are removed only if the list stays empty for %s", l.noun, f.DoubtFor))
-		l.request(now.Add(time.Second), time.Time{})
-		return
+	if l.failures == 0 && !l.answeredAt.IsZero() {
+		l.answeringFor += now.Sub(l.answeredAt)
 	}
+	l.failures, l.notOffered, l.answeredAt = 0, notOffered, now
+	l.pace(now, now.Sub(fetch.startedAt))
 	f.accept(l, fetch, apps, now)
 }
 
 // retry asks for another fetch after a failed one. The time that one took counts as waiting.
 func (l *listFetcher) retry(failed *listFetch, now time.Time) {
 	l.failures++
-	l.emptySince = time.Time{}
 	l.notBefore = schedule.Earliest(now.Add(schedule.Jitter(listRetry.After(l.failures))), failed.startedAt.Add(stalledAfter))
 	l.request(now, failed.eventTime)
 }
 
 func (f *follower) accept(l *listFetcher, fetch *listFetch, apps []marathon.App, now time.Time) {
-	l.usedReasons = fetch.emptyReasons
 	f.Monitor.ClearError(l.topic, "Marathon's list of "+l.noun+" is in use again")
-	f.cluster.SetList(l.kind, fetch.stamp, apps, now)
+	f.setList(l, fetch.stamp, apps, now)
 	l.request(now.Add(cmp.Or(f.PollInterval, resyncInterval)), time.Time{})
 	if f.streamDown {
 		l.request(now.Add(streamDownInterval), time.Time{})
@@ -202,17 +201,4 @@ func (l *listFetcher) pace(now time.Time, took time.Duration) {
 	if l.urgent {
 		l.notBefore = time.Time{}
 	}
-}
-
-// doubts reports whether a list is empty for no reason that we know of.
-func (f *follower) doubts(l *listFetcher, fetch *listFetch, apps []marathon.App, now time.Time) bool {
-	// The servers that an earlier run left belong to apps, unless there are pods to explain them.
-	inherited := f.Serving && l.kind == state.Apps && !f.cluster.Listed(state.Apps) && !f.cluster.Has(state.Pods)
-	hadAny := inherited || f.cluster.Has(l.kind)
-	if len(apps) > 0 || !hadAny || fetch.emptyReasons > l.usedReasons {
-		l.emptySince = time.Time{}
-		return false
-	}
-	l.emptySince = schedule.Earliest(l.emptySince, now)
-	return now.Sub(l.emptySince) < f.DoubtFor
 }

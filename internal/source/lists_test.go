@@ -138,7 +138,7 @@ func TestEmptyListIsAcceptedAtOnceOnlyForAReason(t *testing.T) {
 					w.pass(test.after - 1)
 					w.serves("/a[1 2]")
 					w.pass(1)
-					equal(t, "lines about it", w.logged("fetch_apps fails"), 1)
+					equal(t, "lines about it", w.logged("removal fails"), 1)
 				}
 				w.serves("")
 			})

@@ -31,9 +31,11 @@ type Marathon interface {
 
 // A Monitor hears how the source is doing, for the log, the status page and the metrics.
 type Monitor interface {
-	// Synced is called for each whole list of apps that is accepted.
+	// Synced is called for each whole list of apps that is taken in.
 	Synced(host string, at time.Time)
 	SetStreaming(open bool)
+	// SetHeldRemovals says how many served apps the held lists would remove.
+	SetHeldRemovals(apps int)
 	SetError(topic problem.Topic, message string)
 	ClearError(topic problem.Topic, message string)
 }
@@ -44,10 +46,12 @@ const (
 	TopicPods   problem.Topic = "fetch_pods"
 	TopicStream problem.Topic = "stream"
 	TopicDNS    problem.Topic = "dns"
+	// TopicRemoval is a list whose removals are held.
+	TopicRemoval problem.Topic = "removal"
 )
 
 // Topics lists them all.
-var Topics = []problem.Topic{TopicApps, TopicPods, TopicStream, TopicDNS}
+var Topics = []problem.Topic{TopicApps, TopicPods, TopicStream, TopicDNS, TopicRemoval}
 
 const defaultDoubt = 10 * time.Second
 
@@ -63,6 +67,14 @@ type Options struct {
 	// Serving is set when an earlier run has left a config with servers. A doubtful
 	// or partial first answer must not remove those.
 	Serving bool
+	// Unlisted counts the apps that this config serves, and those of them that have no task among apps. It may be nil.
+	Unlisted func(apps []*labels.App) (unlisted, served int)
+	// Saved may be nil.
+	Saved *SavedApps
+	// RemovalDelay is how long a mass removal is held. 0 holds none.
+	RemovalDelay time.Duration
+	// BeforeMassRemoval is called before the snapshot that carries one out. It may be nil.
+	BeforeMassRemoval func()
 	// DoubtFor is how long the source waits before it accepts an answer that may be
 	// wrong: a list that is suddenly empty, or a start without the pods. 0 means 10 s.
 	DoubtFor time.Duration
@@ -94,7 +106,7 @@ func New(options Options) *Source {
 	return &Source{options, schedule.NewSignal()}
 }
 
-// Sync fetches the whole lists now, and accepts them even if they are empty. It does not wait.
+// Sync fetches the whole lists now, and accepts them even if they are short. It does not wait.
 func (s *Source) Sync() { s.syncDue.Notify() }
 
 // Run follows the cluster until ctx ends. It calls publish, which must not wait,

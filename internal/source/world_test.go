@@ -46,6 +46,7 @@ type world struct {
 	// errors holds the messages that stand, by topic, and log each one as it came or went.
 	errors map[problem.Topic]*logging.Once[string]
 	log    []string
+	held   int
 }
 
 // inWorld runs a test on a fake clock. /a has the tasks 1 and 2.
@@ -75,7 +76,7 @@ func pod(id string, taskIDs ...string) marathon.App {
 
 func (w *world) options(o Options) Options {
 	o.Log, _ = test.NewNullLogger()
-	o.Marathon, o.Lookup, o.Monitor, o.State.MayServe = w, w.lookup, w, func(map[string]string) bool { return true }
+	o.Marathon, o.Lookup, o.Monitor, o.State.MayServe = w, w.lookup, w, func(l map[string]string) bool { return l["HAPROXY_GROUP"] != "other" }
 	return o
 }
 
@@ -214,6 +215,8 @@ func (w *world) lookup(ctx context.Context, host string) ([]netip.Addr, error) {
 
 func (w *world) Synced(string, time.Time) {}
 func (w *world) SetStreaming(bool)        {}
+
+func (w *world) SetHeldRemovals(apps int) { w.with(func() { w.held = apps }) }
 
 func (w *world) SetError(topic problem.Topic, message string) {
 	w.with(func() {

@@ -14,11 +14,13 @@ type Inherited struct {
 	// Serving is set if it has a server for any task.
 	Serving bool
 	agents  map[string]netip.Addr
+	// servers holds the apps that have a task at each address, by the appPart of their backends.
+	servers map[netip.AddrPort][]string
 }
 
 // ReadInherited reads a config, which may be nil.
 func ReadInherited(doc *conf.Document) Inherited {
-	e := Inherited{agents: map[string]netip.Addr{}}
+	e := Inherited{agents: map[string]netip.Addr{}, servers: map[netip.AddrPort][]string{}}
 	if doc == nil {
 		return e
 	}
@@ -32,6 +34,9 @@ func ReadInherited(doc *conf.Document) Inherited {
 				continue
 			}
 			e.Serving = true
+			if strings.Contains(args[0], labels.ServerName(addr.Addr().String(), addr)) { // else a template's own server
+				e.servers[addr] = append(e.servers[addr], strings.Clone(appPart(section.Name)))
+			}
 			if host, named := strings.CutSuffix(args[0], labels.ServerName("", addr)); named {
 				e.agents[strings.Clone(host)] = addr.Addr()
 			}

@@ -33,6 +33,7 @@ var (
 	services     = gauge("services", "Services in the running config.")
 	excluded     = gauge("excluded_apps", "Apps that an error keeps out of the config.")
 	lastGood     = gauge("last_good_apps", "Apps served with their last good labels.")
+	held         = gauge("held_removals", "Served apps that a held list from Marathon would remove.")
 	problems     = gauge("problems", "Problems by severity.", "severity")
 	oldWorkers   = gauge("old_workers", "Workers of HAProxy that a reload has replaced, and that still finish their connections.")
 	unreachable  = gauge("app_unreachable", "1 for each exposed app that cannot be reached; absent for the others.", "app")
@@ -76,7 +77,7 @@ func (m *metrics) applied(change Change) {
 }
 
 func (m *metrics) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{lastSync, streamUp, ready, services, excluded, lastGood, problems, oldWorkers, unreachable, backendInfo, certProblems, certExpiry} {
+	for _, desc := range []*prometheus.Desc{lastSync, streamUp, ready, services, excluded, lastGood, held, problems, oldWorkers, unreachable, backendInfo, certProblems, certExpiry} {
 		out <- desc
 	}
 }
@@ -85,7 +86,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	s := m.tracker.Snapshot()
 	values := map[*prometheus.Desc]float64{
 		lastSync: 0, streamUp: one(s.Streaming), ready: one(s.Ready), services: 0, excluded: 0, lastGood: 0,
-		certProblems: float64(s.certProblems),
+		certProblems: float64(s.certProblems), held: float64(s.HeldRemovals),
 	}
 	if !s.LastSync.IsZero() {
 		values[lastSync] = float64(s.LastSync.UnixMilli()) / 1000

@@ -14,6 +14,7 @@ type Source struct {
 	host      string
 	streaming bool
 	lastSync  time.Time
+	held      int
 }
 
 // AddSource returns the monitor for one more source.
@@ -39,6 +40,13 @@ func (s *Source) SetStreaming(open bool) {
 	s.streaming = open
 }
 
+// SetHeldRemovals notes how many served apps the source's held lists would remove.
+func (s *Source) SetHeldRemovals(apps int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.held = apps
+}
+
 func (s *Source) addTo(all *Snapshot, first bool) {
 	all.Problems = append(all.Problems, s.problems()...)
 	s.mu.Lock()
@@ -49,5 +57,6 @@ func (s *Source) addTo(all *Snapshot, first bool) {
 	if first || s.lastSync.Before(all.LastSync) {
 		all.LastSync = s.lastSync
 	}
+	all.HeldRemovals += s.held
 	all.Streaming = s.streaming && (first || all.Streaming)
 }

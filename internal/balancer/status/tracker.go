@@ -24,6 +24,8 @@ type Snapshot struct {
 	Streaming bool
 	// LastSync is when a whole list was last accepted, from the source that is furthest behind.
 	LastSync time.Time
+	// HeldRemovals counts the served apps that a held list would remove.
+	HeldRemovals int
 	// Ready is set while HAProxy runs a config from Marathon, unless it looks frozen or we are stopping.
 	Ready       bool
 	WhyNotReady string

@@ -99,7 +99,7 @@ func TestSuddenlyEmptyListIsAcceptedOnlyIfItLasts(t *testing.T) {
 	b.App("/shop").AwaitServers()
 	load, wantUnchanged := shop.Load(2), b.Watch()
 
-	b.AwaitIncrease(rig.Failures("fetch_apps"), func() {
+	b.AwaitIncrease(rig.Failures("removal"), func() {
 		sim.BreakOnce(marathonsim.ListApps, marathonsim.EmptyList())
 		sim.Emit(1, "deployment_success", nil)
 	})

@@ -29,24 +29,41 @@ func (s *Store) Archive() error {
 	return nil
 }
 
-func (s *Store) archive() error {
-	dir := filepath.Dir(s.configPath)
-	names := append(namesEnding(dir, ".map"), filepath.Base(s.configPath))
-	numbers := s.archiveNumbers()
-	last := slices.Max(append(numbers, 0))
-	if !slices.ContainsFunc(names, func(name string) bool {
-		return !sameFiles(filepath.Join(dir, name), filepath.Join(s.archivePath(last), name))
-	}) {
-		return nil
+// ArchiveBeforeRemoval keeps the same files in archive/before-removal, where only the next mass
+// removal replaces them. The reloads that follow one soon push the numbered archives out.
+func (s *Store) ArchiveBeforeRemoval() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.copyTo(filepath.Join(s.statePath(archiveDir), "before-removal")); err != nil {
+		return fmt.Errorf("archive the config from before the removal: %w", err)
 	}
-	err := replaceDir(s.archivePath(last+1), func(temp string) error {
-		for _, name := range names {
-			if err := copyFile(filepath.Join(dir, name), filepath.Join(temp, name)); err != nil {
+	return nil
+}
+
+func (s *Store) archivedNames() []string {
+	return append(namesEnding(s.Dir(), ".map"), filepath.Base(s.configPath))
+}
+
+func (s *Store) copyTo(archive string) error {
+	return replaceDir(archive, func(temp string) error {
+		for _, name := range s.archivedNames() {
+			if err := copyFile(filepath.Join(s.Dir(), name), filepath.Join(temp, name)); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
+}
+
+func (s *Store) archive() error {
+	numbers := s.archiveNumbers()
+	last := slices.Max(append(numbers, 0))
+	if !slices.ContainsFunc(s.archivedNames(), func(name string) bool {
+		return !sameFiles(filepath.Join(s.Dir(), name), filepath.Join(s.archivePath(last), name))
+	}) {
+		return nil
+	}
+	err := s.copyTo(s.archivePath(last + 1))
 	if err != nil {
 		return err
 	}

@@ -59,6 +59,14 @@ func (a *addresses) locate(task *labels.Task, current *marathon.App, mayServe bo
 	}
 }
 
+// known returns the address of a task that we do not serve, if its agent has been resolved for one that we do.
+func (a *addresses) known(task *labels.Task, current *marathon.App) netip.Addr {
+	if entry, ok := a.cache.Peek(task.Host); ok && holdsPorts(task.State) && !definitionOf(current, task).IPPerTask {
+		return entry.addr
+	}
+	return netip.Addr{}
+}
+
 // retain notes that the names of a record's agents are still in use.
 func (a *addresses) retain(r *record, now time.Time) {
 	if r.app != nil {

@@ -29,6 +29,8 @@ type Options struct {
 	CacheCapacity int
 	// MayServe tells by its labels whether we may serve an app. No lookup or poll is made for others.
 	MayServe func(labels map[string]string) bool
+	// InGroups narrows MayServe to the apps that count as served in a Loss. It may be nil.
+	InGroups func(labels map[string]string) bool
 	// AddressLifetime is how long a lookup's answer is used before the next lookup. 0 means 30 s.
 	AddressLifetime time.Duration
 	// LastAddress returns an agent's address from before a restart. It may be nil.
@@ -91,7 +93,11 @@ type record struct {
 	// staleSince is the stamp of the last event about one of its tasks. The record is
 	// out of date while that is later than stamp.
 	staleSince Stamp
-	// app is nil for an app that was deleted after the last list.
+	// terminated is the stamp of the last event that said that the app is gone.
+	terminated Stamp
+	// missing is set from the first short list that lacked the served app, until a list has it or is accepted.
+	missing bool
+	// app is nil for an app that was deleted after the last list that was accepted.
 	app *labels.App
 	// published is what Apps hands out: app, or an earlier one while app waits for a lookup or a definition.
 	published *labels.App
@@ -124,6 +130,10 @@ func (c *Cluster) NewStamp() Stamp {
 
 // SetList takes in Marathon's whole list of apps or of pods.
 func (c *Cluster) SetList(kind Kind, stamp Stamp, apps []marathon.App, now time.Time) {
+	c.setList(kind, stamp, apps, false, now)
+}
+
+func (c *Cluster) setList(kind Kind, stamp Stamp, apps []marathon.App, short bool, now time.Time) {
 	previous := c.lists[kind]
 	if stamp < previous.stamp {
 		return
@@ -132,7 +142,10 @@ func (c *Cluster) SetList(kind Kind, stamp Stamp, apps []marathon.App, now time.
 	listed := make(map[*record]bool, len(apps))
 	for i := range apps {
 		r := c.record(kind, apps[i].ID)
-		if r.stamp < stamp {
+		lacks := short && !r.isShownBy(&apps[i])
+		keep := lacks && r.stamp < stamp && c.stillServes(r)
+		r.missing = keep || lacks && r.missing
+		if r.stamp < stamp && !keep {
 			r.kind, r.coldStart = kind, r.coldStart || previous.stamp == 0
 			c.update(r, answer{apps[i], stamp, previous.stamp == 0}, now)
 		}
@@ -145,6 +158,13 @@ func (c *Cluster) SetList(kind Kind, stamp Stamp, apps []marathon.App, now time.
 		switch {
 		case listed[r] || r.kind != kind:
 		case r.stamp > stamp:
+			r.missing = r.missing && short
+			next.order = append(next.order, r)
+		case short:
+			r.missing = r.missing || c.stillServes(r)
+			if r.isTerminated() {
+				c.clear(r, stamp)
+			}
 			next.order = append(next.order, r)
 		default:
 			c.cacheHealthOf(r)
@@ -196,7 +216,8 @@ func (c *Cluster) SetApp(stamp Stamp, app marathon.App, now time.Time) bool {
 	}
 	r := c.recordInList(app.ID)
 	before := r.app
-	if r.stamp < stamp && r.kind == Apps {
+	// An answer without tasks is no better than the short list was.
+	if r.stamp < stamp && r.kind == Apps && (!r.missing || r.isShownBy(&app) || !c.stillServes(r)) {
 		c.update(r, answer{app: app, stamp: stamp}, now)
 	}
 	return r.app != before
@@ -211,14 +232,21 @@ func (c *Cluster) Delete(stamp Stamp, id string) (changed bool) {
 	if stamp < r.stamp || r.kind != Apps {
 		return false
 	}
-	c.cacheHealthOf(r)
-	delete(c.incomplete, r)
 	changed = r.app != nil
-	r.app, r.published, r.history, r.versions, r.poll, r.stamp = nil, nil, nil, versions{}, 0, stamp
+	c.clear(r, stamp)
 	return changed
 }
 
+func (c *Cluster) clear(r *record, stamp Stamp) {
+	c.cacheHealthOf(r)
+	delete(c.incomplete, r)
+	r.app, r.published, r.history, r.versions, r.poll, r.stamp = nil, nil, nil, versions{}, 0, stamp
+}
+
 func (c *Cluster) update(r *record, a answer, now time.Time) {
+	if r.stamp == 0 { // new, or restored from an earlier run
+		r.app, r.published, r.history = nil, nil, nil
+	}
 	c.forgetKills(r.id, a.stamp)
 	r.stamp, r.mayServe = a.stamp, c.options.MayServe(a.app.Labels)
 	tasks := make([]labels.Task, len(a.app.Tasks))

@@ -107,7 +107,7 @@ func (c *Cluster) MarkAllStale() { c.reconnected = c.NewStamp() }
 // is out of date, so that the next fetch may show a successor.
 func (c *Cluster) AwaitsSuccessor(appID, taskID string) bool {
 	r := c.records[appID]
-	if r == nil || r.app == nil || max(r.staleSince, c.reconnected) < r.stamp && !c.HasUnready(appID) {
+	if r == nil || r.app == nil || c.isUnconfirmed(r) || max(r.staleSince, c.reconnected) < r.stamp && !c.HasUnready(appID) {
 		return false
 	}
 	serves := func(named bool) bool {

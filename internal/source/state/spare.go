@@ -109,14 +109,19 @@ func (c *Cluster) eachAddress(mayBeDead bool, visit func(r *record, index int, a
 		if r.app == nil {
 			continue
 		}
+		unconfirmed := c.isUnconfirmed(r)
 		for i := range r.app.Tasks {
 			task := &r.app.Tasks[i]
-			if !task.Addr.IsValid() || mayBeDead != (r.history[i].spared || task.State == killing || isCutOff(task.State)) {
+			if mayBeDead != (unconfirmed || r.history[i].spared || task.State == killing || isCutOff(task.State)) {
 				continue
 			}
+			addr := task.Addr
+			if !addr.IsValid() && !r.mayServe && !mayBeDead {
+				addr = c.addresses.known(task, r.app.Definition)
+			}
 			for _, port := range task.Ports {
-				if port != 0 {
-					visit(r, i, netip.AddrPortFrom(task.Addr, uint16(port)))
+				if port != 0 && addr.IsValid() {
+					visit(r, i, netip.AddrPortFrom(addr, uint16(port)))
 				}
 			}
 		}
