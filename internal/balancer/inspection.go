@@ -10,36 +10,35 @@ import (
 
 	"github.com/marathonlb/marathon-lb/internal/balancer/inspect"
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
+	"github.com/marathonlb/marathon-lb/internal/balancer/remote"
+	"github.com/marathonlb/marathon-lb/internal/logging"
 	"github.com/marathonlb/marathon-lb/internal/proxy/process"
 	"github.com/marathonlb/marathon-lb/internal/source"
 	"github.com/marathonlb/marathon-lb/internal/source/state"
 	"github.com/marathonlb/marathon-lb/labels"
 	"github.com/marathonlb/marathon-lb/marathon"
-	"github.com/marathonlb/marathon-lb/templates"
 )
 
-// An Inspection is the parts that `check` and `explain` work with.
+// An Inspection is the parts that `check`, `diff` and `explain` work with.
 type Inspection struct {
 	*Settings
 	inspect.Inspector
-	log *logrus.Logger
+	sys    System
+	binary *process.Binary // nil if HAProxy is not asked
+	log    *logrus.Logger
 }
 
 // Inspect calls work, and leaves no file behind.
 func Inspect(ctx context.Context, s *Settings, sys System, log *logrus.Logger, work func(context.Context, Inspection) error) (err error) {
-	i := Inspection{Settings: s, log: log}
-	binary := i.findValidator(ctx)
-	if binary != nil {
-		if i.Sandbox, err = inspect.NewSandbox(*binary); err != nil {
+	i, local := Inspection{Settings: s, sys: sys, log: log}, *s
+	if i.binary = i.findValidator(ctx); i.binary != nil {
+		if i.Sandbox, err = inspect.NewSandbox(*i.binary); err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, i.Sandbox.Close()) }()
-		s.ConfigPath, s.StateDir = i.Sandbox.ConfigPath(), filepath.Dir(i.Sandbox.ConfigPath())
+		local.ConfigPath, local.StateDir = i.Sandbox.ConfigPath(), filepath.Dir(i.Sandbox.ConfigPath())
 	}
-	if i.Templates, err = templates.Load(sys.Getenv, s.TemplateDirs...); err != nil {
-		return err
-	}
-	if i.Pipeline, err = s.inspectionOptions(sys, binary); err != nil {
+	if i.Pipeline, err = local.inspectionOptions(sys, i.binary); err != nil {
 		return err
 	}
 	return work(ctx, i)
@@ -79,6 +78,22 @@ func (i Inspection) LiveApps(ctx context.Context) ([]*labels.App, error) {
 		options.Labels.Groups = []string{"*"}
 	}
 	return source.FetchOnce(ctx, source.Options{Marathon: client, State: i.stateOptions(options), Log: i.log})
+}
+
+// DiffWith compares what the settings would serve with what some running balancers do.
+func (i Inspection) DiffWith(ctx context.Context, fleet *remote.Fleet) (*inspect.Comparison, error) {
+	running, err := inspect.FetchConfigs(ctx, fleet)
+	if err != nil {
+		return nil, err
+	}
+	candidate := inspect.Candidate{Certs: i.Certs.Paths, Redact: logging.Redactor(i.Log.Secrets)}
+	if candidate.Pipeline, err = i.inspectionOptions(i.sys, i.binary); err != nil {
+		return nil, err
+	}
+	if candidate.Apps, err = i.LiveApps(ctx); err != nil {
+		return nil, err
+	}
+	return i.Diff(ctx, candidate, running)
 }
 
 // AppsOf returns definitions from files as a balancer would hold them.

@@ -57,7 +57,7 @@ func balancerEnv() []entry {
 		{"HAPROXY_SSL_CERT<N>", "More of them, for N from 0 to 100, written to `cert<N>.pem` in the same folder." + own},
 		{"MARATHON_USER", "With `MARATHON_PASSWORD`, the credentials to use when no flag gives a password." + own},
 		{"VAULT_URL", "Where to get `data.user` and `data.pass` when nothing else gives a password, and `VAULT_TOKEN`, `VAULT_HOST`, `VAULT_PORT` and `VAULT_PATH` are all set." + own},
-		{"MESOS_SANDBOX", "The files in its `templates` folder, error pages too, win over those in `--templates-dir`. Only in `sse`, `poll`, `check` and `explain`."},
+		{"MESOS_SANDBOX", "The files in its `templates` folder, error pages too, win over those in `--templates-dir`. Only in `sse`, `poll`, `check`, `diff` and `explain`."},
 		{"SYSLOG_SOCKET", "The default of `--syslog-socket`." + own},
 		{"HAPROXY_SYSLOGD", "If set, HAProxy logs to standard output." + own},
 		{"HAPROXY_SYSCTL_PARAMS", "Kernel parameters to set at startup, as `key=value key=value`." + own},

@@ -26,7 +26,7 @@ func TestCheckAndExplainOnTheCommandLine(t *testing.T) {
 }
 
 func TestInspectionsTakeEveryFlagOfTheBalancer(t *testing.T) {
-	for _, c := range []command{checkCommand(), explainCommand()} {
+	for _, c := range []command{checkCommand(), diffCommand(), explainCommand()} {
 		accepted := c.withUnlistedFlags().Flags
 		for _, f := range new(settings).flags() {
 			for _, name := range f.Names() {

@@ -47,6 +47,7 @@ func commands() []command {
 	return []command{
 		balancerCommand(new(settings)).withDefaults(),
 		checkCommand().withDefaults(),
+		diffCommand().withDefaults(),
 		explainCommand().withDefaults(),
 		zddCommand().withDefaults(),
 		completionCommand().withDefaults(),

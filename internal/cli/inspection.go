@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"os/signal"
@@ -18,6 +19,15 @@ const wholeLineNote = "The balancer's whole command line works as FLAGS, with it
 func (s *settings) inspectionFlags() []cli.Flag {
 	return slices.Concat(authFlags(&s.Auth), s.renderFlags(), s.validationFlags("HAProxy"), logLineFlags(&s.Log))
 }
+
+// runningBalancerFlag is -l.
+func runningBalancerFlag(to *[]string, usage string) cli.Flag {
+	return &cli.StringSliceFlag{Name: "marathon-lb", Aliases: []string{"l"}, Category: "Running balancer", Action: parseInto(to, parseURLs),
+		Usage: usage + " Every address of a host name is a balancer."}
+}
+
+// inspectionAbbreviations has -l as zdd has it, with no variable.
+var inspectionAbbreviations = slices.Concat(originalBalancerFlags, []string{"marathon-lb"})
 
 // withBalancerLine has a command accept the balancer's mode, and those of its flags that the command lacks.
 func (s *settings) withBalancerLine(c command) command {
@@ -65,7 +75,7 @@ func (s *settings) resolveInspection(in invocation) error {
 	case s.follow:
 		in.args = nil
 	default:
-		return s.resolveRendering(in)
+		return cmp.Or(s.resolvePaths(in), s.resolveRendering(in))
 	}
 	return s.resolve(in)
 }

@@ -13,15 +13,13 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/problem"
 	"github.com/marathonlb/marathon-lb/labels"
-	"github.com/marathonlb/marathon-lb/templates"
 )
 
 // An Explanation is the answer of `explain`: one sentence, and the facts behind it.
 type Explanation struct {
 	*outcome
-	templates *templates.Set
-	sentence  string
-	facts     sheet
+	sentence string
+	facts    sheet
 }
 
 // Explain says where a balancer that started now would send a target.
@@ -30,7 +28,7 @@ func (i Inspector) Explain(ctx context.Context, apps []*labels.App, target Targe
 	if err != nil {
 		return nil, err
 	}
-	e := &Explanation{outcome: o, templates: i.Templates}
+	e := &Explanation{outcome: o}
 	switch app := e.appOf(target.id); {
 	case app != nil:
 		e.app(app, target.id)
@@ -57,9 +55,9 @@ func (e *Explanation) WriteText(w io.Writer) error {
 }
 
 // appOf finds an app by the id that it is served under, or else by a colour's own.
-func (e *Explanation) appOf(id string) *pipeline.App {
+func (o *outcome) appOf(id string) *pipeline.App {
 	var found *pipeline.App
-	for _, app := range e.Apps {
+	for _, app := range o.Apps {
 		named := app.Definition.ID == id ||
 			slices.ContainsFunc(app.Sources, func(source *labels.App) bool { return source.Definition.ID == id })
 		if named && (found == nil || len(found.Services) == 0) {
@@ -107,12 +105,12 @@ func (e *Explanation) app(app *pipeline.App, id string) {
 }
 
 // statusOf returns the end of the sentence "the app is …".
-func (e *Explanation) statusOf(app *pipeline.App, services []Service) string {
+func (o *outcome) statusOf(app *pipeline.App, services []Service) string {
 	serves := func(s Service) bool { return s.InConfig && countIn(s.Tasks) > 0 }
 	switch {
 	case slices.ContainsFunc(services, serves):
 		return "served"
-	case problem.Fatal(e.problemsOf(app)):
+	case problem.Fatal(o.problemsOf(app)):
 		return "not served: an error excludes it"
 	case len(services) == 0:
 		return "not served: it exposes no port to this balancer"

@@ -1,6 +1,6 @@
 // Package inspect answers "why is my app not served?". It builds the config as
-// the balancer would, and reads the answers of `check`, `explain` and the status
-// page from the result. It never starts HAProxy, other than as `haproxy -c`.
+// the balancer would, and reads the answers of `check`, `diff`, `explain` and the
+// status page from the result. It never starts HAProxy, other than as `haproxy -c`.
 package inspect
 
 import (
@@ -12,15 +12,12 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/problem"
 	"github.com/marathonlb/marathon-lb/internal/proxy/apply"
 	"github.com/marathonlb/marathon-lb/labels"
-	"github.com/marathonlb/marathon-lb/templates"
 )
 
 // An Inspector builds configs that nothing will run.
 type Inspector struct {
 	// Pipeline may name no group, and then every group counts.
 	Pipeline pipeline.Options
-	// Templates are those that the pipeline renders with.
-	Templates *templates.Set
 	// Sandbox is nil where HAProxy cannot be asked, and Unvalidated then says why.
 	Sandbox     *Sandbox
 	Unvalidated string

@@ -77,6 +77,13 @@ func (s *sheet) tasks(tasks []Task) {
 	}
 }
 
+// hide takes the secrets out of the lines so far.
+func (s *sheet) hide(redact func(string) string) {
+	for i, line := range s.lines {
+		s.lines[i] = redact(line)
+	}
+}
+
 func (s *sheet) writeTo(w io.Writer) error {
 	var text bytes.Buffer
 	aligned := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)

@@ -183,7 +183,7 @@ func (e *Explanation) quote(r rule) string {
 // isDefault reports whether a rule is as our default templates write it.
 func (e *Explanation) isDefault(r rule) bool {
 	_, fromTemplate := templates.Lookup(r.Template)
-	return r.Label == "" && (!fromTemplate || !e.templates.Get(r.Template).Overridden())
+	return r.Label == "" && (!fromTemplate || !e.options.Templates.Get(r.Template).Overridden())
 }
 
 var vhostLabel = regexp.MustCompile(`^HAPROXY_(0|[1-9][0-9]*)_VHOST$`)

@@ -123,6 +123,9 @@ func (b *Balancer) Start(args ...string) *Balancer {
 	return b
 }
 
+// Args returns the command line of the last Start, without the program.
+func (b *Balancer) Args() []string { return slices.Clone(b.cmd.Args[len(b.Wrapper)+1:]) }
+
 // For returns the same running balancer, but failures end another test, such as a subtest.
 func (b *Balancer) For(t testing.TB) *Balancer {
 	other := *b
