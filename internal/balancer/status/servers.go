@@ -38,6 +38,24 @@ func ServersAt(adminSocket string) func(context.Context) (Servers, error) {
 
 func (s Servers) equal(other Servers) bool { return maps.EqualFunc(s, other, slices.Equal) }
 
+// keepDetails puts back what a reload makes HAProxy forget. Until its next check, it
+// says "Layer7 wrong status" of a server, and no longer which status.
+func (s Servers) keepDetails(earlier Servers) {
+	for backend, servers := range s {
+		for i := range servers {
+			now := &servers[i]
+			if now.State != stats.Down || strings.Contains(now.Check, ":") {
+				continue
+			}
+			for _, then := range earlier[backend] {
+				if then.Name == now.Name && then.State == stats.Down && strings.HasPrefix(then.Check, now.Check) {
+					now.Check = then.Check
+				}
+			}
+		}
+	}
+}
+
 // A Verdict is what HAProxy says of a task. It is empty if HAProxy has no server for the task.
 type Verdict struct {
 	Status string `json:"status"`

@@ -2,6 +2,7 @@ package status
 
 import (
 	"cmp"
+	"iter"
 	"reflect"
 	"slices"
 	"strconv"
@@ -11,7 +12,6 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/balancer/inspect"
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/conf"
-	"github.com/marathonlb/marathon-lb/labels"
 )
 
 // A Service is one exposed port of an app, as HAProxy runs it.
@@ -39,6 +39,8 @@ const (
 	Starting State = "starting"
 	// Suspended means that the app is scaled to 0.
 	Suspended State = "suspended"
+	// Omitted means that it has tasks, and another problem keeps it out of the config.
+	Omitted State = "omitted"
 )
 
 // Pending is what the next reload will do to a service, or empty.
@@ -70,12 +72,14 @@ func (s Snapshot) ServicesKey() ServicesKey {
 // It goes over every task, so a caller that is asked often should keep the answer.
 func (s Snapshot) Services() []Service {
 	v := s.view()
-	var services []Service
-	for _, wanted := range servicesOf(s.Build) {
+	services := make([]Service, 0, len(v.apps))
+	for wanted := range servicesOf(s.Build) {
 		services = append(services, v.service(wanted))
 	}
-	services = append(services, v.leftOver()...)
-	slices.SortStableFunc(services, func(a, b Service) int { return cmp.Compare(a.App, b.App) })
+	if more := v.leftOver(); len(more) > 0 {
+		services = append(services, more...)
+		slices.SortStableFunc(services, func(a, b Service) int { return cmp.Compare(a.App, b.App) })
+	}
 	for i := range services {
 		v.judge(&services[i])
 	}
@@ -109,7 +113,7 @@ func (s Snapshot) view() *view {
 		v.runningBackends, v.wantedBackends = backendsOf(s.Document), backendsOf(wanted)
 	}
 	if s.Running != s.Build {
-		for _, service := range servicesOf(s.Running) {
+		for service := range servicesOf(s.Running) {
 			if service.InConfig {
 				v.earlier[service.Backend] = service
 			}
@@ -118,11 +122,11 @@ func (s Snapshot) view() *view {
 	return v
 }
 
-func servicesOf(build *pipeline.Result) []inspect.Service {
+func servicesOf(build *pipeline.Result) iter.Seq[inspect.Service] {
 	if build == nil {
-		return nil
+		return slices.Values([]inspect.Service{})
 	}
-	return slices.Collect(inspect.Services(build))
+	return inspect.Services(build)
 }
 
 func backendsOf(doc *conf.Document) map[string]*conf.Section {
@@ -150,7 +154,7 @@ func (v *view) service(wanted inspect.Service) Service {
 		s.InConfig, s.Pending, s.Binds, s.ByAppID = false, Added, nil, false
 	case runs && !wanted.InConfig:
 		s.InConfig, s.Pending, s.Route = true, Removed, earlier.Route
-	case runs && !(reflect.DeepEqual(earlier.Route, wanted.Route) && v.sameSettings(s.Backend)):
+	case runs && (!reflect.DeepEqual(earlier.Route, wanted.Route) || !v.sameSettings(s.Backend)):
 		s.Pending, s.Route = Changed, earlier.Route
 	}
 	v.shown[s.Backend] = true
@@ -193,36 +197,4 @@ func serviceNamed(backend string) (Service, bool) {
 	}
 	app := "/" + strings.ReplaceAll(backend[:at], "_", "/") // Marathon's ids have no underscore
 	return Service{App: app, InConfig: true, Route: inspect.Route{Port: port, Backend: backend}, Pending: Unconfirmed}, true
-}
-
-// judge gives a service its state.
-func (v *view) judge(s *Service) {
-	app := v.apps[s.App]
-	why := v.whyUnreachable(s)
-	switch {
-	case why == "":
-		s.State = Up
-	case app == nil: // it has gone, or Marathon has yet to say whether it should have tasks
-		s.State = Down
-	case !slices.ContainsFunc(app.Sources, func(source *labels.App) bool { return source.Definition.Instances > 0 }):
-		s.State = Suspended
-	case v.watched.started[s.Backend]:
-		s.State = Down
-	default:
-		s.State = Starting
-	}
-	if app != nil && s.State != Suspended || s.Pending == Unconfirmed && app == nil && len(s.Tasks) > 0 {
-		s.outage = why
-	}
-	if app != nil {
-		s.deployedAt = deployedAt(app)
-	}
-}
-
-func deployedAt(app *pipeline.App) time.Time {
-	var times []time.Time
-	for _, source := range app.Sources {
-		times = append(times, source.Definition.ConfiguredAt, source.Definition.ScaledAt)
-	}
-	return slices.MaxFunc(times, time.Time.Compare)
 }

@@ -4,11 +4,50 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/marathonlb/marathon-lb/internal/balancer/inspect"
+	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/problem"
 	"github.com/marathonlb/marathon-lb/internal/proxy/stats"
+	"github.com/marathonlb/marathon-lb/labels"
 )
+
+// judge gives a service its state.
+func (v *view) judge(s *Service) {
+	app, why := v.apps[s.App], v.whyUnreachable(s)
+	switch {
+	case !s.InConfig && s.hasTask(outNotInConfig):
+		s.State = Omitted
+	case why == "":
+		s.State = Up
+	case app == nil && s.Pending == Unconfirmed && len(s.Tasks) > 0:
+		s.State, s.outage = Down, why
+	case app == nil: // it has gone, or Marathon has yet to say whether it should have tasks
+		s.State = Down
+	case !slices.ContainsFunc(app.Sources, func(source *labels.App) bool { return source.Definition.Instances > 0 }):
+		s.State = Suspended
+	case v.watched.started[s.Backend]:
+		s.State, s.outage = Down, why
+	default:
+		s.State, s.outage = Starting, why
+	}
+	if app != nil {
+		s.deployedAt = deployedAt(app)
+	}
+}
+
+func (s *Service) hasTask(reason string) bool {
+	return slices.ContainsFunc(s.Tasks, func(task Task) bool { return task.Reason == reason })
+}
+
+func deployedAt(app *pipeline.App) time.Time {
+	var times []time.Time
+	for _, source := range app.Sources {
+		times = append(times, source.Definition.ConfiguredAt, source.Definition.ScaledAt)
+	}
+	return slices.MaxFunc(times, time.Time.Compare)
+}
 
 // whyUnreachable names the cause and the fix if no task gets a service's requests. It
 // holds no count, so that it stays the same, and is logged once, while tasks come and go.
@@ -18,16 +57,17 @@ func (v *view) whyUnreachable(s *Service) string {
 		return "it has no task, though it should have one; see in Marathon why none starts"
 	case slices.ContainsFunc(s.Tasks, func(task Task) bool { return task.State == inspect.In }):
 		return whyNoServer(v.Servers[s.Backend])
-	case slices.ContainsFunc(s.Tasks, func(task Task) bool { return task.Reason == outWaiting }):
+	case s.hasTask(outWaiting):
 		return "HAProxy does not have its tasks yet, because " + v.whyNotLoaded()
-	case slices.ContainsFunc(s.Tasks, func(task Task) bool { return task.Reason == outNotInConfig }):
-		return outNotInConfig + "; fix the app's other problems"
 	}
 	var reasons []string
+	fix := "see in Marathon why none is fit to serve"
 	for _, task := range s.Tasks {
-		reasons = append(reasons, task.Reason)
+		if reasons = append(reasons, task.Reason); task.State == inspect.Draining {
+			fix = "start another task, or use `marathon-lb ctl undrain`"
+		}
 	}
-	return fmt.Sprintf("every task is out (%s); see in Marathon why none is fit to serve", someOf(reasons))
+	return fmt.Sprintf("every task is out (%s); %s", someOf(reasons), fix)
 }
 
 func (v *view) whyNotLoaded() string {

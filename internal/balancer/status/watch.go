@@ -85,6 +85,7 @@ func (w *watcher) askHAProxy(ctx context.Context) {
 	defer cancel()
 	servers, err := w.ask(ctx)
 	if err == nil {
+		servers.keepDetails(w.servers)
 		w.servers, w.answeredAt = servers, time.Now()
 		return
 	}

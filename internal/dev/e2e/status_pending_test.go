@@ -47,6 +47,21 @@ func TestStatusShowsWhatRunsWhileAReloadWaits(t *testing.T) {
 	b.App("/new").HTTP("/").AwaitApp("/new")
 }
 
+func TestStatusShowsWhatRunsWhileAConfigIsRefused(t *testing.T) {
+	t.Parallel()
+	b := rig.Serve(t, rig.Marathon(t, rig.WebApp("/shop", 1)), "--skip-config-cleanup")
+	b.Deploy(rig.WebApp("/bad", 1, "0_BALANCE", "fastest"))
+	b.AwaitStatusJSON("the refusal", func(s rig.StatusJSON) bool {
+		return strings.Contains(s.Waiting, "not valid") && s.Service("/bad").Pending == "added"
+	})
+	b.App("/shop").AddTask()
+	if shop := b.App("/shop").AwaitVerdicts("no check", "no check"); shop.State != "up" || shop.Pending != "" {
+		t.Errorf("got %+v", shop)
+	}
+	rig.Must(t, b.Sim.Delete("/bad"))
+	b.AwaitStatusJSON("that nothing waits", func(s rig.StatusJSON) bool { return s.Waiting == "" && len(s.Services) == 1 })
+}
+
 func TestStatusSaysThatAReloadHasFailed(t *testing.T) {
 	t.Parallel()
 	b, command := rig.NewExternal(t, rig.Marathon(t, rig.WebApp("/shop", 1)))

@@ -123,7 +123,8 @@ func (at columns) server(row []string) (_ Server, isServer bool, _ error) {
 
 // check returns a text such as "Layer7 wrong status: 503 Service Unavailable".
 func (at columns) check(row []string) string {
-	result, detail := field(row, at.checkResult), strings.TrimSpace(field(row, at.checkCode)+" "+field(row, at.checkText))
+	code := strings.TrimPrefix(field(row, at.checkCode), "0") // a result from before a reload has the code 0
+	result, detail := field(row, at.checkResult), strings.TrimSpace(code+" "+field(row, at.checkText))
 	if result == "" || detail == "" {
 		return result
 	}

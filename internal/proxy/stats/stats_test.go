@@ -25,6 +25,7 @@ func TestCheckIsToldInHAProxysWords(t *testing.T) {
 	for fields, want := range map[string]string{
 		`Layer7 wrong status,503,"Busy, sorry"`:         "Layer7 wrong status: 503 Busy, sorry",
 		"Layer4 connection problem,,Connection refused": "Layer4 connection problem: Connection refused",
+		"Layer7 wrong status,0,":                        "Layer7 wrong status",
 		"Layer4 timeout,,":                              "Layer4 timeout",
 		",,":                                            "",
 	} {
