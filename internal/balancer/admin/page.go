@@ -20,7 +20,9 @@ func (o Options) addStatusPage(mux *http.ServeMux) {
 	mux.Handle("GET /_mlb", index)
 	mux.Handle("GET /_mlb/{$}", index)
 	mux.Handle("GET /_mlb/page.css", pageFile("page.css", "text/css; charset=utf-8"))
-	mux.Handle("GET /_mlb/page.js", pageFile("page.js", "text/javascript; charset=utf-8"))
+	for _, script := range []string{"page.js", "dom.js", "filter.js", "rows.js"} {
+		mux.Handle("GET /_mlb/"+script, pageFile(script, "text/javascript; charset=utf-8"))
+	}
 	mux.Handle("GET /_mlb/icon.svg", pageFile("icon.svg", "image/svg+xml"))
 }
 

@@ -61,6 +61,14 @@ func (b browserTab) await(expression string) {
 	})
 }
 
+// filter puts a filter into the address bar, and waits for the apps of the problems and of the routes.
+func (b browserTab) filter(text, problems, routes string) {
+	b.t.Helper()
+	b.await(fmt.Sprintf(`location.hash = new URLSearchParams({filter: %q})`, text))
+	b.await(fmt.Sprintf(`all("#filter")[0].value == %q && text("#problems b") == %q && text("#services b") == %q`,
+		text, strings.ReplaceAll(problems, " ", "\n"), strings.ReplaceAll(routes, " ", "\n")))
+}
+
 func (b browserTab) prefer(scheme string) {
 	b.t.Helper()
 	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
@@ -91,7 +99,6 @@ listen stats
 `, b.Dir, b.Addr, b.StatsPort)
 }
 
-// With UPDATE_SCREENSHOT=1, this test also rewrites docs/status-page.png.
 func TestStatusPageInABrowser(t *testing.T) {
 	t.Parallel()
 	shop := rig.App("/shop", 3, "0_VHOST", "shop.localhost")
@@ -110,19 +117,16 @@ func TestStatusPageInABrowser(t *testing.T) {
 	tab := openBrowserTab(t, b.Stats("/_mlb/").URL)
 
 	// Problems come first, and a task's new state shows without a refresh.
-	tab.await(`all("section").map((s) => s.id).join() == "problems,changes,services" && all("#services tbody tr").length == 5`)
+	tab.await(`all("section").map((s) => s.id).join() == "problems,services,changes" && all("#services tbody tr").length == 5`)
 	tab.await(`/warning\s+\/blog\s+HAPROXY_0_VHOTS.*did you mean HAPROXY_0_VHOST/s.test(text("#problems"))`)
 	rig.Must(t, sim.SetHealth(sim.Tasks("/shop")[0].ID, false))
-	tab.await(`/2 in\s+1 out/.test(text("#services")) && text("#changes").includes("runtime")`)
+	tab.await(`/2 up\s+1 out/.test(text("#services")) && text("#changes").includes("runtime")`)
 
 	const background = `getComputedStyle(document.body).backgroundColor.match(/\d+/)[0]`
 	tab.prefer("dark")
 	tab.await(background + ` < 64`)
 	tab.prefer("light")
 	tab.await(background + ` > 192`)
-	if os.Getenv("UPDATE_SCREENSHOT") == "1" {
-		tab.screenshot("../../../docs/status-page.png")
-	}
 
 	// The filter, its focus and an unfolded row outlast a refresh.
 	tab.do(chromedp.SendKeys("#filter", "SHOP.localhost"))
@@ -144,6 +148,8 @@ func TestStatusPageInABrowser(t *testing.T) {
 	b.Signal(syscall.SIGTERM)
 	b.Wait()
 	tab.await(`text("#unreachable").includes("cannot be reached") && all("#services tbody tr").length == 3`)
+	tab.do(chromedp.EmulateViewport(390, 300))
+	tab.await(`(scrollTo(0, 9999), scrollY > 200) && all("#unreachable")[0].getBoundingClientRect().top >= 0`)
 	b.Serve("--health-check")
 	tab.await(`all("#unreachable")[0].hidden`)
 }

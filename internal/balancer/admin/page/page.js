@@ -1,141 +1,48 @@
-// The status page. It polls /_mlb/status, and puts all text into text nodes.
+// The status page. It polls /_mlb/status, and only reads.
+
+import { $, List, clock, count, muted, say, tag } from "./dom.js";
+import { Filter } from "./filter.js";
+import { drawChange, drawProblem, drawService, rankOf } from "./rows.js";
 
 const pollMilliseconds = 2000;
 const timeoutMilliseconds = 15000;
 
-const $ = (selector, within = document) => within.querySelector(selector);
-
-function element(name, className, ...children) {
-  const node = document.createElement(name);
-  if (className) node.className = className;
-  node.append(...children.flat().filter(Boolean));
-  return node;
-}
-
-const tag = (className, text) => element("span", `tag ${className}`, text);
-const code = (text) => element("code", "", text);
-const muted = (text) => element("span", "muted", text);
-const row = (...cells) => element("tr", "", cells.map((cell) => element("td", "", cell)));
-const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
-
-function clock(time) {
-  const date = new Date(time);
-  const today = date.toDateString() === new Date().toDateString();
-  return date.toLocaleString([], { dateStyle: today ? undefined : "medium", timeStyle: "medium", hourCycle: "h23" });
-}
-
-// A List draws only its first rows, however many items it has. It leaves those that
-// have not changed in place, with the reader's selection, focus and open details.
-class List {
-  #items = [];
-  #rows = new Map();
-
-  constructor(id, firstRows, draw) {
-    Object.assign(this, { section: $(id), firstRows, limit: firstRows, draw });
-    $("button", this.section).addEventListener("click", () => {
-      this.limit += 100;
-      this.#render();
-    });
-  }
-
-  show(items, summary) {
-    this.#items = items;
-    $(".count", this.section).textContent = summary;
-    this.#render();
-  }
-
-  #render() {
-    const body = $("tbody", this.section);
-    const rows = new Map();
-    for (const item of this.#items.slice(0, this.limit)) {
-      const key = JSON.stringify(item);
-      rows.set(key, this.#rows.get(key) ?? this.draw(item));
-    }
-    for (const [key, node] of this.#rows) {
-      if (!rows.has(key)) node.remove();
-    }
-    [...rows.values()].forEach((node, i) => {
-      if (body.children[i] !== node) body.insertBefore(node, body.children[i] ?? null);
-    });
-    this.#rows = rows;
-    $("table", this.section).hidden = rows.size === 0;
-    $(".empty", this.section).hidden = rows.size > 0;
-    $("button", this.section).hidden = this.#items.length <= this.limit;
-  }
-}
-
-function drawProblem({ severity, app, label, message }) {
-  return row(tag(severity, severity), app ? element("b", "", app) : muted("the balancer"),
-    [label && code(label), element("span", "", message)]);
-}
-
-function drawChange({ at, kind, reason, delaySeconds }) {
-  const delay = delaySeconds < 1 ? `${Math.ceil(delaySeconds * 1000)} ms` : `${delaySeconds.toFixed(1)} s`;
-  return row(tag(kind === "runtime" ? "good" : "", kind), muted(clock(at)), reason, delaySeconds > 0 && muted(delay));
-}
-
-function drawService(service) {
-  const { app, portIndex, vhosts, path, binds } = service;
-  const routed = vhosts.length > 0;
-  return row(
-    [element("b", "", app), portIndex > 0 && muted(`index ${portIndex}`)],
-    [
-      routed ? element("span", "", vhosts.join(", ")) : muted("no vhost"),
-      routed && path.length > 0 && code(path.join(" ")),
-      routed && service.redirectToHttps && tag("", "to HTTPS"),
-      service.auth && tag("", "password"),
-      service.customRules && tag("", "custom rules"),
-    ],
-    [binds.length > 0 ? code(binds.join(" ")) : element("s", "muted", String(service.port)), muted(service.mode)],
-    drawTasks(service),
-  );
-}
-
-// opened holds the backends whose tasks the reader has unfolded.
-const opened = new Set();
-
-function drawTasks({ backend, tasks }) {
-  if (tasks.length === 0) return tag("error", "no task");
-  const tallies = ["in", "draining", "out"].map((state) => {
-    const n = tasks.filter((task) => task.state === state).length;
-    return n > 0 && [tag(state, `${n} ${state}`), " "];
-  });
-  const list = element("ul", "");
-  const details = element("details", "", element("summary", "", ...tallies), list);
-  const fill = () => list.replaceChildren(...tasks.map(drawTask));
-  if ((details.open = opened.has(backend))) fill();
-  $("summary", details).addEventListener("click", () => {
-    if (!opened.delete(backend)) opened.add(backend);
-    fill();
-  });
-  return details;
-}
-
-function drawTask({ id, address, state, reason }) {
-  return element("li", "", tag(state, state), " ", code(address), element("small", "", id), reason && element("small", "", reason));
-}
-
 const problems = new List("#problems", 10, drawProblem);
-const changes = new List("#changes", 3, drawChange);
 const services = new List("#services", 100, drawService);
-const filter = $("#filter");
-let searchable = [];
+const changes = new List("#changes", 5, drawChange);
+const input = $("#filter");
+let shown = { problems: [], services: [] };
 
-function searchText({ app, backend, mode, vhosts, path, binds, tasks }) {
-  const ofTasks = tasks.flatMap((task) => [task.id, task.address, task.state]);
-  return [app, backend, mode, ...vhosts, ...path, ...binds, ...ofTasks].join(" ").toLowerCase();
+function troubleFirst(status) {
+  const worst = new Map([...status.problems].reverse().map((problem) => [problem.app, problem.severity])); // errors come first
+  return status.services.map((service) => ({ ...service, rank: rankOf(service, worst.get(service.app)) })).sort((a, b) => a.rank - b.rank);
 }
 
-function showServices() {
-  const words = filter.value.toLowerCase().split(/\s+/).filter(Boolean);
-  const found = searchable.filter((entry) => words.every((word) => (entry.text ??= searchText(entry.service)).includes(word)));
-  const total = count(searchable.length, "service");
-  services.show(found.map((entry) => entry.service), words.length > 0 ? `${found.length.toLocaleString("en")} of ${total}` : total);
+function showFiltered() {
+  const filter = new Filter(input.value);
+  const found = filter.apply(shown);
+  const part = (items, whole) => (filter.isEmpty || !whole ? whole : `${items.length.toLocaleString("en")} of ${whole}`);
+  const severities = ["error", "warning"].flatMap((severity) => {
+    const n = shown.problems.filter((problem) => problem.severity === severity).length;
+    return n > 0 ? count(n, severity) : [];
+  });
+  problems.show(found.problems, part(found.problems, severities.join(" and ")),
+    shown.problems.length > 0 ? "No problem matches the filter." : "Nothing is wrong.");
+  services.show(found.services.map((service) => ({ ...service, vhosts: filter.soughtFirst(service.vhosts) })),
+    part(found.services, count(shown.services.length, "service")),
+    shown.services.length > 0 ? "No route matches the filter." : "There is no route.");
+}
+
+function describeOrders({ frozen, frozenUntil, drainedTasks, drainedAgents }) {
+  const some = (names) => names.slice(0, 5).join(", ") + (names.length > 5 ? ` and ${names.length - 5} more` : "");
+  return [
+    frozen && `Frozen until ${frozenUntil ? clock(frozenUntil) : "it is thawed"}: changes to apps and labels wait.`,
+    drainedAgents.length > 0 && `Drained agents: ${some(drainedAgents)}.`,
+    drainedTasks.length > 0 && `Drained tasks: ${some(drainedTasks)}.`,
+  ].filter(Boolean).join("\n");
 }
 
 function show(status) {
-  const errors = status.problems.filter((problem) => problem.severity === "error").length;
-  const warnings = status.problems.length - errors;
   document.title = status.problems.length > 0 ? `(${status.problems.length}) marathon-lb` : "marathon-lb";
   $("#version").textContent = status.version;
   $("#state").replaceChildren(
@@ -143,10 +50,11 @@ function show(status) {
     status.streaming ? tag("good", "following events") : tag("", "no event stream"),
     muted(status.lastSync ? `synced at ${clock(status.lastSync)} with ${status.marathon}` : "not synced with Marathon yet"),
   );
-  problems.show(status.problems, [errors && count(errors, "error"), warnings && count(warnings, "warning")].filter(Boolean).join(", "));
-  changes.show(status.changes, "");
-  searchable = status.services.map((service) => ({ service }));
-  showServices();
+  say($("#orders"), status.orders ? describeOrders(status.orders) : "");
+  say($("#waiting"), status.waiting && `Not up to date: ${status.waiting}.`);
+  shown = { problems: status.problems, services: troubleFirst(status) };
+  showFiltered();
+  changes.show(status.changes, "", "Nothing has changed since the start.");
   $("main").hidden = false;
 }
 
@@ -169,10 +77,8 @@ async function refresh() {
 }
 
 function showFailure(error) {
-  const banner = $("#unreachable");
   const age = heardAt ? ` This is how things stood at ${clock(heardAt)}.` : "";
-  banner.textContent = error ? `The balancer cannot be reached (${error.message}).${age} Trying again…` : "";
-  banner.hidden = !error;
+  say($("#unreachable"), error ? `The balancer cannot be reached (${error.message}).${age} Trying again…` : "");
   document.body.classList.toggle("stale", Boolean(error));
 }
 
@@ -181,11 +87,21 @@ async function poll() {
   setTimeout(poll, pollMilliseconds);
 }
 
-// The filter lives in the address, so that it survives a reload and can be shared.
-filter.value = new URLSearchParams(location.hash.slice(1)).get("filter") ?? "";
-filter.addEventListener("input", () => {
-  services.limit = services.firstRows;
-  showServices();
-  history.replaceState(null, "", `#${filter.value && new URLSearchParams({ filter: filter.value })}`);
+function filterAnew() {
+  for (const list of [problems, services]) list.limit = list.firstRows;
+  showFiltered();
+}
+
+// The filter lives in the address, so that it survives a reload, can be shared, and follows Back.
+function followAddress() {
+  input.value = new URLSearchParams(location.hash.slice(1)).get("filter") ?? "";
+  filterAnew();
+}
+
+addEventListener("hashchange", followAddress);
+input.addEventListener("input", () => {
+  filterAnew();
+  history.replaceState(null, "", `#${input.value && new URLSearchParams({ filter: input.value })}`);
 });
+followAddress();
 poll();
