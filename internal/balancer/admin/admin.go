@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/marathonlb/marathon-lb/haproxy"
+	"github.com/marathonlb/marathon-lb/internal/balancer/inspect"
 	"github.com/marathonlb/marathon-lb/internal/balancer/status"
 	"github.com/marathonlb/marathon-lb/internal/logging"
 	"github.com/marathonlb/marathon-lb/internal/proxy/files"
@@ -42,6 +43,7 @@ func Handler(o Options) http.Handler {
 	mux.Handle("/_mlb_signal/hup", signal("SIGHUP", o.Sync))
 	mux.Handle("/_mlb_signal/usr1", signal("SIGUSR1", o.Reload))
 	mux.HandleFunc("GET /_mlb/ready", o.ready)
+	mux.HandleFunc("GET "+inspect.ExplainRoute, o.explain)
 	mux.Handle("GET /_mlb/metrics", promhttp.HandlerFor(o.Tracker.Metrics(), promhttp.HandlerOpts{}))
 	o.addStatusPage(mux)
 	return mux

@@ -75,7 +75,7 @@ func answers(doc *conf.Document) map[string]string {
 				port, path, _ := strings.Cut(target, "/")
 				t := &trace{doc: doc, request: request{host: known(name + port), path: known("/" + path), maps: doc.Maps}}
 				if frontend == httpsFrontend {
-					t.tls, t.sni = true, name
+					t.tls, t.sni = yes, known(name)
 				}
 				t.walk(sectionNamed(doc, frontend, "frontend"))
 				switch key := frontend + " " + name + target; {

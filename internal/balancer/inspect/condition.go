@@ -43,13 +43,16 @@ func known(text string) sample { return sample{text, truthOf(text != "")} }
 
 // A request is a GET, with the changes that the rules have made to it so far.
 type request struct {
-	host, path sample
-	sni        string
-	// tls is set if the client uses TLS. decrypted is set once a frontend has
+	host, path, sni sample
+	// tls says whether the client uses TLS. decrypted is set once a frontend has
 	// terminated it.
-	tls, decrypted bool
-	vars           map[string]sample
-	maps           []conf.Map
+	tls       truth
+	decrypted bool
+	// parsed is set in a section in http mode. waits is set if the frontend
+	// waits for the client's first bytes.
+	parsed, waits bool
+	vars          map[string]sample
+	maps          []conf.Map
 
 	// We assume that the client passes access checks. login is absent until a
 	// rule asks for a password, and networks lists the ranges that the client
@@ -215,27 +218,28 @@ func (r *request) sample(expression string) sample {
 }
 
 func (r *request) fetch(c call) sample {
-	seenIf := func(visible bool, text string) sample {
-		if !visible {
-			return sample{}
-		}
-		return known(text)
+	seenIf := func(visible truth, value sample) sample {
+		return sample{value.text, min(visible, value.found)}
 	}
+	encrypted := min(r.tls, truthOf(!r.decrypted))
+	// In tcp mode, HTTP shows only if it is plain and has arrived already.
+	http := max(truthOf(r.parsed), min(maybe, encrypted.not()))
+	hello := min(encrypted, max(maybe, truthOf(r.waits)))
 	switch c.name {
 	case "hdr", "req.hdr", "req.fhdr":
 		if strings.EqualFold(c.args[0], "host") {
-			return r.host
+			return seenIf(http, r.host)
 		}
 	case "path":
-		return r.path
+		return seenIf(http, r.path)
 	case "ssl_fc":
-		return seenIf(r.decrypted, "1")
+		return seenIf(truthOf(r.decrypted), known("1"))
 	case "ssl_fc_sni":
-		return seenIf(r.decrypted, r.sni)
+		return seenIf(truthOf(r.decrypted), r.sni)
 	case "req_ssl_sni", "req.ssl_sni":
-		return seenIf(r.tls && !r.decrypted, r.sni)
+		return seenIf(hello, r.sni)
 	case "req_ssl_hello_type", "req.ssl_hello_type":
-		return seenIf(r.tls && !r.decrypted, "1")
+		return seenIf(hello, known("1"))
 	case "http_auth":
 		return r.login
 	case "str":

@@ -43,7 +43,7 @@ func (i Inspector) Diff(ctx context.Context, candidate Candidate, running []Runn
 		return nil, errors.New("a balancer would not apply this config: " + Printable(candidate.Redact(problems[0].String())))
 	}
 	result := pipeline.New(candidate.Pipeline).Build(pipeline.Input{Apps: candidate.Apps, Certs: candidate.Certs, Feedback: checked.Feedback()})
-	c := &Comparison{outcome: newOutcome(result, candidate.Pipeline)}
+	c := &Comparison{outcome: newOutcome(result)}
 	for _, theirs := range running {
 		owners := ownersIn(result.Config.Routes, theirs.Document, result.Config.Document)
 		c.add(theirs.balancer, list(theirs.Document, owners, candidate.Redact), list(result.Config.Document, owners, candidate.Redact))

@@ -18,6 +18,8 @@ import (
 // An Explanation is the answer of `explain`: one sentence, and the facts behind it.
 type Explanation struct {
 	*outcome
+	// running is nil if the config was built only to be explained.
+	running  *Running
 	sentence string
 	facts    sheet
 }
@@ -29,6 +31,15 @@ func (i Inspector) Explain(ctx context.Context, apps []*labels.App, target Targe
 		return nil, err
 	}
 	e := &Explanation{outcome: o}
+	e.target(target)
+	if e.facts.problems(o.problems[""]); problem.Fatal(o.problems[""]) {
+		e.sentence = "The balancer would not apply this config. If it did: " + e.sentence
+	}
+	e.facts.notes(i.notes())
+	return e, nil
+}
+
+func (e *Explanation) target(target Target) {
 	switch app := e.appOf(target.id); {
 	case app != nil:
 		e.app(app, target.id)
@@ -39,11 +50,14 @@ func (i Inspector) Explain(ctx context.Context, apps []*labels.App, target Targe
 	default:
 		e.noApp(target.id)
 	}
-	if e.facts.problems(o.problems[""]); problem.Fatal(o.problems[""]) {
-		e.sentence = "The balancer would not apply this config. If it did: " + e.sentence
+}
+
+// shownProblems include what a running balancer has found out since it built the app.
+func (e *Explanation) shownProblems(app *pipeline.App) []problem.Problem {
+	if e.running != nil {
+		return e.running.problemsOf(app.Definition.ID)
 	}
-	e.facts.notes(i.notes())
-	return e, nil
+	return e.problemsOf(app)
 }
 
 // WriteText writes the explanation for people.
@@ -88,28 +102,38 @@ func (e *Explanation) app(app *pipeline.App, id string) {
 	if e.sentence = id + " is "; id != app.Definition.ID {
 		e.sentence += "a colour of " + app.Definition.ID + ", which is "
 	}
-	e.sentence += e.statusOf(app, services)
 	if app.Sources[0].Definition.ID != app.Definition.ID || len(app.Sources) > 1 {
 		for _, colour := range app.Sources {
 			e.facts.row("colour", colour.Definition.ID+", with "+count(len(colour.Tasks), "task"))
 		}
 	}
+	servers := 0
 	for _, service := range services {
 		e.facts.route(service.Route)
-		e.backend(service)
+		servers += e.backend(service)
 	}
-	e.facts.problems(e.problemsOf(app))
-	if e.facts.notes(e.hiddenPorts(app)); app.Excluded {
-		e.facts.row("note", "a balancer that served the app before this error may still do so, with its last good labels; see its status page")
+	switch status := e.statusOf(app, services); {
+	case servers > 0:
+		e.sentence += string(Served)
+	case status == string(Served):
+		e.sentence += noneInService
+	default:
+		e.sentence += status
+	}
+	e.facts.problems(e.shownProblems(app))
+	if e.facts.notes(e.hiddenPorts(app)); app.Excluded && e.running == nil {
+		e.facts.row("note", "a balancer that served the app before this error may still do so, with its last good labels; ask it with -l")
 	}
 }
+
+const noneInService = "not served: none of its tasks is in service"
 
 // statusOf returns the end of the sentence "the app is …".
 func (o *outcome) statusOf(app *pipeline.App, services []Service) string {
 	serves := func(s Service) bool { return s.InConfig && countIn(s.Tasks) > 0 }
 	switch {
 	case slices.ContainsFunc(services, serves):
-		return "served"
+		return string(Served)
 	case problem.Fatal(o.problemsOf(app)):
 		return "not served: an error excludes it"
 	case len(services) == 0:
@@ -117,42 +141,51 @@ func (o *outcome) statusOf(app *pipeline.App, services []Service) string {
 	case len(app.Tasks) == 0:
 		return "not served: it has no task"
 	}
-	return "not served: none of its tasks is in service"
+	return noneInService
 }
 
 // backend lists a service's tasks, and returns how many servers take requests.
-// It reads the server lines, since a custom template can give them other
-// addresses.
 func (e *Explanation) backend(service Service) (servers int) {
-	section := sectionNamed(e.Config.Document, service.Backend, "backend")
+	section := sectionNamed(e.doc, service.Backend, "backend")
 	if !service.InConfig || section == nil {
 		e.facts.row("backend", service.Backend+" is not in the config")
 		e.facts.tasks(service.Tasks)
 		return 0
 	}
+	if e.running != nil && e.running.Tasks[service.Backend] != nil {
+		service.Tasks = e.running.Tasks[service.Backend]
+	}
 	e.facts.row("backend", service.Backend)
-	addresses, tasks := serverAddresses(section), slices.Clone(service.Tasks)
+	return e.servers(section, service.Tasks, "from a custom template")
+}
+
+// servers lists a backend's tasks, then any other servers with where they are from, and
+// returns how many take requests. It reads the server lines, since a custom template
+// can give them other addresses.
+func (e *Explanation) servers(backend *conf.Section, tasks []Task, othersFrom string) (in int) {
+	lines, tasks := slices.Collect(backend.Directives("server")), slices.Clone(tasks)
+	lines = slices.DeleteFunc(lines, func(args []string) bool { return len(args) < 2 })
 	for i, task := range tasks {
-		if at := slices.Index(addresses, task.Address); task.State != Out && at >= 0 {
-			addresses = slices.Delete(addresses, at, at+1)
-		} else if task.State != Out {
+		switch at := slices.IndexFunc(lines, func(args []string) bool { return args[1] == task.Address }); {
+		case task.State == Out:
+		case at < 0:
 			tasks[i].State, tasks[i].Reason = Out, "a custom template leaves its address out of the server lines"
+		default:
+			tasks[i] = e.running.withVerdict(task, backend.Name, lines[at][0])
+			lines = slices.Delete(lines, at, at+1)
 		}
 	}
 	e.facts.tasks(tasks)
-	for _, address := range addresses {
-		e.facts.row("server", address+", from a custom template")
-	}
-	return countIn(tasks) + len(addresses)
-}
-
-func serverAddresses(backend *conf.Section) (addresses []string) {
-	for args := range backend.Directives("server") {
-		if len(args) > 1 {
-			addresses = append(addresses, args[1])
+	for _, args := range lines {
+		server := Task{Address: args[1], State: In}
+		if slices.Contains(args[2:], "disabled") {
+			server.State = Draining
 		}
+		server = e.running.withVerdict(server, backend.Name, args[0])
+		e.facts.row("server", string(server.State), server.Address, colonJoin(othersFrom, server.Reason))
+		tasks = append(tasks, server)
 	}
-	return addresses
+	return countIn(tasks)
 }
 
 // serviceOf finds the service that a backend belongs to.
@@ -191,7 +224,7 @@ func (e *Explanation) listRivals(rivals []rival) {
 		if i+1 < len(rivals) && rivals[i+1].app == r.app {
 			continue
 		}
-		for _, p := range e.problemsOf(r.app) {
+		for _, p := range e.shownProblems(r.app) {
 			e.facts.row(string(p.Severity), p.String())
 		}
 	}

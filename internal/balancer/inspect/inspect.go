@@ -9,6 +9,7 @@ import (
 	"github.com/marathonlb/marathon-lb/haproxy"
 	"github.com/marathonlb/marathon-lb/internal/balancer/loop"
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
+	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/problem"
 	"github.com/marathonlb/marathon-lb/internal/proxy/apply"
 	"github.com/marathonlb/marathon-lb/labels"
@@ -30,6 +31,8 @@ type Inspector struct {
 type outcome struct {
 	*pipeline.Result
 	options pipeline.Options
+	// doc is the config to follow. A running balancer's can differ from the build's own.
+	doc *conf.Document
 	// problems are by app, with the balancer's own under "".
 	problems map[string][]problem.Problem
 	routes   routes
@@ -50,13 +53,16 @@ func (i Inspector) build(ctx context.Context, apps []*labels.App) (*outcome, err
 	case err != nil:
 		return nil, err
 	case fault != nil:
-		return newOutcome(result, options, problem.Fail("", "", fault.Error())), nil
+		return newOutcome(result, problem.Fail("", "", fault.Error())), nil
 	}
-	return newOutcome(result, options), nil
+	return newOutcome(result), nil
 }
 
-func newOutcome(result *pipeline.Result, options pipeline.Options, more ...problem.Problem) *outcome {
-	o := &outcome{Result: result, options: options, problems: map[string][]problem.Problem{}, routes: routesOf(result)}
+func newOutcome(result *pipeline.Result, more ...problem.Problem) *outcome {
+	o := &outcome{
+		Result: result, options: result.Options(), doc: result.Config.Document,
+		problems: map[string][]problem.Problem{}, routes: routesOf(result),
+	}
 	for _, p := range append(more, result.Problems()...) {
 		o.problems[p.App] = append(o.problems[p.App], p)
 	}

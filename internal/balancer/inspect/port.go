@@ -11,12 +11,16 @@ import (
 )
 
 func (e *Explanation) listeners(port int) (sections []*conf.Section) {
-	for _, section := range e.Config.Document.Sections {
-		if slices.ContainsFunc(section.Binds(), func(addr netip.AddrPort) bool { return int(addr.Port()) == port }) {
+	for _, section := range e.doc.Sections {
+		if listensOn(section, port) {
 			sections = append(sections, section)
 		}
 	}
 	return sections
+}
+
+func listensOn(section *conf.Section, port int) bool {
+	return slices.ContainsFunc(section.Binds(), func(addr netip.AddrPort) bool { return int(addr.Port()) == port })
 }
 
 // The names of the sections that all apps share.
@@ -31,19 +35,38 @@ const (
 // addresses.
 func (e *Explanation) port(port int) {
 	var uses []string
+	isServicePort := false
 	for _, frontend := range e.listeners(port) {
 		use, shared := e.shared(frontend)
 		if !shared {
-			t := e.traceFrom(frontend, request{host: unknown, path: unknown, tls: terminatesTLS(frontend)})
-			t.undecided = slices.DeleteFunc(t.undecided, e.isDefault) // default rules depend on the path, and the target has none
-			use = e.describe(t)
+			t := e.traceFrom(frontend, request{host: unknown, path: unknown, sni: unknown, tls: max(maybe, truthOf(terminatesTLS(onPort(frontend, port))))})
+			// Default rules depend on the path, and the target has none.
+			t.undecided = slices.DeleteFunc(t.undecided, func(r rule) bool { return r.Template != "" && e.isDefault(r) })
+			use, isServicePort = e.describe(t), true
 		}
 		uses = append(uses, use)
 	}
 	if e.sentence = fmt.Sprintf("Port %d %s", port, strings.Join(uses, "; on another address it ")); uses == nil {
-		e.sentence = fmt.Sprint("Nothing listens on port ", port)
+		e.sentence = fmt.Sprint("Nothing listens on port ", port, e.doubt(unreadableBinds(e.doc)))
 	}
-	e.listRivals(e.portRivals(port))
+	rivals := e.portRivals(port)
+	if e.listRivals(rivals); isServicePort {
+		e.doubtWinner(portContenders(rivals))
+	}
+}
+
+// onPort returns a frontend with only the bind lines of one port, if it has any such.
+func onPort(frontend *conf.Section, port int) *conf.Section {
+	narrowed := frontend.Edit(func(line string, _ conf.Origin) string {
+		if conf.Keyword(line) == "bind" && !listensOn(conf.Sections(conf.Fragment{Text: "frontend f\n" + line})[0], port) {
+			return ""
+		}
+		return line
+	})
+	if !narrowed.Has("bind") {
+		return frontend
+	}
+	return narrowed
 }
 
 // shared describes a frontend that all apps share.
@@ -56,6 +79,9 @@ func (e *Explanation) shared(frontend *conf.Section) (use string, shared bool) {
 	}[frontend.Name]
 	if !shared {
 		return "", false
+	}
+	if frontend.Name == httpsFrontend && e.doc.Mode(frontend) == "tcp" {
+		use = "is the HTTPS frontend, which routes by the name in the TLS handshake"
 	}
 	e.frontend(frontend)
 	for _, route := range e.Config.Routes {
@@ -78,6 +104,8 @@ func (e *Explanation) frontend(section *conf.Section) {
 	e.facts.row("frontend", section.Name+" on "+strings.Join(binds, " "))
 }
 
+const noFrontend = "it has no frontend of its own"
+
 // portRivals finds the apps that name a service port and do not listen on it.
 func (e *Explanation) portRivals(port int) (rivals []rival) {
 	for _, app := range e.Apps {
@@ -93,7 +121,7 @@ func (e *Explanation) portRivals(port int) (rivals []rival) {
 			case service.Port != port:
 				why = fmt.Sprintf("%s moves it to port %d", key, service.Port)
 			case len(service.Binds) == 0:
-				why = "it has no frontend of its own"
+				why = noFrontend
 			default:
 				continue
 			}

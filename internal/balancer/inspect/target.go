@@ -35,8 +35,23 @@ func ParseTarget(text string) (t Target, err error) {
 	if first, _, _ := strings.Cut(text, "/"); strings.ContainsAny(first, ".:") {
 		t, err = parseURL("http://" + text)
 	}
-	t.id = "/" + strings.Trim(text, "/")
+	if t.url == nil || !strings.Contains(text, "@") { // no id has a password
+		t.id = "/" + strings.Trim(text, "/")
+	}
 	return t, err
+}
+
+// String returns a text that ParseTarget reads as the same target.
+func (t Target) String() string {
+	switch {
+	case t.url != nil && t.id != "":
+		return t.id[1:]
+	case t.url != nil:
+		return t.url.String()
+	case t.port != 0:
+		return strconv.Itoa(t.port)
+	}
+	return t.id
 }
 
 func parseURL(text string) (t Target, err error) {

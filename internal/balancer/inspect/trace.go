@@ -18,20 +18,23 @@ type rule struct {
 
 // A trace follows a request through the text of a config, in HAProxy's order.
 // It reads only the text, so it works for custom templates too. A rule that it
-// cannot evaluate is skipped and listed as undecided.
+// cannot evaluate is skipped and listed as undecided, and a line that it does
+// not know is listed too.
 type trace struct {
 	request
 	doc *conf.Document
 
 	// decisive holds the rules that chose the backend. undecided holds those that
-	// may or may not apply.
-	decisive, undecided []rule
+	// may or may not apply, and unknown the lines that could do anything.
+	decisive, undecided, unknown []rule
 	// challenge is the rule that asks for a password. reply is the rule that
 	// makes HAProxy answer the request itself.
 	challenge, reply *rule
 	// frontend is the last one that the request passed. backend is nil until one
 	// is chosen.
 	frontend, backend *conf.Section
+	// garbled is set if a backend in http mode gets TLS that nobody has decrypted.
+	garbled bool
 }
 
 // walk starts at a frontend, and continues through any frontend that a backend
@@ -40,17 +43,21 @@ func (t *trace) walk(frontend *conf.Section) {
 	const maxHops = 4 // custom templates could form a loop
 	for hop := 0; frontend != nil && hop < maxHops; hop++ {
 		t.frontend, t.backend, t.vars = frontend, nil, map[string]sample{}
-		t.decrypted = terminatesTLS(frontend)
+		t.decrypted = t.tls == yes && terminatesTLS(frontend)
+		t.waits = frontend.Has("tcp-request", "inspect-delay") && frontend.Has("tcp-request", "content")
 		s, rules := t.read(frontend)
-		if t.filter(frontend, s, rules); t.reply != nil {
+		if t.filter(s, rules); t.reply != nil {
 			return
 		}
 		if t.backend = t.choose(frontend, s, rules); t.backend == nil {
 			return
 		}
+		if t.garbled = t.tls == yes && !t.decrypted && t.doc.Mode(t.backend) == "http"; t.garbled {
+			return
+		}
 		if t.backend != frontend {
 			s, rules = t.read(t.backend)
-			t.filter(t.backend, s, rules)
+			t.filter(s, rules)
 		}
 		if frontend = t.nextFrontend(t.backend); t.reply != nil {
 			return
@@ -67,8 +74,12 @@ func terminatesTLS(frontend *conf.Section) bool {
 	return false
 }
 
-// read returns a section's ACLs, and its other lines by keyword.
+// read enters a section, and returns its ACLs, and its other lines by keyword.
 func (t *trace) read(section *conf.Section) (scope, map[string][]rule) {
+	t.parsed = t.doc.Mode(section) == "http"
+	for s := section; s != nil; s = defaultsOf(t.doc, s) {
+		t.listUnknown(s)
+	}
 	s, rules := scope{&t.request, map[string][][]string{}}, map[string][]rule{}
 	for line, origin := range section.Lines() {
 		words, raw := conf.Words(line), conf.RawWords(line)
@@ -84,8 +95,15 @@ func (t *trace) read(section *conf.Section) (scope, map[string][]rule) {
 			s.acls[words[1]] = append(s.acls[words[1]], words[2:])
 		}
 	}
-	t.undecided = append(t.undecided, rules[".if"]...)
 	return s, rules
+}
+
+func (t *trace) listUnknown(section *conf.Section) {
+	for line, origin := range section.Lines() {
+		if words := conf.Words(line); len(words) > 0 && !isKnown(section, line, words) {
+			t.unknown = append(t.unknown, rule{Origin: origin, text: strings.Join(conf.RawWords(line), " ")})
+		}
+	}
 }
 
 // applies reports whether a rule is certain to apply.
@@ -99,13 +117,15 @@ func (t *trace) applies(s scope, r rule) bool {
 
 // filter runs the rules that can end a request or change it. HAProxy runs all
 // rules of one kind before the next kind, whatever the order of the lines.
-func (t *trace) filter(section *conf.Section, s scope, rules map[string][]rule) {
-	for _, r := range rules["tcp-request"] {
-		if len(r.action) > 1 && !t.act(s, r, r.action[1:]) {
-			break
+func (t *trace) filter(s scope, rules map[string][]rule) {
+	for _, kind := range []string{"connection", "session", "content"} {
+		for _, r := range rules["tcp-request"] {
+			if t.reply != nil || len(r.action) > 1 && r.action[0] == kind && !t.act(s, r, r.action[1:]) {
+				break
+			}
 		}
 	}
-	if section.Has("mode", "tcp") {
+	if !t.parsed {
 		return
 	}
 	for _, r := range rules["http-request"] {
@@ -135,7 +155,7 @@ func (t *trace) act(s scope, r rule, action []string) (proceed bool) {
 			t.challenge, t.login = &r, unknown
 		}
 	default:
-		if holds := s.holds(r.condition); holds != no && strings.HasPrefix(action[0], "lua.") {
+		if holds := s.holds(r.condition); holds != no && !passingActions[withoutArguments(action[0])] {
 			t.undecided = append(t.undecided, r)
 		} else if holds != no {
 			t.rewrite(action, holds)

@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"fmt"
+	"reflect"
 	"testing"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
@@ -32,9 +33,17 @@ func TestTraceListsTheRulesThatItCannotDecide(t *testing.T) {
 		"who has logged in is undecided":        {"http-request auth unless { http_auth(x) }\nhttp-request deny unless { http_auth(y) }", "none, 1 undecided rule"},
 		"Lua is undecided":                      {"http-request lua.guard\nuse_backend a", "a, 1 undecided rule"},
 		"a conditional block is undecided":      {".if defined(X)\nuse_backend a\n.endif", "a, 1 undecided rule"},
+		"an action that we do not know":         {"http-request cache-use pages\nhttp-request cache-use pages if { path /x }\nuse_backend a", "a, 1 undecided rule"},
+		"a line of one word":                    {"disabled\nuse_backend a", "a, 1 undecided rule"},
+		"a variable":                            {`use_backend a if { path "$P" }`, "none, 1 undecided rule"},
+		"but no dollar that is text":            {`use_backend a if { path_reg '^/cart$' "rt$" "\$P" '"$P"' }`, "a"},
+		"a client certificate":                  {"bind :443 ssl verify required\nuse_backend a", "a, 1 undecided rule"},
+		"harmless lines":                        {"no option httplog\ntimeout client \"$T\"\nhttp-response set-var(txn.a) str(b)\nuse_backend a", "a"},
+		"the path may not have arrived":         {"mode tcp\nuse_backend a if { path /cart }", "none, 1 undecided rule"},
+		"accept ends only its own phase":        {"tcp-request connection accept\ntcp-request content reject", "is refused"},
 		"a broken line does not panic":          {"use_backend a if { }\nuse_backend if\nhttp-request set-var\ntcp-request content", "none, 1 undecided rule"},
 	} {
-		doc := conf.Parse("frontend f\n" + c.rules + "\nbackend a\nbackend b\n")
+		doc := conf.Parse("defaults\nmode http\nfrontend f\n" + c.rules + "\nbackend a\nbackend b\n")
 		trace := &trace{request: request{host: known("shop.test"), path: known("/cart")}, doc: doc}
 		trace.walk(sectionNamed(doc, "f", "frontend"))
 		got := "none"
@@ -43,8 +52,8 @@ func TestTraceListsTheRulesThatItCannotDecide(t *testing.T) {
 		} else if trace.backend != nil {
 			got = trace.backend.Name
 		}
-		if len(trace.undecided) > 0 {
-			got += ", " + count(len(trace.undecided), "undecided rule")
+		if n := len(trace.undecided) + len(trace.unknown); n > 0 {
+			got += ", " + count(n, "undecided rule")
 		}
 		if got != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)
@@ -60,6 +69,8 @@ func TestTargetIsAURLAPortOrAnAppID(t *testing.T) {
 		":80":                        "<nil> 80 ",
 		"shop.test/cart":             "http://shop.test/cart 0 /shop.test/cart",
 		"HTTPS://me:pw@[::1]:8443#x": "https://[::1]:8443/ 8443 ",
+		"me:pw@shop.test":            "http://shop.test/ 0 ",
+		"/80":                        "<nil> 0 /80",
 		"0":                          errPort.Error(),
 		"http://shop.test:99999":     errPort.Error(),
 		"":                           errTarget.Error(),
@@ -73,6 +84,9 @@ func TestTargetIsAURLAPortOrAnAppID(t *testing.T) {
 		}
 		if got != want {
 			t.Errorf("%q: got %q, want %q", text, got, want)
+		}
+		if again, _ := ParseTarget(target.String()); err == nil && !reflect.DeepEqual(again, target) {
+			t.Errorf("%q is sent as %q, which is another target", text, target)
 		}
 	}
 }

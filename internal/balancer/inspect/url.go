@@ -22,7 +22,7 @@ func (e *Explanation) url(target Target) {
 	u, secure := target.url, target.url.Scheme == "https"
 	frontend, caveat := e.frontendFor(target)
 	if frontend == nil {
-		e.sentence = u.String() + " is refused: nothing listens on its port"
+		e.sentence = u.String() + " is refused: nothing listens on its port" + e.doubt(unreadableBinds(e.doc))
 		e.listRivals(slices.Concat(e.portRivals(portOf(target)), e.hostRivals(u, nil)))
 		return
 	}
@@ -30,23 +30,33 @@ func (e *Explanation) url(target Target) {
 		e.port(portOf(target))
 		return
 	}
-	if terminatesTLS(frontend) != secure && (!secure || frontend.Has("mode", "http")) {
+	if terminatesTLS(onPort(frontend, portOf(target))) != secure && (!secure || e.doc.Mode(frontend) == "http") {
 		e.sentence = fmt.Sprintf("%s fails: port %d does not speak %s", u, portOf(target), strings.ToUpper(u.Scheme))
 		e.frontend(frontend)
 		return
 	}
-	r := request{host: known(u.Host), path: known(u.EscapedPath()), tls: secure}
+	r := request{host: known(u.Host), path: known(u.EscapedPath()), tls: truthOf(secure)}
 	if _, err := netip.ParseAddr(u.Hostname()); err != nil { // clients send no address as SNI
-		r.sni = strings.ToLower(u.Hostname())
+		r.sni = known(strings.ToLower(u.Hostname()))
 	}
 	t := e.traceFrom(frontend, r)
+	if e.running != nil && t.decrypted {
+		e.certificate(onPort(t.frontend, portOf(target)), u.Hostname(), r.sni.text)
+	}
 	e.sentence = u.String() + " " + e.describe(t) + caveat
+	if secure && !t.decrypted && t.backend != nil && !t.garbled {
+		e.facts.row("note", "the balancer passes TLS through, so the task presents the certificate")
+	}
 	if t.reply == nil && t.backend != nil && t.path.found == yes && t.path != r.path {
 		e.facts.row("note", "the task gets the path "+t.path.text)
 	}
-	if e.listRivals(e.portRivals(portOf(target))); frontend.Name == httpFrontend || frontend.Name == httpsFrontend {
-		e.listRivals(e.hostRivals(u, t))
+	rivals := e.portRivals(portOf(target))
+	if e.listRivals(rivals); frontend.Name != httpFrontend && frontend.Name != httpsFrontend {
+		e.doubtWinner(portContenders(rivals))
+		return
 	}
+	e.listRivals(e.hostRivals(u, t))
+	e.doubtWinner(e.contenders(e.winnerOf(t), u))
 }
 
 func portOf(target Target) int {
@@ -80,15 +90,15 @@ func (e *Explanation) frontendFor(target Target) (_ *conf.Section, caveat string
 		caveat = fmt.Sprintf(", if port %d is forwarded to the %s frontend", port, strings.ToUpper(target.url.Scheme))
 	}
 	if target.url.Scheme == "https" {
-		return sectionNamed(e.Config.Document, httpsFrontend, "frontend"), caveat
+		return sectionNamed(e.doc, httpsFrontend, "frontend"), caveat
 	}
-	return sectionNamed(e.Config.Document, httpFrontend, "frontend"), caveat
+	return sectionNamed(e.doc, httpFrontend, "frontend"), caveat
 }
 
 func (e *Explanation) traceFrom(frontend *conf.Section, r request) *trace {
 	e.frontend(frontend)
-	r.maps = e.Config.Document.Maps
-	t := &trace{request: r, doc: e.Config.Document}
+	r.maps = e.doc.Maps
+	t := &trace{request: r, doc: e.doc}
 	t.walk(frontend)
 	return t
 }
@@ -106,9 +116,11 @@ func (e *Explanation) describe(t *trace) (result string) {
 	case t.reply != nil:
 		result += t.reply.effect()
 		e.facts.row("rule", e.quote(*t.reply))
+	case t.garbled:
+		result += "fails: its TLS " + e.describeBackend(t.backend) + " undecrypted, and that backend wants plain HTTP"
 	case t.backend != nil:
 		result += e.describeBackend(t.backend)
-	case t.frontend.Has("mode", "tcp"):
+	case e.doc.Mode(t.frontend) == "tcp":
 		result += "matches no rule, so HAProxy closes the connection"
 	default:
 		result += "matches no rule, so HAProxy answers 503"
@@ -116,25 +128,39 @@ func (e *Explanation) describe(t *trace) (result string) {
 	if len(t.networks) > 0 {
 		result += ", for clients in " + strings.Join(t.networks, " ") + " only"
 	}
-	for _, r := range t.undecided {
-		e.facts.row("unsure", e.quote(r))
+	return result + e.doubt(slices.Concat(t.unknown, t.undecided))
+}
+
+// doubt lists the lines that may change the answer, and returns the end of its sentence.
+func (e *Explanation) doubt(lines []rule) string {
+	if len(lines) == 0 {
+		return ""
 	}
-	if len(t.undecided) > 0 {
-		result += ", unless a custom rule decides otherwise"
-		e.facts.row("note", "a rule marked unsure depends on something that the target does not include, or that only HAProxy can evaluate")
+	listed := map[string]bool{}
+	for _, r := range lines {
+		if text := e.quote(r); !listed[text] {
+			listed[text] = true
+			e.facts.row("unsure", text)
+		}
 	}
-	return result
+	e.facts.row("note", "a line marked unsure depends on something that the target does not include, or only HAProxy can evaluate it")
+	return ", unless a custom rule decides otherwise"
 }
 
 func (e *Explanation) describeBackend(backend *conf.Section) (result string) {
 	app, service := e.serviceOf(backend.Name)
-	servers := len(serverAddresses(backend))
+	var servers int
 	if app == nil {
 		result = "goes to the backend " + backend.Name
-		e.facts.row("backend", backend.Name+", which belongs to no app that is served")
+		if e.running != nil && e.running.Build == nil { // the last good config has no apps
+			e.facts.row("backend", backend.Name)
+		} else {
+			e.facts.row("backend", backend.Name+", which belongs to no app that is served")
+		}
+		servers = e.servers(backend, nil, "")
 	} else {
 		result, servers = "goes to "+service.App, e.backend(service)
-		e.facts.problems(e.problemsOf(app))
+		e.facts.problems(e.shownProblems(app))
 	}
 	if servers == 0 {
 		result += ", which has no task in service"
@@ -163,7 +189,7 @@ var mapFolder = regexp.MustCompile(`map\([^()]*/`)
 // quote returns the text of a rule. For a custom rule it adds the label or
 // template that it comes from.
 func (e *Explanation) quote(r rule) string {
-	text := mapFolder.ReplaceAllString(r.text, "map(")
+	text := logging.RedactConfig(mapFolder.ReplaceAllString(r.text, "map("))
 	if app := e.appOf(r.App); app != nil {
 		for _, s := range app.Services {
 			if s.Auth != nil {
@@ -243,6 +269,8 @@ func (e *Explanation) whyNotChosen(app *pipeline.App, index int, vhosts []string
 	switch {
 	case why != "":
 		return why
+	case t != nil && e.running != nil && slices.Contains(e.contenders(e.winnerOf(t), u), service.App):
+		return "the route stays with " + e.winnerOf(t) + ", which is serving it"
 	case t == nil || len(service.VHosts) == 0:
 		return "no shared frontend leads to it"
 	case t.backend != nil && t.backend.Name == service.Backend:

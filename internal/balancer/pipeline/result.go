@@ -36,6 +36,9 @@ func (r *Result) render(previous *haproxy.Config, pick func(*App) *haproxy.App) 
 // Feedback returns what the result was built with.
 func (r *Result) Feedback() *Feedback { return r.feedback }
 
+// Options returns the settings and templates that the result was built with.
+func (r *Result) Options() Options { return r.options }
+
 // Problems returns the problems of all apps and between them, errors first.
 func (r *Result) Problems() []problem.Problem {
 	problems := slices.Clone(r.Config.Problems)

@@ -103,6 +103,7 @@ func TestExplainAgreesWithRealRequests(t *testing.T) {
 			outcomes := map[string]bool{}
 			compare := func(target, path string, r rig.Request) {
 				outcomes[compareWithRequest(t, explainInProcess(t, sim, target, flags...), target, path, r)] = true
+				compareWithRequest(t, explainAt(t, b, target), target, path, r)
 			}
 			for host, paths := range map[string][]string{
 				"shop~": {"/", "/api/x", "/API/V2", "/API", "/admin"}, "shop~:9000": {"/", "/api"}, "shop~:9001": {"/"},
@@ -157,7 +158,7 @@ func TestExplainSaysWhyAppsAndTasksAreOut(t *testing.T) {
 	if status != 0 {
 		t.Errorf("exit status %d", status)
 	}
-	rig.WantMatches(t, output, `\Ahttp://shop.test/cart goes to /shop\.$`,
+	rig.WantMatches(t, output, `\Ahttp://shop.test/cart goes to /shop, unless a running balancer leaves it with another app\.$`,
 		`^  rule +use_backend shop_\d+ if host_shop_test_shop$`, `^  backend +shop_\d+$`,
 		`^  task +in +`+tasks[0].Addrs[0], `^  task +out +`+tasks[1].Addrs[0]+`.*unhealthy`,
 		`/api: it takes only the paths /api`, `/twin: its rule comes later`, `/any: .*yields to a more exact one`,
@@ -176,7 +177,7 @@ func TestExplainSaysWhyAppsAndTasksAreOut(t *testing.T) {
 		"80":                       {`\APort 80 is the HTTP frontend`, `^  route +/api +shop.test, path /api$`, `/twin: it has no frontend of its own`},
 		"9091":                     {`X-Marathon-App-Id`, `^  route +/shop +shop_\d+$`},
 		"10501":                    {`\ANothing listens on port 10501`, `/idle: .*has no task`},
-		"10502":                    {`^  task +out .*custom template`, `^  server +127.0.0.1:6443`},
+		"10502":                    {`^  task +out .*custom template`, `^  server +in +127.0.0.1:6443`},
 		"http://shop.test:10501":   {`nothing listens on its port`},
 		"https://shop.test:80":     {`port 80 does not speak HTTPS`},
 		"shop.test:8000/api":       {`goes to /api, if port 8000 is forwarded to the HTTP frontend\.$`},
