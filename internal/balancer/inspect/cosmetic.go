@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
@@ -14,6 +15,22 @@ import (
 func isHead(s *conf.Section) bool {
 	return s.Kind == "" || s.Kind == "global" || s.Kind == "defaults" ||
 		s.Kind == "listen" && s.Name == statsListener || strings.HasPrefix(s.Name, "marathon_lb_")
+}
+
+// withPlainNames takes off the suffix that a frontend gets from HAProxy 3.3 on,
+// which refuses one with the name of a backend.
+func withPlainNames(doc *conf.Document) *conf.Document {
+	backends := map[string]bool{}
+	for _, s := range doc.Sections {
+		backends[s.Name] = backends[s.Name] || s.IsBackend()
+	}
+	plain := &conf.Document{Sections: slices.Clone(doc.Sections), Maps: doc.Maps}
+	for i, s := range plain.Sections {
+		if name, suffixed := strings.CutSuffix(s.Name, "_in"); suffixed && backends[name] && !backends[s.Name] {
+			plain.Sections[i] = s.Rename(name)
+		}
+	}
+	return plain
 }
 
 // A rewrite replaces a pattern in the words of a line, which are joined by one space.
@@ -29,8 +46,6 @@ var sameMeaning = []rewrite{
 	// A map rule is known by what it looks up, and in which of our maps.
 	{regexp.MustCompile(`^use_backend %\[([\w.]+(?:\([\w-]+\))?),\S*map\(.*?/(\w+2backend\.map)\)\](?: if \{ .*2backend\.map\) -m found \})?$`), "use_backend by $1 in $2"},
 	{regexp.MustCompile(`^(bind .*) alpn http/1\.1$`), "$1"},
-	// HAProxy 3.3 and later refuse a frontend with the name of a backend.
-	{regexp.MustCompile(`^(frontend \S+_\d+)_in$`), "$1"},
 }
 
 // meaningOf returns a text that is equal for two lines that differ only in looks.

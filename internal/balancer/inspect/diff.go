@@ -44,9 +44,11 @@ func (i Inspector) Diff(ctx context.Context, candidate Candidate, running []Runn
 	}
 	result := pipeline.New(candidate.Pipeline).Build(pipeline.Input{Apps: candidate.Apps, Certs: candidate.Certs, Feedback: checked.Feedback()})
 	c := &Comparison{outcome: newOutcome(result)}
-	for _, theirs := range running {
-		owners := ownersIn(result.Config.Routes, theirs.Document, result.Config.Document)
-		c.add(theirs.balancer, list(theirs.Document, owners, candidate.Redact), list(result.Config.Document, owners, candidate.Redact))
+	ours := withPlainNames(result.Config.Document)
+	for _, config := range running {
+		theirs := withPlainNames(config.Document)
+		owners := ownersIn(result.Config.Routes, theirs, ours)
+		c.add(config.balancer, list(theirs, owners, candidate.Redact), list(ours, owners, candidate.Redact))
 	}
 	c.sheet.row("note", "the sections global, defaults and `listen stats` are not compared")
 	if i.Sandbox == nil {

@@ -38,7 +38,7 @@ func list(doc *conf.Document, owners owners, redact func(string) string) listing
 		if isHead(section) {
 			continue
 		}
-		title, app := meaningOf(section.Kind+" "+section.Name), owners.byName[section.Name]
+		title, app := section.Kind+" "+section.Name, owners.byName[section.Name]
 		if section.IsBackend() && app != "" {
 			l.apps[app] = true
 		}
@@ -110,7 +110,7 @@ var serviceBackend = regexp.MustCompile(`^(.+)_\d+$`)
 func ownersIn(routes []haproxy.Route, docs ...*conf.Document) owners {
 	o := owners{map[string]string{}, map[string]string{}, map[string]string{}}
 	add := func(backend, app string) {
-		for _, name := range []string{backend, backend + "_in", "path_" + backend, "user_" + backend} {
+		for _, name := range []string{backend, "path_" + backend, "user_" + backend} {
 			o.byName[name] = app
 		}
 		part := strings.ReplaceAll(app[1:], "/", "_")

@@ -19,6 +19,8 @@ func TestDiffComparesWithOneOfOurBalancers(t *testing.T) {
 		b.Serve(flags...)
 		diff := slices.Concat([]string{"diff", "-l", b.Stats("").URL}, b.Args())
 		wantRun(t, 0, diff, `\AThe balancer at 127.0.0.1:\d+ serves the same\.$`)
+		// With no HAProxy to ask, the config is written for the oldest, whose frontends may have other names.
+		wantRun(t, 1, append(diff, "--haproxy-bin", "no-such-haproxy"), `\A/refused: would be served`, `differs in 1 app;`, "`haproxy -c` was not run")
 
 		if output := wantRun(t, 1, append(diff, "--no-label-templates"), `differs in 2 apps;`); strings.Contains(output, "Shared") {
 			t.Errorf("the lines of /recipe or /relay are not put down to them:\n%s", output)
