@@ -126,8 +126,8 @@ func sameMachine(a, b Machine) bool {
 
 func sameButForTasks(a, b *App) bool {
 	samePart := func(x, y part) bool {
-		// A backend that listens may have been left out, so its index is not known.
-		return x.entry == y.entry && len(x.backendBinds) == 0 && slices.EqualFunc(x.backend, y.backend, (*conf.Section).NamedAs)
+		// A backend that listens may have been left out, so its index is not known. The layout also adds to it.
+		return x.entry == y.entry && !slices.ContainsFunc(x.backend, listens) && slices.EqualFunc(x.backend, y.backend, (*conf.Section).NamedAs)
 	}
 	return a.fault == nil && b.fault == nil && slices.Equal(a.Problems, b.Problems) &&
 		slices.Equal(a.backendNames(), b.backendNames()) && slices.EqualFunc(a.parts, b.parts, samePart)

@@ -90,7 +90,7 @@ func (h *head) guardStats(allowed []netip.Prefix) error {
 	rules := conf.SplitLongACL(conf.Directive(acl...)) + "  http-request deny unless marathon_lb_admin\n"
 	guarded := false
 	h.edit("", func(s *conf.Section) *conf.Section {
-		if s.Kind != "listen" && s.Kind != "frontend" || s.Name != "stats" && !s.Has("stats") && !s.Has("use_backend", ControlBackend) {
+		if s.Kind != "listen" && s.Kind != "frontend" || !isStatsListener(s) {
 			return s
 		}
 		guarded = true
@@ -100,6 +100,10 @@ func (h *head) guardStats(allowed []netip.Prefix) error {
 		return errors.New("--admin-allow finds no stats listener to guard; name it `listen stats`, or drop the flag")
 	}
 	return nil
+}
+
+func isStatsListener(s *conf.Section) bool {
+	return s.Name == "stats" || s.Has("stats") || s.Has("use_backend", ControlBackend)
 }
 
 const healthPath = "/_haproxy_health_check"

@@ -66,6 +66,7 @@ func (r *Renderer) layOut(apps []*App, machine Machine) *Config {
 		l.backendAt[p.entry] = len(sections)
 		sections = append(append(sections, p.bound(p.backend)...), p.bound(p.rules.sections)...)
 	}
+	l.options.logRequests(sections)
 	l.Document = &conf.Document{Sections: append(sections, l.stubs(sections)...), Maps: l.maps()}
 	l.Notice = notice
 	l.Problems = slices.Concat(l.Problems, r.head.problems, l.global.problems)

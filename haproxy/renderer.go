@@ -54,6 +54,10 @@ type Options struct {
 	NoPrometheus  bool
 	HardStopAfter time.Duration
 	AdminAllow    []netip.Prefix
+	// AccessLog replaces what the listeners log, other than the stats port.
+	AccessLog AccessLog
+	// RequestIDHeader, if not empty, carries each request's id to the task.
+	RequestIDHeader string
 	// StoppingFile fails the head's health check while it holds the line "stopping".
 	// Without one, the health check passes for as long as HAProxy runs.
 	StoppingFile string

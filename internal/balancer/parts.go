@@ -91,7 +91,8 @@ func (s *Settings) buildOptions(sys System, binary *process.Binary) (pipeline.Op
 		HTTPBind: s.HTTPBind, HTTPSBind: s.HTTPSBind, AppIDBind: s.AppIDBind, StatsBind: s.StatsBind,
 		DefaultOptions: s.DefaultOptions, HardStopAfter: s.HardStopAfter, AdminAllow: s.AdminAllow,
 		AdminSocket: p.socket("socket"), ControlSocket: p.socket("marathon-lb.sock"), StateFile: p.serverState,
-		Log: s.haproxyLog(sys), NoPrometheus: binary != nil && !binary.Prometheus,
+		Log: s.haproxyLog(sys), AccessLog: s.AccessLog, RequestIDHeader: s.RequestIDHeader,
+		NoPrometheus: binary != nil && !binary.Prometheus,
 	}
 	if s.ShutdownDelay > 0 {
 		o.StoppingFile = p.stoppingFile()

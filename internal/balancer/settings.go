@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/marathonlb/marathon-lb/haproxy"
 	"github.com/marathonlb/marathon-lb/internal/logging"
 	"github.com/marathonlb/marathon-lb/internal/marathonapi"
 	"github.com/marathonlb/marathon-lb/internal/source"
@@ -102,7 +103,9 @@ type Settings struct {
 	SkipConfigCleanup bool
 	ArchiveVersions   int
 
-	Log logging.Options
+	Log             logging.Options
+	AccessLog       haproxy.AccessLog
+	RequestIDHeader string
 }
 
 // Certificates says what the HTTPS frontend serves, and which of those files

@@ -75,6 +75,12 @@ func (s *settings) run(ctx context.Context, in invocation) error {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGHUP, syscall.SIGUSR1)
 	defer signal.Stop(signals)
+	if s.Mode.RunsHAProxy() && !s.Dry {
+		// Go would end the process once the reader of HAProxy's log has left. Unlike Ignore, this is not inherited.
+		brokenPipe := make(chan os.Signal, 1)
+		signal.Notify(brokenPipe, syscall.SIGPIPE)
+		defer signal.Stop(brokenPipe)
+	}
 	log, flush, err := s.start(ctx, in.System)
 	if err != nil {
 		return err

@@ -44,7 +44,7 @@ func Host(version string) System {
 // commands returns every command, each with flags bound to fresh values. The
 // first is the balancer, which runs when no other is named.
 func commands() []command {
-	return []command{
+	all := []command{
 		balancerCommand(new(settings)).withDefaults(),
 		checkCommand().withDefaults(),
 		diffCommand().withDefaults(),
@@ -52,7 +52,9 @@ func commands() []command {
 		zddCommand().withDefaults(),
 		completionCommand().withDefaults(),
 		manCommand().withDefaults(),
+		versionCommand().withDefaults(),
 	}
+	return append(all, helpCommand(all).withDefaults())
 }
 
 // Main runs the command line, whose first word is the program's own name, and

@@ -109,7 +109,7 @@ func (c command) execute(ctx context.Context, args []string, sys System) error {
 	case slices.Contains(options, "--longhelp"):
 		return printText(sys.Stdout, longHelp(documented))
 	case slices.Contains(options, "--version"):
-		return printText(sys.Stdout, program+" "+sys.Version+"\n")
+		return printText(sys.Stdout, versionLine(sys))
 	}
 	if options, err = c.normalizeOptions(options); err != nil {
 		return err

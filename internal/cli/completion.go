@@ -29,7 +29,7 @@ func completionCommand() command {
 }
 
 // choices are the values to offer for a flag.
-var choices = map[string]string{"--log-level": "debug info warning error critical", "--log-format": "json"}
+var choices = map[string]string{"--log-level": "debug info warning error critical", "--log-format": "json", "--access-log": "json text"}
 
 // spellings returns a flag's long and short name, with their dashes.
 func spellings(f cli.Flag) []string {

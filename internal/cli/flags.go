@@ -23,6 +23,7 @@ const (
 
 const (
 	defaultMarathon = "http://master.mesos:8080"
+	defaultConfig   = "/etc/haproxy/haproxy.cfg"
 	defaultCert     = "/etc/ssl/cert.pem"
 )
 
@@ -32,7 +33,7 @@ func env(name string) []string { return []string{"MARATHON_LB_" + name} }
 // flags returns the balancer's table. Other commands take parts of it. In a
 // flag's Usage, the word in backticks is what the help calls its value.
 func (s *settings) flags() []cli.Flag {
-	return slices.Concat(s.marathonFlags(), authFlags(&s.Auth), s.renderFlags(), s.applyFlags(), logFlags(&s.Log))
+	return slices.Concat(s.marathonFlags(), authFlags(&s.Auth), s.renderFlags(), s.applyFlags(), logFlags(&s.Log), s.accessLogFlags())
 }
 
 const marathonUsage = "Marathon's `URL`, with any base path. Give several, and the next is tried when one fails."
@@ -132,7 +133,7 @@ func (s *settings) applyFlags() []cli.Flag {
 	return append(s.validationFlags(groupApplying),
 		&cli.BoolFlag{Name: "dry", Aliases: []string{"d"}, Category: groupApplying, Destination: &s.Dry,
 			Usage: "Print the config and touch no file."},
-		&cli.StringFlag{Name: "haproxy-config", Category: groupApplying, Value: "/etc/haproxy/haproxy.cfg", Destination: &s.ConfigPath, Action: checkPath,
+		&cli.StringFlag{Name: "haproxy-config", Category: groupApplying, Value: defaultConfig, Destination: &s.ConfigPath, Action: checkPath,
 			Usage: "Write the config to `FILE`. The map files go beside it."},
 		&cli.StringFlag{Name: "state-dir", EnvVars: env("STATE_DIR"), Category: groupApplying, Destination: &s.StateDir, Action: checkPath,
 			Usage: "Keep sockets, archives and generated certificates in `DIR`. In the modes sse and poll it also holds the config, unless --haproxy-config is given."},

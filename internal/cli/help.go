@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"context"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -46,6 +48,33 @@ Required: --{{join . ", --"}}
 More environment variables are listed by --longhelp.
 {{- end}}
 `
+
+// helpCommand takes the other commands, the balancer first.
+func helpCommand(others []command) command {
+	const name = "help"
+	return command{
+		Command:  &cli.Command{Name: name, Usage: "Print a summary of a command's flags."},
+		forms:    []entry{{"[COMMAND]", "The same as --help. With a mode or nothing, it is the balancer's."}},
+		examples: []entry{{"marathon-lb help check", "List the flags of check."}},
+		words:    slices.Concat(others[0].words, commandNames(others), []string{name}),
+		maxArgs:  1,
+		run: func(_ context.Context, in invocation) error {
+			c, _ := choose(commands(), append([]string{program}, in.args...))
+			return printText(in.Stdout, help(c))
+		},
+	}
+}
+
+func versionCommand() command {
+	return command{
+		Command:  &cli.Command{Name: "version", Usage: "Print the version."},
+		forms:    []entry{{"", "The same as --version."}},
+		examples: []entry{{"marathon-lb version", "Find the version for a bug report."}},
+		run:      func(_ context.Context, in invocation) error { return printText(in.Stdout, versionLine(in.System)) },
+	}
+}
+
+func versionLine(sys System) string { return program + " " + sys.Version + "\n" }
 
 // help returns the text of --help.
 func help(c command) string {

@@ -10,8 +10,7 @@ import (
 
 const labelNote = "`{n}` is the index of a port in the app's definition, counted from 0. " +
 	"True is `true`, `t`, `yes` or `y` in any case; anything else, `1` too, is false. " +
-	"Spaces around values and list items are dropped. " +
-	"Each per-app [template](templates.md) is a label as well."
+	"Spaces around values and list items are dropped. "
 
 const templateNote = "A template `HAPROXY_<NAME>` comes from the first of: the label `HAPROXY_{n}_<NAME>` (per-app templates only), " +
 	"the environment variable, a file of that name in the templates folder, and the default below. " +
@@ -25,7 +24,7 @@ const placeholderNote = "Each works in every template that is not verbatim, if i
 // labelReference returns docs/reference/labels.md.
 func labelReference() string {
 	var b strings.Builder
-	b.WriteString("# Labels\n\n" + labelNote + "\n\n| Label | Meaning | Example |\n|---|---|---|\n")
+	b.WriteString("# Labels\n\n" + labelNote + "Each per-app [template](templates.md) is a label as well.\n\n| Label | Meaning | Example |\n|---|---|---|\n")
 	for _, label := range labels.All() {
 		writeTableRow(&b, code(label.Name), label.Doc, code(label.Example))
 	}

@@ -43,6 +43,10 @@ func (s *settings) resolve(in invocation) error {
 		if s.ShutdownDelay > 0 || s.DrainTimeout > 0 {
 			return usageError("--shutdown-delay and --drain-timeout need the mode sse or poll: in the others, HAProxy goes on when the balancer stops")
 		}
+		if s.AccessLog != "" && !s.Dry {
+			return usageError("--access-log needs the mode sse or poll: an HAProxy that something else runs does not have our standard output. " +
+				"Give that one `log` and `log-format` lines in HAPROXY_HEAD instead")
+		}
 		return nil
 	}
 	s.HAProxyLogsToStdout = in.Getenv("HAPROXY_SYSLOGD") != ""

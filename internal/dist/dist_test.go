@@ -92,6 +92,22 @@ func TestEachArchiveHoldsStaticBinaries(t *testing.T) {
 	}
 }
 
+func TestPackagesHoldTheManualAndTheAlerts(t *testing.T) {
+	testbed.Program(t, "dpkg-deb", "TEST_DPKG_DEB")
+	dir := t.TempDir()
+	testbed.WriteFile(t, dir, "marathon-lb", "")
+	testbed.WriteFile(t, dir, "kube-sync", "")
+	run(t, ".", "./package", "1.0", "amd64", dir, rig.Binary(t), filepath.Join(dir, "out"))
+	run(t, dir, "dpkg-deb", "--extract", "out/marathon-lb_1.0_amd64.deb", "deb")
+	run(t, dir, "tar", "-xf", "out/marathon-lb_1.0_linux_amd64.tar.gz")
+	for _, manual := range []string{"deb/usr/share/doc/marathon-lb", "marathon-lb_1.0_linux_amd64"} {
+		for _, name := range []string{"README.md", "docs/guides/production.md", "docs/reference/flags.md", "examples/prometheus/alerts.yml"} {
+			run(t, "../..", "cmp", name, filepath.Join(dir, manual, name))
+		}
+	}
+	rig.WantMatches(t, run(t, dir, "gzip", "-dc", "deb/usr/share/man/man1/marathon-lb.1.gz"), `\.SH LABELS`, `\.SH SIGNALS`, `\.SH FILES`)
+}
+
 func TestGoInstallGivesAStaticBinary(t *testing.T) {
 	built(t, "SHA256SUMS") // it is as slow as the packages
 	dir := t.TempDir()

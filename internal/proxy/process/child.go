@@ -1,9 +1,11 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -39,12 +41,17 @@ type child struct {
 }
 
 // startChild runs cmd, and sends on exited if it ends while it is serving.
-func startChild(cmd *exec.Cmd, r *relay, exited chan<- error) (*child, error) {
-	stderr, err := r.open()
+func startChild(cmd *exec.Cmd, output io.Writer, r *relay, exited chan<- error) (*child, error) {
+	stdout, finishStdout, err := relayStdout(cmp.Or(output, io.Discard))
 	if err != nil {
 		return nil, err
 	}
-	cmd.Stderr = stderr
+	stderr, err := r.open()
+	if err != nil {
+		finishStdout()
+		return nil, err
+	}
+	cmd.Stdout, cmd.Stderr = stdout, stderr
 	// The workers exit with their master, which keeps this setting when it re-executes.
 	cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
 	c := &child{exited: exited, done: make(chan struct{})}
@@ -56,6 +63,7 @@ func startChild(cmd *exec.Cmd, r *relay, exited chan<- error) (*child, error) {
 		defer runtime.UnlockOSThread()
 		if err := cmd.Start(); err != nil {
 			r.close()
+			finishStdout()
 			started <- err
 			return
 		}
@@ -66,6 +74,7 @@ func startChild(cmd *exec.Cmd, r *relay, exited chan<- error) (*child, error) {
 		if last == serving {
 			c.report(c.err)
 		}
+		finishStdout()
 		close(c.done)
 	}()
 	return c, <-started

@@ -31,7 +31,7 @@ type Supervisor struct {
 }
 
 // NewSupervisor returns a supervisor that has not started HAProxy yet.
-// HAProxy's standard output goes to stdout, and its standard error to the log.
+// HAProxy's standard output goes to stdout, which may be nil, and its standard error to the log.
 func NewSupervisor(b Binary, configPath, masterSocket string, stdout io.Writer, log logrus.FieldLogger) *Supervisor {
 	return &Supervisor{
 		binary: b, configPath: configPath, master: master{masterSocket, b.Version}, stdout: stdout, log: log,
@@ -80,8 +80,7 @@ func (s *Supervisor) start(ctx context.Context) error {
 		s.log.Warnf("ended the HAProxy that an earlier run left behind (pid %d)", pid)
 	}
 	cmd := s.binary.command(context.WithoutCancel(ctx), "-W", "-db", "-S", s.master.path+",mode,600", "-f", s.configPath)
-	cmd.Stdout = s.stdout
-	c, err := startChild(cmd, s.relay, s.exited)
+	c, err := startChild(cmd, s.stdout, s.relay, s.exited)
 	if err != nil {
 		return err
 	}
