@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/problem"
@@ -78,7 +79,7 @@ func replaceLua(s *conf.Section) *conf.Section {
 }
 
 // guardStats refuses all but the allowed networks. HAProxy answers its
-// monitor-uri before any rule, so the health check stays open.
+// monitor-uri before any rule, so the health check stays open. So does readyPath.
 func (h *head) guardStats(allowed []netip.Prefix) error {
 	if len(allowed) == 0 {
 		return nil
@@ -87,14 +88,17 @@ func (h *head) guardStats(allowed []netip.Prefix) error {
 	for _, network := range allowed {
 		acl = append(acl, network.String())
 	}
-	rules := conf.SplitLongACL(conf.Directive(acl...)) + "  http-request deny unless marathon_lb_admin\n"
 	guarded := false
 	h.edit("", func(s *conf.Section) *conf.Section {
 		if s.Kind != "listen" && s.Kind != "frontend" || !isStatsListener(s) {
 			return s
 		}
 		guarded = true
-		return s.Prepend(rules)
+		rules := conf.SplitLongACL(conf.Directive(acl...))
+		if leadsToReady(s) { // no later rule may turn the request into another
+			rules += conf.Directive("http-request allow if !marathon_lb_admin { path", readyPath, "}")
+		}
+		return s.Prepend(rules + conf.Directive("http-request deny unless marathon_lb_admin"))
 	})
 	if !guarded {
 		return errors.New("--admin-allow finds no stats listener to guard; name it `listen stats`, or drop the flag")
@@ -106,7 +110,20 @@ func isStatsListener(s *conf.Section) bool {
 	return s.Name == "stats" || s.Has("stats") || s.Has("use_backend", ControlBackend)
 }
 
-const healthPath = "/_haproxy_health_check"
+// leadsToReady reports whether a section hands readyPath to the balancer, and not to a page of statistics.
+func leadsToReady(s *conf.Section) bool {
+	for args := range s.Directives("stats") {
+		if len(args) > 1 && args[0] == "uri" && strings.HasPrefix(readyPath, args[1]) {
+			return false
+		}
+	}
+	return s.Has("use_backend", ControlBackend) && s.Contains("/_mlb")
+}
+
+const (
+	healthPath = "/_haproxy_health_check"
+	readyPath  = "/_mlb/ready"
+)
 
 // failHealthCheck has the health check answer 503 while the file holds "stopping". Call
 // it last, since HAProxy warns of a `monitor fail` that follows other rules.

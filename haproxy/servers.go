@@ -17,7 +17,11 @@ func (e *emitter) servers(servers []labels.Server, before []conf.Fragment) []con
 	checks := e.planChecks(servers, before)
 	fragments := slices.Grow(checks.settings, len(servers))
 	for _, server := range servers {
-		fragments = append(fragments, e.serverLine(server, checks))
+		line := e.serverLine(server, checks)
+		if server.DrainOrdered { // an order holds even if a template leaves out {otherOptions}
+			line = editServers(line, disabled)
+		}
+		fragments = append(fragments, line)
 	}
 	return fragments
 }
@@ -91,6 +95,10 @@ func editServers(f conf.Fragment, change func(options []string) []string) conf.F
 		return conf.Directive(slices.Concat(words[:before], change(words[before:]))...)
 	})
 	return f
+}
+
+func disabled(options []string) []string {
+	return append(slices.DeleteFunc(options, func(option string) bool { return option == "enabled" || option == "disabled" }), "disabled")
 }
 
 // withTLSCheck adapts a server's options to an HTTPS health check. HAProxy checks over

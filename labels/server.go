@@ -22,7 +22,8 @@ type Server struct {
 	// CheckPort is the port that BACKEND_HEALTHCHECK_PORT_INDEX names, or the host port
 	// behind a health check inside the container, or 0.
 	CheckPort int
-	Draining  bool
+	// Draining and DrainOrdered are those of its task.
+	Draining, DrainOrdered bool
 	// OwnCheck is set if the task's version or colour is checked differently from the service.
 	OwnCheck *OwnCheck
 }
@@ -58,7 +59,7 @@ func servers(tasks []Task, versions map[*marathon.App]version) []Server {
 		addr := netip.AddrPortFrom(task.Addr, uint16(port))
 		list = append(list, Server{
 			Name: ServerName(task.Host, addr), TaskID: task.ID, Host: task.Host, Addr: addr,
-			CheckPort: task.port(v.checkIndex), Draining: task.Draining, OwnCheck: v.check,
+			CheckPort: task.port(v.checkIndex), Draining: task.Draining, DrainOrdered: task.DrainOrdered, OwnCheck: v.check,
 		})
 	}
 	slices.SortFunc(list, compareServers)

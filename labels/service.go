@@ -31,6 +31,8 @@ type Task struct {
 	Out string
 	// Draining is set for a task that finishes its requests and gets no new ones.
 	Draining bool
+	// DrainOrdered is set as well if an operator drains it, and not a deployment.
+	DrainOrdered bool
 }
 
 // Why returns the reason why the task is not served, or "" if it is served.

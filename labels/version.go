@@ -122,3 +122,9 @@ func portLike(def *marathon.App, index int, other *marathon.App) int {
 	}
 	return -1
 }
+
+// SameRouting reports whether the tasks of two definitions are dialled and checked alike.
+// A task of one then needs no Definition of its own in an app of the other.
+func SameRouting(a, b *marathon.App) bool {
+	return a.IPPerTask == b.IPPerTask && slices.Equal(a.Ports, b.Ports) && slices.Equal(a.HealthChecks, b.HealthChecks)
+}

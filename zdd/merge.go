@@ -97,7 +97,7 @@ func countHealthy(app labels.App) int {
 	for _, task := range app.Tasks {
 		checked := len(cmp.Or(task.Definition, app.Definition).HealthChecks) > 0
 		running := task.State == "TASK_RUNNING" || task.State == ""
-		if task.Why() == "" && (checked && task.Healthy == marathon.Yes || !checked && running) {
+		if task.Why() == "" && !task.Draining && (checked && task.Healthy == marathon.Yes || !checked && running) {
 			count++
 		}
 	}

@@ -166,7 +166,7 @@ func hasControlBackend(doc *conf.Document) bool {
 	return slices.ContainsFunc(doc.Sections, func(s *conf.Section) bool { return s.Name == haproxy.ControlBackend })
 }
 
-func (b *balancer) loopOptions(applier *apply.Applier, memory *memoryFile) loop.Options {
+func (b *balancer) loopOptions(applier *apply.Applier, memory *record[pipeline.Memory]) loop.Options {
 	pages := newPages(b.TemplateDirs)
 	reread := func() (pipeline.Options, error) {
 		if build := b.tracker.Snapshot().Build; build != nil {
@@ -178,7 +178,7 @@ func (b *balancer) loopOptions(applier *apply.Applier, memory *memoryFile) loop.
 	}
 	return loop.Options{
 		Pipeline: b.pipeline, ReadPipeline: reread, Applier: applier, Check: applier.Check, RefuseWhole: b.SkipConfigCleanup,
-		Certs: b.certPoller(), Memory: memory.latest, Remember: memory.remember, Monitor: b.tracker, Log: b.log,
+		Certs: b.certPoller(), Memory: memory.first, Remember: memory.set, Monitor: b.tracker, Log: b.log,
 	}
 }
 

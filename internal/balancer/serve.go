@@ -40,7 +40,8 @@ func (b *balancer) masterSocket() string { return b.paths().socket("master.sock"
 func (b *balancer) newSource(store *files.Store, inherited pipeline.Inherited) *source.Source {
 	o := b.sourceOptions(inherited)
 	o.Monitor, o.RemovalDelay, o.Unlisted = b.tracker.AddSource(), b.RemovalDelay, inherited.Unlisted
-	o.Saved = &source.SavedApps{Read: store.ServedApps, Write: store.SetServedApps, InConfig: inherited.Serves}
+	served := store.Record("apps.json")
+	o.Saved = &source.SavedApps{Read: served.Read, Write: served.Write, InConfig: inherited.Serves}
 	o.BeforeMassRemoval = func() {
 		if err := store.ArchiveBeforeRemoval(); err != nil {
 			b.log.Warn(err.Error())
@@ -54,10 +55,13 @@ func (b *balancer) serve(ctx context.Context, store *files.Store, signals <-chan
 	target, supervisor := b.newTarget(store)
 	applier := b.newApplier(store, target)
 	b.tracker.SetHAProxy(target, applier.Running)
-	memory := openMemory(store, applier.Inherited(), b.log)
-	l := loop.New(b.loopOptions(applier, memory), b.newSource(store, pipeline.ReadInherited(applier.Inherited())))
+	memory, standing := openMemory(store, applier.Inherited(), b.log), openOrders(store, b.log)
+	options := b.loopOptions(applier, memory)
+	options.Orders, options.KeepOrders = standing.first, standing.set
+	l := loop.New(options, b.newSource(store, pipeline.ReadInherited(applier.Inherited())))
 	control := admin.NewServer(b.pipeline.Renderer.Places().ControlSocket, admin.Handler(admin.Options{
 		Tracker: b.tracker, Files: store.Load, PIDs: target.PIDs, Sync: l.Sync, Reload: applier.ReloadFiles,
+		Token: b.token(), Obey: obeyAndSave(l, standing),
 		Redact: logging.Redactor(b.Log.Secrets), Version: b.sys.Version,
 	}))
 	defer control.Close()
@@ -72,6 +76,7 @@ func (b *balancer) serve(ctx context.Context, store *files.Store, signals <-chan
 	keeper := b.newKeeper(store, control, supervisor, func(reason string) {
 		applier.Rewrite(reason)
 		memory.writeAgain()
+		standing.writeAgain()
 		l.Retry() // a config may have been refused for a missing file
 	})
 
@@ -88,6 +93,7 @@ func (b *balancer) serve(ctx context.Context, store *files.Store, signals <-chan
 	running.Go(func() { keeper.run(work) })
 	running.Go(func() { b.tracker.Watch(work, status.ServersAt(b.pipeline.Renderer.Places().AdminSocket)) })
 	running.Go(func() { memory.run(work) })
+	running.Go(func() { standing.run(work) })
 	running.Go(func() {
 		dispatchSignals(work, signals, map[os.Signal]func(){syscall.SIGHUP: l.Sync, syscall.SIGUSR1: applier.ReloadFiles})
 	})
@@ -99,6 +105,7 @@ func (b *balancer) serve(ctx context.Context, store *files.Store, signals <-chan
 	endWork()
 	running.Wait()
 	memory.save()
+	standing.save()
 	s.drain(func() {
 		control.Close()
 		_ = store.Close() // at worst, the lock goes when we exit

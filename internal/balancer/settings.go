@@ -85,6 +85,7 @@ type Settings struct {
 
 	StrictAuth       bool
 	AdminAllow       []netip.Prefix // empty: everyone
+	AdminTokenFile   string         // empty: no order is taken
 	NoLabelTemplates bool
 
 	Dry               bool

@@ -49,6 +49,7 @@ func commands() []command {
 		checkCommand().withDefaults(),
 		diffCommand().withDefaults(),
 		explainCommand().withDefaults(),
+		ctlCommand().withDefaults(),
 		zddCommand().withDefaults(),
 		completionCommand().withDefaults(),
 		manCommand().withDefaults(),

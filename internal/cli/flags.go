@@ -123,7 +123,8 @@ func (s *settings) guardFlags() []cli.Flag {
 		&cli.BoolFlag{Name: "strict-auth", EnvVars: env("STRICT_AUTH"), Category: groupGuards, Destination: &s.StrictAuth,
 			Usage: "Enforce HAPROXY_{n}_AUTH on the service port and the app-id frontend too."},
 		&cli.StringSliceFlag{Name: "admin-allow", EnvVars: env("ADMIN_ALLOW"), Category: groupGuards, Action: parseInto(&s.AdminAllow, parseNetworks),
-			Usage: "Let only these `NETWORKS` use the stats port: addresses or CIDR ranges, separated by commas. Others get 403, except for the health check."},
+			Usage: "Let only these `NETWORKS` use the stats port: addresses or CIDR ranges, separated by commas. Others get 403, except for the health check and /_mlb/ready."},
+		tokenFlag(&s.AdminTokenFile, groupGuards, "Take the orders of marathon-lb ctl that come with the token in this `FILE`. Without it, no order is taken."),
 		&cli.BoolFlag{Name: "no-label-templates", EnvVars: env("NO_LABEL_TEMPLATES"), Category: groupGuards, Destination: &s.NoLabelTemplates,
 			Usage: "Exclude apps whose labels override a template."},
 	}

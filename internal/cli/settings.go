@@ -39,6 +39,11 @@ func (s *settings) resolve(in invocation) error {
 			return err
 		}
 	}
+	if s.AdminTokenFile != "" && s.Mode != balancer.ModeOnce && !s.Dry {
+		if _, err := balancer.ReadToken(s.AdminTokenFile); err != nil {
+			return err
+		}
+	}
 	if !s.Mode.RunsHAProxy() {
 		if s.ShutdownDelay > 0 || s.DrainTimeout > 0 {
 			return usageError("--shutdown-delay and --drain-timeout need the mode sse or poll: in the others, HAProxy goes on when the balancer stops")

@@ -32,6 +32,7 @@ type follower struct {
 	// saved holds the apps that an earlier run served, until the first list of their kind.
 	saved     []*labels.App
 	inherited inheritedHold
+	frozen    func() bool
 
 	publish func(Snapshot)
 	// next is the snapshot that is due, still without its apps, or nil.
@@ -54,7 +55,7 @@ func newFollower(o Options, publish func(Snapshot)) *follower {
 	}
 }
 
-func (f *follower) run(ctx context.Context, syncDue <-chan struct{}) {
+func (f *follower) run(ctx context.Context, syncDue, thawed <-chan struct{}) {
 	defer f.workers.Wait()
 	if f.Saved != nil {
 		f.startSaving(ctx)
@@ -79,6 +80,8 @@ func (f *follower) run(ctx context.Context, syncDue <-chan struct{}) {
 			}
 		case <-syncDue:
 			f.syncNow(time.Now())
+		case <-thawed:
+			f.resync(time.Now(), time.Time{})
 		}
 	}
 }

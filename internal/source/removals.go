@@ -3,6 +3,7 @@ package source
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -27,6 +28,8 @@ type shortfall struct {
 	state.Loss
 	// empty is set if the list has nothing at all, and we know of no reason for that.
 	empty bool
+	// frozen is set if it lacks an app during a freeze, and then only a thaw ends the hold.
+	frozen bool
 }
 
 func isMass(apps, served int) bool { return apps >= massApps && apps*massShare >= served }
@@ -51,6 +54,9 @@ func (o Options) nextHold(last hold, s shortfall, now time.Duration) hold {
 	}
 	if s.empty {
 		h.wait = max(h.wait, o.DoubtFor)
+	}
+	if s.frozen {
+		h.wait = math.MaxInt64
 	}
 	if last.stands() && !isMass(s.New, s.Served) {
 		h.since = last.since
@@ -87,7 +93,8 @@ func (f *follower) setList(l *listFetcher, stamp state.Stamp, apps []marathon.Ap
 		f.inherited.asked, f.inherited.explained = f.inherited.asked || asked, f.inherited.explained || explained
 	}
 	loss := f.cluster.Loss(l.kind, stamp, apps)
-	if f.holds(&l.hold, l, shortfall{loss, len(apps) == 0 && loss.Missing > 0 && !explained}, asked) {
+	s := shortfall{Loss: loss, empty: len(apps) == 0 && loss.Missing > 0 && !explained, frozen: loss.Missing > 0 && f.frozen()}
+	if f.holds(&l.hold, l, s, asked && !s.frozen) {
 		f.cluster.SetShortList(l.kind, stamp, apps, now)
 	} else {
 		f.cluster.SetList(l.kind, stamp, apps, now)
@@ -153,8 +160,11 @@ func (f *follower) reportHolds() {
 
 func (h hold) describe(noun, meanwhile string) string {
 	what := "Marathon suddenly lists no " + noun
-	if h.mass {
+	if h.mass || h.frozen {
 		what = fmt.Sprintf("%d of the %d served %s are gone from Marathon's list or have no tasks, and no event says why", h.Missing, h.Served, noun)
+	}
+	if h.frozen {
+		return fmt.Sprintf("%s; %s until the freeze ends", what, meanwhile)
 	}
 	return fmt.Sprintf("%s; %s until that has lasted for %s. Check that our account may still see them, "+
 		"or remove them now with SIGHUP or /_mlb_signal/hup", what, meanwhile, h.wait)

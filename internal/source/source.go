@@ -7,6 +7,7 @@ package source
 import (
 	"cmp"
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -97,20 +98,32 @@ type Snapshot struct {
 type Source struct {
 	options Options
 	syncDue schedule.Signal
+	frozen  atomic.Bool
+	thawed  schedule.Signal
 }
 
 // New returns a source that has not fetched anything yet.
 func New(options Options) *Source {
 	options.DoubtFor = cmp.Or(options.DoubtFor, defaultDoubt)
 	options.State.VersionWait = versionWait
-	return &Source{options, schedule.NewSignal()}
+	return &Source{options: options, syncDue: schedule.NewSignal(), thawed: schedule.NewSignal()}
 }
 
 // Sync fetches the whole lists now, and accepts them even if they are short. It does not wait.
 func (s *Source) Sync() { s.syncDue.Notify() }
 
+// SetFrozen says whether to keep every served app that a list lacks, until an event says that
+// it is gone. Sync then accepts no short list. It does not wait.
+func (s *Source) SetFrozen(frozen bool) {
+	if s.frozen.Swap(frozen) && !frozen {
+		s.thawed.Notify()
+	}
+}
+
 // Run follows the cluster until ctx ends. It calls publish, which must not wait,
 // with a snapshot after each change.
 func (s *Source) Run(ctx context.Context, publish func(Snapshot)) {
-	newFollower(s.options, publish).run(ctx, s.syncDue)
+	f := newFollower(s.options, publish)
+	f.frozen = s.frozen.Load
+	f.run(ctx, s.syncDue, s.thawed)
 }

@@ -2,9 +2,6 @@ package deploy
 
 import (
 	"context"
-	"fmt"
-	"io"
-	"net/http"
 	"strconv"
 	"strings"
 	"time"
@@ -19,7 +16,6 @@ import (
 const (
 	balancerTimeout = 30 * time.Second
 	maxStatsBytes   = 256 << 20
-	maxPIDsBytes    = 64 << 10
 )
 
 // A report holds what was read from one balancer's stats port.
@@ -74,7 +70,7 @@ type balancer struct{ remote.Balancer }
 // read asks for the processes last, so that a reload between the requests is seen.
 func (b balancer) read(ctx context.Context, group string) (report, error) {
 	r := report{balancer: b.String(), servers: map[string][]stats.Server{}}
-	servers, err := b.servers(ctx)
+	servers, err := b.Servers(ctx)
 	if err != nil {
 		return r, err
 	}
@@ -86,8 +82,8 @@ func (b balancer) read(ctx context.Context, group string) (report, error) {
 	if r.status, err = b.status(ctx, group); err != nil {
 		return r, err
 	}
-	pids, err := b.processes(ctx)
-	r.noPIDs, r.oldWorkers = pids == 0, max(pids-2, 0) // the master and the current worker
+	workers, known, err := b.OldWorkers(ctx)
+	r.noPIDs, r.oldWorkers = !known, workers
 	return r, err
 }
 
@@ -97,34 +93,4 @@ func (b balancer) read(ctx context.Context, group string) (report, error) {
 func isBackendOf(group, backend string) bool {
 	port, err := strconv.Atoi(backend[strings.LastIndexByte(backend, '_')+1:])
 	return err == nil && backend == labels.BackendName(group, port)
-}
-
-func (b balancer) servers(ctx context.Context) ([]stats.Server, error) {
-	response, err := b.Get(ctx, "/haproxy?stats;csv")
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("/haproxy?stats;csv answers with status %d; name the stats port, which is 9090 by default", response.StatusCode)
-	}
-	return stats.Read(http.MaxBytesReader(nil, response.Body, maxStatsBytes))
-}
-
-// processes counts HAProxy's processes. It returns 0 if the balancer has no such
-// route, as with a custom HEAD or an HAProxy without Lua.
-func (b balancer) processes(ctx context.Context) (int, error) {
-	response, err := b.Get(ctx, "/_haproxy_getpids")
-	if err != nil {
-		return 0, err
-	}
-	defer response.Body.Close()
-	if code := response.StatusCode; code >= http.StatusInternalServerError && code != http.StatusServiceUnavailable {
-		return 0, fmt.Errorf("/_haproxy_getpids answers with status %d", code)
-	}
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxPIDsBytes))
-	if err != nil || response.StatusCode != http.StatusOK || strings.Trim(string(body), "0123456789 \r\n") != "" {
-		return 0, err
-	}
-	return len(strings.Fields(string(body))), nil
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/marathonlb/marathon-lb/internal/problem"
+	"github.com/marathonlb/marathon-lb/internal/schedule"
 	"github.com/marathonlb/marathon-lb/labels"
 	"github.com/marathonlb/marathon-lb/marathon"
 )
@@ -311,21 +312,12 @@ func (r *run) create(ctx context.Context, fresh app, old *app) error {
 // pollAfterFailure waits a moment after a failed write, and then for Marathon to answer.
 func (r *run) pollAfterFailure(ctx context.Context, deadline time.Time) ([]app, error) {
 	for {
-		if err := r.pause(ctx); err != nil {
+		if err := schedule.Sleep(ctx, r.StepDelay); err != nil {
 			return nil, err
 		}
 		if apps, err := r.cluster.colours(ctx); err == nil || !isTemporary(err) || time.Now().After(deadline) {
 			return apps, err
 		}
-	}
-}
-
-func (r *run) pause(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(r.StepDelay):
-		return nil
 	}
 }
 

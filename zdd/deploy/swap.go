@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/marathonlb/marathon-lb/internal/schedule"
 )
 
 // A swap carries out a plan in a loop: poll, choose a step, take it.
@@ -44,7 +46,7 @@ func (r *run) swap(ctx context.Context, p plan) error {
 	for {
 		done, err := s.advance(ctx)
 		if err = s.tolerate(ctx, err); err == nil && !done {
-			err = s.pause(ctx)
+			err = schedule.Sleep(ctx, s.StepDelay)
 		}
 		if err != nil || done {
 			return interruptedOr(ctx, err)

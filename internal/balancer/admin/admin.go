@@ -15,6 +15,7 @@ import (
 
 	"github.com/marathonlb/marathon-lb/haproxy"
 	"github.com/marathonlb/marathon-lb/internal/balancer/inspect"
+	"github.com/marathonlb/marathon-lb/internal/balancer/orders"
 	"github.com/marathonlb/marathon-lb/internal/balancer/status"
 	"github.com/marathonlb/marathon-lb/internal/logging"
 	"github.com/marathonlb/marathon-lb/internal/proxy/files"
@@ -28,6 +29,9 @@ type Options struct {
 	PIDs  func(context.Context) ([]int, error)
 	// Sync and Reload do what SIGHUP and SIGUSR1 do, without waiting.
 	Sync, Reload func()
+	// Token returns the token that an order needs. If it is nil, no order is taken.
+	Token func() (string, error)
+	Obey  func(context.Context, orders.Order) (orders.Reply, error)
 	// Redact hides secrets in a text.
 	Redact  func(string) string
 	Version string
@@ -45,6 +49,7 @@ func Handler(o Options) http.Handler {
 	mux.HandleFunc("GET /_mlb/ready", o.ready)
 	mux.HandleFunc("GET "+inspect.ExplainRoute, o.explain)
 	mux.Handle("GET /_mlb/metrics", promhttp.HandlerFor(o.Tracker.Metrics(), promhttp.HandlerOpts{}))
+	mux.HandleFunc("POST "+orders.Route, o.order)
 	o.addStatusPage(mux)
 	return mux
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/marathonlb/marathon-lb/internal/balancer/orders"
 	"github.com/marathonlb/marathon-lb/internal/balancer/status"
 	"github.com/marathonlb/marathon-lb/internal/problem"
 )
@@ -29,6 +30,7 @@ type overview struct {
 	Problems     []problem.Problem `json:"problems"`
 	Changes      []change          `json:"changes"`
 	Certificates []certificate     `json:"certificates"`
+	Orders       orders.Summary    `json:"orders"`
 }
 
 type change struct {
@@ -45,7 +47,7 @@ type certificate struct {
 }
 
 func (o Options) overview(s status.Snapshot) overview {
-	v := overview{Version: o.Version, Marathon: o.Redact(s.Marathon), Ready: s.Ready, Streaming: s.Streaming, LastSync: orNull(s.LastSync), Waiting: s.Waiting}
+	v := overview{Version: o.Version, Marathon: o.Redact(s.Marathon), Ready: s.Ready, Streaming: s.Streaming, LastSync: orNull(s.LastSync), Waiting: s.Waiting, Orders: s.Orders}
 	for _, p := range s.Problems {
 		p.Message = o.Redact(p.Message)
 		v.Problems = append(v.Problems, p)

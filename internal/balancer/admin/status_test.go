@@ -57,7 +57,8 @@ func buildOf(t testing.TB, apps int) *pipeline.Result {
 func TestBeforeTheFirstSyncListsAreEmptyAndNothingIsReady(t *testing.T) {
 	_, handler := newTracker()
 	const want = `{"version":"1.2.3","marathon":"","ready":false,"streaming":false,"lastSync":null,"waiting":"",` +
-		`"problems":[],"changes":[],"certificates":[],"services":[]}` + "\n"
+		`"problems":[],"changes":[],"certificates":[],` +
+		`"orders":{"frozen":false,"frozenUntil":null,"drainedTasks":[],"drainedAgents":[]},"services":[]}` + "\n"
 	if got := get(handler, "/_mlb/status", "").Body.String(); got != want {
 		t.Errorf("got %s", got)
 	}

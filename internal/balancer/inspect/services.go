@@ -152,7 +152,9 @@ func tasksOf(app *pipeline.App, s *labels.MarathonService, inConfig []labels.Ser
 	serving := make(map[string]bool, len(s.Servers))
 	for _, server := range s.Servers {
 		task := Task{ID: server.TaskID, Address: server.Addr.String(), State: In}
-		if server.Draining {
+		if server.DrainOrdered {
+			task.State, task.Reason = Draining, "an operator has drained it"
+		} else if server.Draining {
 			task.State, task.Reason = Draining, "a task of the new colour has taken its place"
 		}
 		if len(inConfig) > 0 && inConfig[0].ID == server.ID {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/marathonlb/marathon-lb/internal/balancer/orders"
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/certs"
 	"github.com/marathonlb/marathon-lb/internal/problem"
@@ -27,6 +28,7 @@ import (
 type Source interface {
 	Run(ctx context.Context, publish func(source.Snapshot))
 	Sync()
+	SetFrozen(bool)
 }
 
 // Applier is an *apply.Applier.
@@ -39,6 +41,7 @@ type Applier interface {
 type Monitor interface {
 	SetBuild(*pipeline.Result)
 	SetCerts(certs.Set)
+	SetOrders(*orders.Orders)
 	// SetOutcome says what became of an attempt to apply a build.
 	SetOutcome(*pipeline.Result, apply.Result)
 	SetError(topic problem.Topic, message string)
@@ -61,16 +64,18 @@ type Options struct {
 	// Memory is what an earlier run has left. Remember gets each change, must not wait, and may be nil.
 	Memory   pipeline.Memory
 	Remember func(pipeline.Memory)
+	// Orders are those that stand. KeepOrders gets each change, must not wait, and may be nil.
+	Orders     *orders.Orders
+	KeepOrders func(*orders.Orders)
 
 	Monitor Monitor
 	Log     logrus.FieldLogger
 }
 
-// A Loop keeps the desired config in step with its sources. Only Sync and Retry
+// A Loop keeps the desired config in step with its sources. Only Sync, Retry and Obey
 // are safe for concurrent use.
 type Loop struct {
-	sources []Source
-	inbox   *schedule.Mailbox[news]
+	inbox *schedule.Mailbox[news]
 	*loopState
 }
 
@@ -86,6 +91,7 @@ type news struct {
 // A loopState holds the fields that belong to the loop's goroutine.
 type loopState struct {
 	Options
+	sources []Source
 	builder *pipeline.Builder
 	// templateReads counts the reads that have begun. templatesDue is set if one waits for the first build.
 	templateReads int
@@ -96,9 +102,11 @@ type loopState struct {
 	certPaths   []string
 	certVersion int
 	feedback    *pipeline.Feedback
+	overlay     orders.Overlay
 
-	latest  *pipeline.Result
-	reports chan report
+	// latest is the last build, and running the last one that was applied.
+	latest, running *pipeline.Result
+	reports         chan report
 	// done carries the results of the searches, which take too long for the loop itself.
 	done     chan func(context.Context)
 	searches sync.WaitGroup
@@ -113,8 +121,8 @@ type loopState struct {
 // New returns a loop that has built nothing yet. The first config waits for all the sources.
 func New(options Options, sources ...Source) *Loop {
 	options.Monitor.SetCerts(options.Certs.First())
-	return &Loop{sources, schedule.NewMailbox[news](), &loopState{
-		Options: options, builder: pipeline.New(options.Pipeline),
+	return &Loop{schedule.NewMailbox[news](), &loopState{
+		Options: options, sources: sources, builder: pipeline.New(options.Pipeline),
 		apps: map[int][]*labels.App{}, certPaths: options.Certs.First().Paths, feedback: &pipeline.Feedback{Memory: options.Memory},
 		reports: make(chan report), done: make(chan func(context.Context)),
 	}}
@@ -137,6 +145,7 @@ func (l *Loop) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer l.searches.Wait()
+	l.announceOrders()
 	for i, s := range l.sources {
 		running.Go(func() { s.Run(ctx, func(snapshot source.Snapshot) { l.post(i, snapshot) }) })
 	}
@@ -185,6 +194,10 @@ func (l *Loop) step(ctx context.Context) {
 		l.startRecheck(ctx)
 	case <-schedule.At(l.portsAt):
 		l.releasePorts()
+	case <-schedule.At(l.Orders.ThawAt()):
+		if l.endOrders(); l.latest != nil {
+			l.build(apply.Trigger{})
+		}
 	}
 }
 
@@ -215,16 +228,20 @@ func (l *Loop) takeNews(ctx context.Context, n news) {
 	}
 }
 
-func (o *loopState) input() pipeline.Input {
-	var apps []*labels.App
+func (o *loopState) sourceApps() (apps []*labels.App) {
 	for _, from := range slices.Sorted(maps.Keys(o.apps)) {
 		apps = append(apps, o.apps[from]...)
 	}
-	return pipeline.Input{Apps: apps, Certs: o.certPaths, Feedback: o.feedback}
+	return apps
+}
+
+func (o *loopState) input() pipeline.Input {
+	return pipeline.Input{Apps: o.overlay.Apply(o.Orders, o.sourceApps()), Certs: o.certPaths, Feedback: o.feedback}
 }
 
 // build runs the pipeline, and hands the result to the applier.
 func (o *loopState) build(trigger apply.Trigger) {
+	o.endOrders()
 	result := o.builder.Build(o.input())
 	o.latest = result
 	monitor, reports := o.Monitor, o.reports

@@ -47,6 +47,8 @@ type cluster struct {
 
 func (c *cluster) Sync() { c.syncs++ }
 
+func (c *cluster) SetFrozen(bool) {}
+
 func (c *cluster) Run(ctx context.Context, publish func(source.Snapshot)) {
 	for {
 		select {

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/marathonlb/marathon-lb/haproxy"
+	"github.com/marathonlb/marathon-lb/internal/balancer/orders"
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/certs"
 	"github.com/marathonlb/marathon-lb/internal/problem"
@@ -88,6 +89,7 @@ func (c *checkOnly) failure() error { return c.running.Wait() }
 type noMonitor struct{}
 
 func (noMonitor) SetBuild(*pipeline.Result)                 {}
+func (noMonitor) SetOrders(*orders.Orders)                  {}
 func (noMonitor) SetCerts(certs.Set)                        {}
 func (noMonitor) SetOutcome(*pipeline.Result, apply.Result) {}
 func (noMonitor) SetError(problem.Topic, string)            {}

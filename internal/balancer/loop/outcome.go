@@ -68,6 +68,7 @@ func (o *loopState) handleOutcome(ctx context.Context, build *pipeline.Result, o
 
 func (o *loopState) applied(build *pipeline.Result) {
 	o.blame.abandon()
+	o.running = build
 	before := o.feedback
 	o.feedback = build.Applied(before)
 	if o.feedback.Memory != before.Memory && o.Remember != nil {

@@ -99,14 +99,14 @@ func explain(problems []problem.Problem, outcome string) []problem.Problem {
 // lastGood reads an app with the labels that it was last served with. It returns
 // nil if those would open it to clients that it now keeps out, or on other ports.
 func (b *Builder) lastGood(app *App, feedback *Feedback) *variant {
-	good, ok := feedback.lastGood[app.name]
-	if !ok || !labels.SameGuards(good.labels, app.Definition.Labels) {
+	good, ok := feedback.Memory.LastGood.all()[app.name]
+	if !ok || !labels.SameGuards(good.Labels, app.Definition.Labels) {
 		return nil
 	}
 	def := *app.Definition
-	def.Labels = good.labels
+	def.Labels = good.Labels
 	v := b.variant(labels.App{Definition: &def, Tasks: app.Tasks, WantsTasks: app.WantsTasks}, app.fallback)
-	if !slices.Equal(v.ports(), good.ports) {
+	if !slices.Equal(v.ports(), good.Ports) {
 		return nil
 	}
 	return v

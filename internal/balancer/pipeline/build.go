@@ -66,7 +66,7 @@ func New(options Options) *Builder {
 // Build returns the config for the input. The result depends on nothing else.
 func (b *Builder) Build(in Input) *Result {
 	feedback := cmp.Or(in.Feedback, noFeedback)
-	result := &Result{Apps: b.mergeAll(in.Apps), options: b.options, feedback: feedback,
+	result := &Result{Apps: b.mergeAll(in.Apps), input: in.Apps, options: b.options, feedback: feedback,
 		machine: haproxy.Machine{Certs: in.Certs, Busy: feedback.Busy, Holders: feedback.Memory.Holders}}
 	for i, assigned := range b.options.assignPorts(result.Apps) {
 		result.Apps[i] = b.update(result.Apps[i], assigned, feedback)

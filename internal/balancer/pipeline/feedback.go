@@ -13,23 +13,9 @@ type Feedback struct {
 	Refused map[Key]problem.Problem
 	Busy    []haproxy.BusyPort
 	Memory  Memory
-
-	lastGood map[name]lastGood
-}
-
-// Memory is the feedback that outlives the process. Its JSON is stored in the state folder.
-type Memory struct {
-	Holders *haproxy.Holders `json:"holders"`
 }
 
 var noFeedback = &Feedback{}
-
-// lastGood is what an app was last served with.
-type lastGood struct {
-	key    Key
-	labels map[string]string
-	ports  []int
-}
 
 // Refusing returns the feedback with more refusals.
 func (f Feedback) Refusing(refusals map[Key]problem.Problem) *Feedback {
@@ -59,9 +45,10 @@ func (f Feedback) WithBusy(busy []haproxy.BusyPort) *Feedback {
 // have served a task become the last good ones, the apps that serve a port or a route
 // become its holders, and the refusals of definitions that are gone are dropped. If that changes nothing, it returns f itself.
 func (r *Result) Applied(f *Feedback) *Feedback {
-	next := &Feedback{Busy: f.Busy, Refused: map[Key]problem.Problem{}, lastGood: make(map[name]lastGood, len(f.lastGood))}
+	next := &Feedback{Busy: f.Busy, Refused: map[Key]problem.Problem{}, Memory: f.Memory}
 	next.Memory.Holders = r.Config.Holders(f.Memory.Holders, r.shouldHaveTasks)
-	changed := next.Memory != f.Memory
+	before := f.Memory.LastGood.all()
+	good, changed := make(lastGoods, len(before)), false
 	for _, app := range r.Apps {
 		for _, v := range []*variant{app.own, app.fallback} {
 			if v == nil {
@@ -73,15 +60,18 @@ func (r *Result) Applied(f *Feedback) *Feedback {
 				}
 			}
 		}
-		last, known := f.lastGood[app.name]
+		last, known := before[app.name]
 		switch failing := app.Excluded || app.LastGood; {
 		case !failing && app.rendered != nil && app.rendered.Served() && !app.own.awaited() && last.key != app.own.key:
-			next.lastGood[app.name], changed = lastGood{app.own.key, app.Definition.Labels, app.own.ports()}, true
+			good[app.name], changed = lastGood{app.Definition.Labels, app.own.ports(), app.own.key}, true
 		case known && (failing || app.rendered != nil):
-			next.lastGood[app.name] = last
+			good[app.name] = last
 		}
 	}
-	if !changed && len(next.lastGood) == len(f.lastGood) && len(next.Refused) == len(f.Refused) {
+	if changed || len(good) != len(before) {
+		next.Memory.LastGood = &good
+	}
+	if next.Memory == f.Memory && len(next.Refused) == len(f.Refused) {
 		return f
 	}
 	return next

@@ -9,6 +9,7 @@ import (
 
 	"github.com/marathonlb/marathon-lb/haproxy"
 	"github.com/marathonlb/marathon-lb/internal/problem"
+	"github.com/marathonlb/marathon-lb/labels"
 )
 
 // A Result is one build. It is never changed once made.
@@ -17,6 +18,7 @@ type Result struct {
 	// Apps holds every app by id, also those that are not exposed.
 	Apps []*App
 
+	input    []*labels.App
 	options  Options
 	machine  haproxy.Machine
 	feedback *Feedback

@@ -25,7 +25,7 @@ func (b Balancer) Text(ctx context.Context, target string) (string, http.Header,
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return "", nil, fmt.Errorf("the balancer at %s answers %s with status %d; %s", b, path, response.StatusCode, hintFor(response.StatusCode))
+		return "", nil, fmt.Errorf("the balancer at %s answers %s with status %d; %s", b, path, response.StatusCode, HintFor(response.StatusCode))
 	}
 	text, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxTextBytes))
 	if err != nil {
@@ -34,7 +34,8 @@ func (b Balancer) Text(ctx context.Context, target string) (string, http.Header,
 	return string(text), response.Header, nil
 }
 
-func hintFor(status int) string {
+// HintFor says what to do about a status that a route should not have given.
+func HintFor(status int) string {
 	switch status {
 	case http.StatusUnauthorized:
 		return "put the user and password in the URL"

@@ -77,7 +77,7 @@ func (m *metrics) applied(change Change) {
 }
 
 func (m *metrics) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{lastSync, streamUp, ready, services, excluded, lastGood, held, problems, oldWorkers, unreachable, backendInfo, certProblems, certExpiry} {
+	for _, desc := range []*prometheus.Desc{lastSync, streamUp, ready, services, excluded, lastGood, held, problems, oldWorkers, unreachable, backendInfo, certProblems, certExpiry, frozen, drained} {
 		out <- desc
 	}
 }
@@ -95,6 +95,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		values[services] = float64(len(s.Running.Config.Routes))
 		collectBackends(out, s.Running)
 	}
+	collectOrders(out, s.Orders)
 	for _, app := range failingApps(s.watched.problems) {
 		out <- prometheus.MustNewConstMetric(unreachable, prometheus.GaugeValue, 1, asLabel(app))
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/marathonlb/marathon-lb/internal/balancer/orders"
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/certs"
 	"github.com/marathonlb/marathon-lb/internal/conf"
@@ -45,6 +46,7 @@ type Snapshot struct {
 	// Changes are the most recent ones, oldest first.
 	Changes []Change
 	Certs   []certs.Cert
+	Orders  orders.Summary
 
 	certProblems int
 	watched      *findings
@@ -64,6 +66,7 @@ type Tracker struct {
 	outcome                     apply.Result // of the last attempt
 	watched                     *findings
 	certs                       []certs.Cert
+	orders                      orders.Summary
 	buildProblems, certProblems problemList
 	changes                     []Change
 	haproxy                     HAProxy // may be nil
@@ -87,7 +90,7 @@ func (t *Tracker) Snapshot() Snapshot {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s := Snapshot{
-		WhyNotReady: t.whyNotReady(), Build: t.build, Changes: t.changes, Certs: t.certs,
+		WhyNotReady: t.whyNotReady(), Build: t.build, Changes: t.changes, Certs: t.certs, Orders: t.orders,
 		Document: t.document(), Servers: t.watched.servers, watched: t.watched, certProblems: len(t.certProblems.now),
 		Problems: slices.Concat(t.buildProblems.now, t.certProblems.now, t.watched.problems, t.problems()),
 	}

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/marathonlb/marathon-lb/internal/dev/marathonsim"
@@ -40,4 +41,23 @@ func TestServedAppKeepsItsLastGoodLabelsUnlessAGuardChanged(t *testing.T) {
 
 	b.Deploy(rig.WebApp("/refused", 1, "0_VHOST", "moved.test"))
 	b.HTTP("moved.test", "/").AwaitApp("/refused")
+}
+
+func TestLastGoodLabelsSurviveARestart(t *testing.T) {
+	t.Parallel()
+	sim := rig.Marathon(t, rig.WebApp("/unparsed", 1), rig.WebApp("/refused", 1), rig.WebApp("/guarded", 1))
+	b := rig.Serve(t, sim)
+	b.Deploy(rig.WebApp("/unparsed", 1, "0_BACKEND_WEIGHT", "heavy"), rig.WebApp("/refused", 1, "0_BALANCE", "fastest"))
+	b.AwaitMetric("marathon_lb_last_good_apps", rig.Is(2))
+	b.Signal(syscall.SIGTERM)
+	b.AwaitExit(0)
+
+	b.Deploy(rig.WebApp("/guarded", 1, "0_BALANCE", "fastest", "0_BACKEND_NETWORK_ALLOWED_ACL", "127.0.0.9"))
+	b = b.Successor().Serve()
+	b.AwaitError("/unparsed", "HAPROXY_0_BACKEND_WEIGHT", "keeps its last good labels")
+	b.AwaitError("/refused", "HAPROXY_0_BALANCE", "keeps its last good labels")
+	b.AwaitError("/guarded", "HAPROXY_0_BALANCE", "excluded")
+	b.App("/unparsed").AddTask()
+	b.App("/refused").AddTask()
+	b.App("/guarded").HTTP("/").AwaitStatus(503)
 }

@@ -90,7 +90,9 @@ func TestAdminAllowRefusesOthersExceptForTheHealthCheck(t *testing.T) {
 		}
 	}
 	b.Stats("/_mlb_signal/usr1").SentFrom("127.0.0.9").WantStatus(403)
-	b.Stats("/_haproxy_health_check").SentFrom("127.0.0.9").WantStatus(200)
+	for path, want := range map[string]int{"/_haproxy_health_check": 200, "/_mlb/ready": 200, "/_mlb/ready/../status": 403, "/_mlb/status": 403} {
+		b.Stats(path).SentFrom("127.0.0.9").WantStatus(want)
+	}
 	b.HTTP("shop.test", "/").SentFrom("127.0.0.9").WantApp("/shop")
 	if body := b.Stats("/_haproxy_getvhostmap").Get().Body + b.Stats("/_haproxy_getappmap").Get().Body; body != "" {
 		t.Errorf("without maps, the map routes give %q", body)

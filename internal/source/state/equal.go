@@ -15,12 +15,7 @@ func sameDefinition(a, b *marathon.App) bool {
 	return a.ID == b.ID && a.Pod == b.Pod && a.Instances == b.Instances &&
 		a.AwaitsReadiness == b.AwaitsReadiness && a.Malformed == b.Malformed &&
 		a.ScaledAt.Equal(b.ScaledAt) && a.ConfiguredAt.Equal(b.ConfiguredAt) &&
-		maps.Equal(a.Labels, b.Labels) && sameRouting(a, b)
-}
-
-// sameRouting reports whether the tasks of two definitions are dialled and checked alike.
-func sameRouting(a, b *marathon.App) bool {
-	return a.IPPerTask == b.IPPerTask && slices.Equal(a.Ports, b.Ports) && slices.Equal(a.HealthChecks, b.HealthChecks)
+		maps.Equal(a.Labels, b.Labels) && labels.SameRouting(a, b)
 }
 
 func sameTask(a, b labels.Task) bool {

@@ -34,6 +34,6 @@ func TestEveryFieldThatWeAddToATaskIsCompared(t *testing.T) {
 		}
 		return sameTask(a, b)
 	}
-	// Draining is set later, by the pipeline.
-	testbed.WantEveryFieldCompared(t, same, append(inputs("Task."), "Draining")...)
+	// Tasks are drained later, by deployment groups and by orders.
+	testbed.WantEveryFieldCompared(t, same, append(inputs("Task."), "Draining", "DrainOrdered")...)
 }

@@ -87,7 +87,7 @@ func (c *Cluster) define(r *record, current *marathon.App, tasks []labels.Task, 
 		own, certain := v.find(task.Version)
 		if own != nil {
 			task.Task, inUse = task.Under(own), append(inUse, own)
-			if !sameRouting(own, current) {
+			if !labels.SameRouting(own, current) {
 				task.Definition = own
 			}
 		}
