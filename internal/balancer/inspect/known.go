@@ -79,8 +79,8 @@ func isKnown(section *conf.Section, line string, words []string) bool {
 		return strings.Contains(strings.Join(words, " ")+" ", " "+option+" ")
 	}):
 		return false
-	case keyword == "no" && len(words) > 2:
-		return harmless[words[1]+" "+words[2]]
+	case keyword == "no" && len(words) > 1:
+		return isKnown(section, line, words[1:])
 	case harmless[keyword], len(words) > 1 && harmless[keyword+" "+withoutArguments(words[1])]:
 		return true
 	case keyword == ".elif" || keyword == ".else" || keyword == ".endif":

@@ -16,7 +16,7 @@ func TestDiffComparesWithOneOfOurBalancers(t *testing.T) {
 	forEachRouting(t, []string{"rules", "maps", "grouped"}, func(t *testing.T, flags ...string) {
 		b := rig.New(t, rig.Marathon(t))
 		b.Load(append(competingApps(), rig.App("/refused", 1, "0_BALANCE", "fastest"), rig.App("/relay", 1, "0_BACKEND_HTTP_OPTIONS", "  retries 1", "0_MODE", "http"))...)
-		b.Serve(flags...)
+		b.Serve(append(flags, "--access-log", "json", "--request-id-header", "X-Request-Id")...)
 		diff := slices.Concat([]string{"diff", "-l", b.Stats("").URL}, b.Args())
 		wantRun(t, 0, diff, `\AThe balancer at 127.0.0.1:\d+ serves the same\.$`)
 		// With no HAProxy to ask, the config is written for the oldest, whose frontends may have other names.
