@@ -66,6 +66,14 @@ func (d *draft) versionIn(def *marathon.App) version {
 	return v
 }
 
+// PortOf returns the port on which one of the app's tasks serves the app's port of that index, or 0.
+func (a App) PortOf(task Task, index int) int {
+	if task.Definition != nil {
+		index = matchPort(a.Definition, index, task.Definition)
+	}
+	return task.port(index)
+}
+
 // portTraits tell what a port is for, the surest first. A trait is empty if the port lacks it.
 var portTraits = []func(def *marathon.App, index int) string{
 	func(def *marathon.App, index int) string { return def.Ports[index].Endpoint },

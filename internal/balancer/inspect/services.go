@@ -166,21 +166,20 @@ func tasksOf(app *pipeline.App, s *labels.MarathonService, inConfig []labels.Ser
 	}
 	for _, task := range app.Tasks {
 		if !serving[task.ID] {
-			tasks = append(tasks, taskOut(task, s.Index))
+			tasks = append(tasks, taskOut(task, app.PortOf(task, s.Index), s.Index))
 		}
 	}
 	return tasks
 }
 
-func taskOut(task labels.Task, index int) Task {
+func taskOut(task labels.Task, port, index int) Task {
 	out := Task{ID: task.ID, State: Out, Reason: task.Why()}
-	hasPort := index < len(task.Ports) && task.Ports[index] != 0
-	if hasPort && task.Addr.IsValid() {
-		out.Address = hostPort(task.Addr.String(), task.Ports[index])
+	if port != 0 && task.Addr.IsValid() {
+		out.Address = hostPort(task.Addr.String(), port)
 	}
 	switch {
 	case out.Reason != "":
-	case hasPort:
+	case port != 0:
 		out.Reason = "another task has its address"
 	default:
 		out.Reason = fmt.Sprintf("it has no port of index %d", index)

@@ -19,7 +19,7 @@ func fatesIn(build *pipeline.Result) plan.FateOf {
 	tasksByApp := sync.OnceValue(func() map[string][]labels.Task {
 		tasks := make(map[string][]labels.Task, len(build.Apps))
 		for _, app := range build.Apps {
-			name := withoutPort(labels.BackendName(app.Definition.ID, 0))
+			name := pipeline.AppPart(labels.BackendName(app.Definition.ID, 0))
 			tasks[name] = append(tasks[name], app.Tasks...)
 		}
 		return tasks
@@ -29,11 +29,9 @@ func fatesIn(build *pipeline.Result) plan.FateOf {
 		if !isIP || !strings.Contains(server.Name, labels.ServerName(at.Addr().String(), at)) {
 			return plan.Alive // a template's own server, not a task
 		}
-		return fateAt(at, tasksByApp()[withoutPort(backend)])
+		return fateAt(at, tasksByApp()[pipeline.AppPart(backend)])
 	}
 }
-
-func withoutPort(backend string) string { return backend[:max(0, strings.LastIndexByte(backend, '_'))] }
 
 func fateAt(at netip.AddrPort, tasks []labels.Task) plan.Fate {
 	isIn := func(task labels.Task) bool { return task.Why() == "" }

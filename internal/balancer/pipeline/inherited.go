@@ -14,7 +14,7 @@ type Inherited struct {
 	// Serving is set if it has a server for any task.
 	Serving bool
 	agents  map[string]netip.Addr
-	// servers holds the apps that have a task at each address, by the appPart of their backends.
+	// servers holds the apps that have a task at each address, by the AppPart of their backends.
 	servers map[netip.AddrPort][]string
 }
 
@@ -35,7 +35,7 @@ func ReadInherited(doc *conf.Document) Inherited {
 			}
 			e.Serving = true
 			if strings.Contains(args[0], labels.ServerName(addr.Addr().String(), addr)) { // else a template's own server
-				e.servers[addr] = append(e.servers[addr], strings.Clone(appPart(section.Name)))
+				e.servers[addr] = append(e.servers[addr], strings.Clone(AppPart(section.Name)))
 			}
 			if host, named := strings.CutSuffix(args[0], labels.ServerName("", addr)); named {
 				e.agents[strings.Clone(host)] = addr.Addr()

@@ -10,11 +10,11 @@ import (
 	"github.com/marathonlb/marathon-lb/zdd"
 )
 
-// appPart returns a backend's name without its port. That is all that a config on disk tells of an app.
-func appPart(backend string) string { return backend[:max(0, strings.LastIndexByte(backend, '_'))] }
+// AppPart returns a backend's name without its port. That is all that a config on disk tells of an app.
+func AppPart(backend string) string { return backend[:max(0, strings.LastIndexByte(backend, '_'))] }
 
 func appPartOf(app *labels.App) string {
-	return appPart(labels.BackendName(cmp.Or(zdd.GroupID(app.Definition.Labels), app.Definition.ID), 0))
+	return AppPart(labels.BackendName(cmp.Or(zdd.GroupID(app.Definition.Labels), app.Definition.ID), 0))
 }
 
 // owners returns the apps whose backends have a server at one of a task's addresses.
