@@ -1,6 +1,10 @@
 package jinja
 
 import (
+	"encoding/base64"
+	"errors"
+	"unicode/utf8"
+
 	"github.com/nikolalohinski/gonja/v2/builtins"
 	"github.com/nikolalohinski/gonja/v2/exec"
 )
@@ -13,6 +17,7 @@ func (r *run) filters() *exec.FilterSet {
 	set := exec.NewFilterSet(all).Update(builtins.Filters)
 	delete(all, "random") // the output would change on every pass, which would trigger another
 	all["tojson"], all["items"], all["format"] = markedJSON(all["tojson"]), sortedItems(all["items"]), formatFilter
+	all["b64encode"], all["b64decode"] = b64encode, b64decode
 	if r.values != nil {
 		for name, filter := range all {
 			all[name] = r.values.wrapFilter(name, filter)
@@ -55,4 +60,22 @@ func formatFilter(_ *exec.Evaluator, in *exec.Value, args *exec.VarArgs) *exec.V
 		return exec.AsValue(err)
 	}
 	return exec.AsValue(text)
+}
+
+func b64encode(_ *exec.Evaluator, in *exec.Value, _ *exec.VarArgs) *exec.Value {
+	if in.IsError() {
+		return in
+	}
+	return exec.AsValue(base64.StdEncoding.EncodeToString([]byte(in.String())))
+}
+
+func b64decode(_ *exec.Evaluator, in *exec.Value, _ *exec.VarArgs) *exec.Value {
+	if in.IsError() {
+		return in
+	}
+	text, err := base64.StdEncoding.DecodeString(in.String())
+	if err != nil || !utf8.Valid(text) {
+		return exec.AsValue(errors.New("want UTF-8 text in base64"))
+	}
+	return exec.AsValue(string(text))
 }

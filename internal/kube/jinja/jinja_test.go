@@ -58,6 +58,7 @@ func TestTextFollowsPython(t *testing.T) {
 		"negative index after set": {`{% set r = [] %}{% do r.append(s) %}{{ r[-1] }} {{ '%s' % r[-1] }}`, "a-b-c a-b-c"},
 		"colon that ends a tag":    {`{% if not on: %}{% else: %}{% for x in l[0:]: -%} {{ x }}{% endfor %}{% endif %}`, "xy"},
 		"comma that ends a dict":   {`{% set r = {'a': 1, } %}{{ r.a }}`, "1"},
+		"base64":                   {`{{ s|b64encode }} {{ 'w6k='|b64decode }}`, "YS1iLWM= é"},
 		"text beyond ASCII":        {`größe {{ 'é☃' }}`, "größe é☃"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -88,6 +89,7 @@ func TestBadTemplateIsAnErrorWithoutSecrets(t *testing.T) {
 		"append to a variable": {`{{ l.append(1) }}`, "cannot call the method 'append'"},
 		"index of nothing":     {`{{ l.index(secret.password) }}`, "cannot call the method 'index'"},
 		"changed variable":     {`{% set d.a = 5 %}`, "cannot assign into d"},
+		"bad base64":           {`{{ secret.password|b64decode }}`, "want UTF-8 text in base64"},
 		"random":               {`{{ l|random }}`, "filter 'random' not found"},
 		"local file":           {`{% include '` + file + `' %}`, "there is no template named"},
 		"endless macro":        {`{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}`, "call itself"},
