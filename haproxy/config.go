@@ -64,6 +64,8 @@ type Route struct {
 	Binds []netip.AddrPort
 	// ByVHost and ByAppID say which shared frontends lead to it.
 	ByVHost, ByAppID bool
+	// VHosts and Path are the service's own, without those that stay with another app.
+	VHosts, Path []string
 	// Mapped is set when its vhosts are in the map, and Custom when labels replace its routing rules.
 	Mapped, Custom bool
 }

@@ -191,6 +191,7 @@ func (l *layout) listRoutes() {
 	for i, p := range slices.SortedStableFunc(slices.Values(l.placed), precedence) {
 		l.Routes[i] = Route{
 			Backend: p.name, AppID: p.service.AppID, Index: p.service.Index, ByAppID: p.byAppID,
+			VHosts: p.service.VHosts, Path: p.service.Path,
 			ByVHost: len(p.service.VHosts) > 0 && !l.options.NoSharedFrontends, Mapped: p.rules.mapped, Custom: p.rules.custom,
 		}
 		if !p.unbound {

@@ -139,7 +139,7 @@ func (r routes) service(app *pipeline.App, s *labels.MarathonService) Service {
 	for _, addr := range placed.Binds {
 		service.Binds = append(service.Binds, addr.String())
 	}
-	if !placed.ByVHost {
+	if service.VHosts, service.Path = placed.VHosts, placed.Path; !placed.ByVHost {
 		service.VHosts, service.Path = nil, nil
 	}
 	return service
