@@ -31,7 +31,7 @@ func (b *balancer) newTarget(store *files.Store) (target, *process.Supervisor) {
 		return b.external(), nil
 	}
 	supervisor := process.NewSupervisor(*b.binary, b.ConfigPath, b.masterSocket(), b.sys.Stdout, b.log)
-	supervisor.FrozenAfter = b.sys.Waits.Frozen
+	supervisor.HungAfter = b.sys.Waits.Hung
 	return rebinder{supervisor, store}, supervisor
 }
 

@@ -31,8 +31,8 @@ type Waits struct {
 	Doubt time.Duration
 	// AddressLifetime is that of state.Options.
 	AddressLifetime time.Duration
-	// Frozen is process.Supervisor.FrozenAfter.
-	Frozen time.Duration
+	// Hung is process.Supervisor.HungAfter.
+	Hung time.Duration
 	// FirstConfig is apply.Options.FirstConfigWait.
 	FirstConfig time.Duration
 }

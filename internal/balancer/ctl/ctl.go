@@ -4,8 +4,6 @@ package ctl
 import (
 	"context"
 	"io"
-	"slices"
-	"sync"
 
 	"github.com/marathonlb/marathon-lb/internal/balancer/remote"
 )
@@ -28,26 +26,17 @@ type report struct {
 	outcome Outcome
 }
 
-// forEach asks all balancers at once, so that one that hangs holds up no other.
-// It prints their reports in order, and returns the worst outcome.
-func forEach(ctx context.Context, fleet *remote.Fleet, out io.Writer, ask func(remote.Balancer) report) (Outcome, error) {
+// forEach prints the report of each balancer, and returns the worst outcome.
+func forEach(ctx context.Context, fleet *remote.Fleet, out io.Writer, ask func(remote.Balancer) report) (worst Outcome, err error) {
 	balancers, err := fleet.Find(ctx)
 	if err != nil {
 		return Unknown, err
 	}
-	reports, outcomes := make([]chan report, len(balancers)), make([]Outcome, len(balancers))
-	var asking sync.WaitGroup
-	defer asking.Wait()
-	for i, balancer := range balancers {
-		reports[i] = make(chan report, 1)
-		asking.Go(func() { reports[i] <- ask(balancer) })
-	}
-	for i := range reports {
-		r := <-reports[i]
+	for _, r := range remote.AskAll(balancers, ask) {
 		if _, err := io.WriteString(out, r.text); err != nil {
 			return Unknown, err
 		}
-		outcomes[i] = r.outcome
+		worst = max(worst, r.outcome)
 	}
-	return slices.Max(outcomes), nil
+	return worst, nil
 }

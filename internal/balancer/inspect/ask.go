@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/url"
 	"strings"
-	"sync"
 
 	"github.com/marathonlb/marathon-lb/internal/balancer/remote"
 )
@@ -25,21 +24,24 @@ func AskBalancers(ctx context.Context, fleet *remote.Fleet, target Target, w io.
 	if err != nil {
 		return err
 	}
-	answers, errs := make([]string, len(balancers)), make([]error, len(balancers))
-	var asking sync.WaitGroup
-	for i, b := range balancers {
-		asking.Go(func() { answers[i], errs[i] = ask(ctx, b, target) })
+	type answer struct {
+		text string
+		err  error
 	}
-	asking.Wait()
 	var texts []string
-	for i, answer := range answers {
-		if errs[i] != nil {
-			continue
+	var errs []error
+	for i, a := range remote.AskAll(balancers, func(b remote.Balancer) answer {
+		text, err := ask(ctx, b, target)
+		return answer{text, err}
+	}) {
+		switch {
+		case a.err != nil:
+			errs = append(errs, a.err)
+		case len(balancers) > 1:
+			texts = append(texts, fmt.Sprintf("At %s: %s", balancers[i], a.text))
+		default:
+			texts = append(texts, a.text)
 		}
-		if len(balancers) > 1 {
-			answer = fmt.Sprintf("At %s: %s", balancers[i], answer)
-		}
-		texts = append(texts, answer)
 	}
 	_, err = io.WriteString(w, strings.Join(texts, "\n"))
 	return errors.Join(append(errs, err)...)

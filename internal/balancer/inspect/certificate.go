@@ -21,19 +21,19 @@ func (e *Explanation) certificate(frontend *conf.Section, host, sni string) {
 		for _, c := range offered {
 			paths = append(paths, c.Path)
 		}
-		e.facts.row("certificate", strings.Join(paths, " or ")+", whose names the balancer does not know")
+		e.facts.Row("certificate", strings.Join(paths, " or ")+", whose names the balancer does not know")
 		return
 	}
 	chosen := certsFor(offered, sni)
 	for _, c := range chosen {
-		e.facts.row("certificate", describeCert(c))
+		e.facts.Row("certificate", describeCert(c))
 	}
 	switch {
 	case len(chosen) == 0:
-		e.facts.row("certificate", describeCert(offered[0]))
-		e.facts.row("note", "that is the default certificate, whose names do not cover "+host)
+		e.facts.Row("certificate", describeCert(offered[0]))
+		e.facts.Row("note", "that is the default certificate, whose names do not cover "+host)
 	case len(chosen) > 1:
-		e.facts.row("note", "of these certificates, HAProxy picks by the kinds of key that the client takes")
+		e.facts.Row("note", "of these certificates, HAProxy picks by the kinds of key that the client takes")
 	}
 }
 

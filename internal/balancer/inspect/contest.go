@@ -77,7 +77,7 @@ func portContenders(rivals []rival) (others []string) {
 func (e *Explanation) doubtWinner(contenders []string) {
 	if e.running == nil && len(contenders) > 0 {
 		e.sentence += ", unless a running balancer leaves it with another app"
-		e.facts.row("note", "it is also wanted by "+strings.Join(contenders, " and ")+
+		e.facts.Row("note", "it is also wanted by "+strings.Join(contenders, " and ")+
 			", and stays with the app that has served it first; ask the balancer with -l")
 	}
 }

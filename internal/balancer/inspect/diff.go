@@ -20,7 +20,7 @@ import (
 type Comparison struct {
 	*outcome
 	differs bool
-	sheet   sheet
+	sheet   Sheet
 }
 
 // A Candidate is a balancer that is yet to start.
@@ -50,7 +50,7 @@ func (i Inspector) Diff(ctx context.Context, candidate Candidate, running []Runn
 		owners := ownersIn(result.Config.Routes, theirs, ours)
 		c.add(config.balancer, list(theirs, owners, candidate.Redact), list(ours, owners, candidate.Redact))
 	}
-	c.sheet.row("note", "the sections global, defaults and `listen stats` are not compared")
+	c.sheet.Row("note", "the sections global, defaults and `listen stats` are not compared")
 	if i.Sandbox == nil {
 		c.sheet.notes(i.notes())
 	}
@@ -62,7 +62,7 @@ func (i Inspector) Diff(ctx context.Context, candidate Candidate, running []Runn
 func (c *Comparison) Differs() bool { return c.differs }
 
 // WriteText writes the comparison for people.
-func (c *Comparison) WriteText(w io.Writer) error { return c.sheet.writeTo(w) }
+func (c *Comparison) WriteText(w io.Writer) error { return c.sheet.Print(w) }
 
 // add lists the differences from one balancer, by app.
 func (c *Comparison) add(balancer string, theirs, ours listing) {
@@ -77,20 +77,20 @@ func (c *Comparison) add(balancer string, theirs, ours listing) {
 	for _, id := range slices.Sorted(maps.Keys(byApp)) {
 		switch {
 		case id == "":
-			c.sheet.heading("Shared by all apps:")
+			c.sheet.Heading("Shared by all apps:")
 			c.sheet.changes(byApp[id])
 		case theirs.apps[id] == ours.apps[id]:
-			c.sheet.heading(id + ": differs")
+			c.sheet.Heading(id + ": differs")
 			c.sheet.changes(byApp[id])
 		case ours.apps[id]:
-			c.sheet.heading(id + ": would be served, and is not now")
+			c.sheet.Heading(id + ": would be served, and is not now")
 		default:
-			c.sheet.heading(id + ": is served now, and would not be")
+			c.sheet.Heading(id + ": is served now, and would not be")
 		}
 		c.reasons(id, theirs.apps[id], ours.apps[id])
 	}
 	c.differs = c.differs || len(byApp) > 0
-	c.sheet.heading(fmt.Sprintf("The balancer at %s %s.", balancer, verdictOn(byApp)))
+	c.sheet.Heading(fmt.Sprintf("The balancer at %s %s.", balancer, verdictOn(byApp)))
 }
 
 // reasons adds what we know of an app that may explain a difference.
@@ -98,18 +98,18 @@ func (c *Comparison) reasons(id string, isServed, wouldBe bool) {
 	app := c.appOf(id)
 	if app == nil {
 		if id != "" {
-			c.sheet.row("note", "Marathon has no such app")
+			c.sheet.Row("note", "Marathon has no such app")
 		}
 		return
 	}
 	services := c.routes.services(app)
 	for _, service := range services {
 		if service.InConfig && !isServed && wouldBe {
-			c.sheet.route(service.Route)
+			c.sheet.Route(service.Route)
 		}
 	}
-	if c.sheet.problems(c.problemsOf(app)); isServed && !wouldBe {
-		c.sheet.row("note", "it is "+c.statusOf(app, services))
+	if c.sheet.Problems(c.problemsOf(app)); isServed && !wouldBe {
+		c.sheet.Row("note", "it is "+c.statusOf(app, services))
 		c.sheet.notes(c.hiddenPorts(app))
 	}
 }
@@ -179,11 +179,11 @@ func joinMoves(changes []change) []change {
 	return slices.DeleteFunc(changes, func(c change) bool { return c.mark == "" })
 }
 
-func (s *sheet) changes(changes []change) {
+func (s *Sheet) changes(changes []change) {
 	for i, c := range changes {
 		if i == 0 || changes[i-1].where != c.where {
-			s.row("in", c.where)
+			s.Row("in", c.where)
 		}
-		s.row(c.mark, c.text)
+		s.Row(c.mark, c.text)
 	}
 }

@@ -21,7 +21,7 @@ type Explanation struct {
 	// running is nil if the config was built only to be explained.
 	running  *Running
 	sentence string
-	facts    sheet
+	facts    Sheet
 }
 
 // Explain says where a balancer that started now would send a target.
@@ -32,7 +32,7 @@ func (i Inspector) Explain(ctx context.Context, apps []*labels.App, target Targe
 	}
 	e := &Explanation{outcome: o}
 	e.target(target)
-	if e.facts.problems(o.problems[""]); problem.Fatal(o.problems[""]) {
+	if e.facts.Problems(o.problems[""]); problem.Fatal(o.problems[""]) {
 		e.sentence = "The balancer would not apply this config. If it did: " + e.sentence
 	}
 	e.facts.notes(i.notes())
@@ -62,10 +62,10 @@ func (e *Explanation) shownProblems(app *pipeline.App) []problem.Problem {
 
 // WriteText writes the explanation for people.
 func (e *Explanation) WriteText(w io.Writer) error {
-	var s sheet
-	s.heading(e.sentence + ".")
+	var s Sheet
+	s.Heading(e.sentence + ".")
 	s.lines = append(s.lines, e.facts.lines...)
-	return s.writeTo(w)
+	return s.Print(w)
 }
 
 // appOf finds an app by the id that it is served under, or else by a colour's own.
@@ -92,7 +92,7 @@ func (e *Explanation) noApp(id string) {
 		other := app.Definition.ID
 		if len(e.facts.lines) < maxSuggestions && (path.Base(other) == path.Base(id) || strings.HasPrefix(other, id+"/") ||
 			smetrics.WagnerFischer(id, other, 1, 1, 1) <= maxTypos) {
-			e.facts.row("similar", other)
+			e.facts.Row("similar", other)
 		}
 	}
 }
@@ -104,12 +104,12 @@ func (e *Explanation) app(app *pipeline.App, id string) {
 	}
 	if app.Sources[0].Definition.ID != app.Definition.ID || len(app.Sources) > 1 {
 		for _, colour := range app.Sources {
-			e.facts.row("colour", colour.Definition.ID+", with "+count(len(colour.Tasks), "task"))
+			e.facts.Row("colour", colour.Definition.ID+", with "+count(len(colour.Tasks), "task"))
 		}
 	}
 	servers := 0
 	for _, service := range services {
-		e.facts.route(service.Route)
+		e.facts.Route(service.Route)
 		servers += e.backend(service)
 	}
 	switch status := e.statusOf(app, services); {
@@ -120,9 +120,9 @@ func (e *Explanation) app(app *pipeline.App, id string) {
 	default:
 		e.sentence += status
 	}
-	e.facts.problems(e.shownProblems(app))
+	e.facts.Problems(e.shownProblems(app))
 	if e.facts.notes(e.hiddenPorts(app)); app.Excluded && e.running == nil {
-		e.facts.row("note", "a balancer that served the app before this error may still do so, with its last good labels; ask it with -l")
+		e.facts.Row("note", "a balancer that served the app before this error may still do so, with its last good labels; ask it with -l")
 	}
 }
 
@@ -148,14 +148,14 @@ func (o *outcome) statusOf(app *pipeline.App, services []Service) string {
 func (e *Explanation) backend(service Service) (servers int) {
 	section := sectionNamed(e.doc, service.Backend, "backend")
 	if !service.InConfig || section == nil {
-		e.facts.row("backend", service.Backend+" is not in the config")
+		e.facts.Row("backend", service.Backend+" is not in the config")
 		e.facts.tasks(service.Tasks)
 		return 0
 	}
 	if e.running != nil && e.running.Tasks[service.Backend] != nil {
 		service.Tasks = e.running.Tasks[service.Backend]
 	}
-	e.facts.row("backend", service.Backend)
+	e.facts.Row("backend", service.Backend)
 	return e.servers(section, service.Tasks, "from a custom template")
 }
 
@@ -182,7 +182,7 @@ func (e *Explanation) servers(backend *conf.Section, tasks []Task, othersFrom st
 			server.State = Draining
 		}
 		server = e.running.withVerdict(server, backend.Name, args[0])
-		e.facts.row("server", string(server.State), server.Address, colonJoin(othersFrom, server.Reason))
+		e.facts.Row("server", string(server.State), server.Address, colonJoin(othersFrom, server.Reason))
 		tasks = append(tasks, server)
 	}
 	return countIn(tasks)
@@ -220,12 +220,12 @@ func (e *Explanation) serviceOrReason(app *pipeline.App, index int) (Service, st
 
 func (e *Explanation) listRivals(rivals []rival) {
 	for i, r := range rivals {
-		e.facts.row("other", r.app.Definition.ID+": "+r.why)
+		e.facts.Row("other", r.app.Definition.ID+": "+r.why)
 		if i+1 < len(rivals) && rivals[i+1].app == r.app {
 			continue
 		}
 		for _, p := range e.shownProblems(r.app) {
-			e.facts.row(string(p.Severity), p.String())
+			e.facts.Row(string(p.Severity), p.String())
 		}
 	}
 }

@@ -86,11 +86,11 @@ func (e *Explanation) shared(frontend *conf.Section) (use string, shared bool) {
 	e.frontend(frontend)
 	for _, route := range e.Config.Routes {
 		if byID := frontend.Name == appIDFrontend; byID && route.ByAppID {
-			e.facts.row("route", route.AppID, route.Backend)
+			e.facts.Row("route", route.AppID, route.Backend)
 		} else if !byID && route.ByVHost && frontend.Name != statsListener {
 			_, service := e.serviceOf(route.Backend)
 			service.ByAppID = false
-			e.facts.row("route", route.AppID, service.ways())
+			e.facts.Row("route", route.AppID, service.ways())
 		}
 	}
 	return use, true
@@ -101,7 +101,7 @@ func (e *Explanation) frontend(section *conf.Section) {
 	for _, addr := range section.Binds() {
 		binds = append(binds, addr.String())
 	}
-	e.facts.row("frontend", section.Name+" on "+strings.Join(binds, " "))
+	e.facts.Row("frontend", section.Name+" on "+strings.Join(binds, " "))
 }
 
 const noFrontend = "it has no frontend of its own"

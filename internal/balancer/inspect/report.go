@@ -78,19 +78,19 @@ type ReportedProblem struct {
 
 // WriteText writes the report for people.
 func (r *Report) WriteText(w io.Writer) error {
-	var s sheet
+	var s Sheet
 	for _, app := range r.Apps {
-		s.heading(app.title())
+		s.Heading(app.title())
 		for _, route := range app.Routes {
-			s.route(route)
+			s.Route(route)
 		}
-		s.problems(app.Problems)
+		s.Problems(app.Problems)
 		s.notes(app.Notes)
 	}
-	s.heading(r.summary())
-	s.problems(r.globalProblems())
+	s.Heading(r.summary())
+	s.Problems(r.globalProblems())
 	s.notes(r.Notes)
-	return s.writeTo(w)
+	return s.Print(w)
 }
 
 func (a AppReport) title() string {

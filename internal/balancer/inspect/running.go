@@ -39,18 +39,18 @@ func (r *Running) Explain(target Target) *Explanation {
 		e.sentence = "HAProxy runs no config yet"
 	case r.isAdding(target.id) && e.appOf(target.id) == nil:
 		e.sentence = target.id + " is not served yet: " + r.Waiting
-		e.facts.problems(r.problemsOf(target.id))
+		e.facts.Problems(r.problemsOf(target.id))
 	case r.Build == nil && target.url == nil && target.port == 0:
 		e.backendsNamedFor(target.id)
 	default:
 		e.target(target)
 	}
-	e.facts.problems(r.problemsOf(""))
+	e.facts.Problems(r.problemsOf(""))
 	if r.Waiting != "" {
-		e.facts.row("note", "this is what HAProxy runs now, which may be out of date: "+r.Waiting)
+		e.facts.Row("note", "this is what HAProxy runs now, which may be out of date: "+r.Waiting)
 	}
 	if r.Servers == nil && r.Document != nil {
-		e.facts.row("note", "HAProxy has not told the state of its servers, so a task that is in may still fail its check")
+		e.facts.Row("note", "HAProxy has not told the state of its servers, so a task that is in may still fail its check")
 	}
 	e.sentence = r.Redact(e.sentence)
 	e.facts.hide(r.Redact)
@@ -82,7 +82,7 @@ func (e *Explanation) backendsNamedFor(id string) {
 	backends, servers := 0, 0
 	for _, section := range e.doc.Sections {
 		if appNamedBy(section) == id {
-			e.facts.row("backend", section.Name)
+			e.facts.Row("backend", section.Name)
 			backends, servers = backends+1, servers+e.servers(section, nil, "")
 		}
 	}
@@ -94,7 +94,7 @@ func (e *Explanation) backendsNamedFor(id string) {
 	default:
 		e.sentence = id + " is " + string(Served)
 	}
-	e.facts.problems(e.running.problemsOf(id))
+	e.facts.Problems(e.running.problemsOf(id))
 }
 
 // down is the state of a task that is in the config, but gets no request from HAProxy.

@@ -15,41 +15,44 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/problem"
 )
 
-// A sheet is text for people: headings, each with aligned rows below it. It
+// A Sheet is text for people: headings, each with aligned rows below it. It
 // escapes all text, so that a label cannot send control codes to the terminal.
-type sheet struct{ lines []string }
+type Sheet struct{ lines []string }
 
-func (s *sheet) heading(text string) {
+// Heading starts a part.
+func (s *Sheet) Heading(text string) {
 	if len(s.lines) > 0 {
 		s.lines = append(s.lines, "")
 	}
 	s.lines = append(s.lines, Printable(text))
 }
 
-// row adds a line. Its first column is a kind, such as "route" or "task".
-func (s *sheet) row(kind string, cells ...string) {
+// Row adds a line. Its first column is a kind, such as "route" or "task".
+func (s *Sheet) Row(kind string, cells ...string) {
 	for i := range cells {
 		cells[i] = Printable(cells[i])
 	}
 	s.lines = append(s.lines, strings.TrimRight("  "+kind+"\t"+strings.Join(cells, "\t"), "\t"))
 }
 
-func (s *sheet) problems(problems []problem.Problem) {
+// Problems adds a line for each, without its app.
+func (s *Sheet) Problems(problems []problem.Problem) {
 	for _, p := range problems {
 		p.App = ""
-		s.row(string(p.Severity), p.String())
+		s.Row(string(p.Severity), p.String())
 	}
 }
 
-func (s *sheet) notes(notes []string) {
+func (s *Sheet) notes(notes []string) {
 	for _, note := range notes {
-		s.row("note", note)
+		s.Row("note", note)
 	}
 }
 
-func (s *sheet) route(r Route) {
+// Route adds a line for a route.
+func (s *Sheet) Route(r Route) {
 	binds := strings.ReplaceAll(strings.Join(r.Binds, " ")+" ", ":0 ", ":auto ")
-	s.row("route", fmt.Sprint("index ", r.PortIndex), string(r.Mode), cmp.Or(strings.TrimSpace(binds), "no port"), r.ways())
+	s.Row("route", fmt.Sprint("index ", r.PortIndex), string(r.Mode), cmp.Or(strings.TrimSpace(binds), "no port"), r.ways())
 }
 
 // ways lists how the shared frontends lead to the service.
@@ -71,20 +74,21 @@ func (r Route) ways() string {
 	return strings.Join(ways, ", ")
 }
 
-func (s *sheet) tasks(tasks []Task) {
+func (s *Sheet) tasks(tasks []Task) {
 	for _, task := range tasks {
-		s.row("task", string(task.State), cmp.Or(task.Address, "-"), colonJoin(task.ID, task.Reason))
+		s.Row("task", string(task.State), cmp.Or(task.Address, "-"), colonJoin(task.ID, task.Reason))
 	}
 }
 
 // hide takes the secrets out of the lines so far.
-func (s *sheet) hide(redact func(string) string) {
+func (s *Sheet) hide(redact func(string) string) {
 	for i, line := range s.lines {
 		s.lines[i] = redact(line)
 	}
 }
 
-func (s *sheet) writeTo(w io.Writer) error {
+// Print writes the sheet.
+func (s *Sheet) Print(w io.Writer) error {
 	var text bytes.Buffer
 	aligned := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	// Neither can fail on a buffer.

@@ -45,10 +45,10 @@ func (e *Explanation) url(target Target) {
 	}
 	e.sentence = u.String() + " " + e.describe(t) + caveat
 	if secure && !t.decrypted && t.backend != nil && !t.garbled {
-		e.facts.row("note", "the balancer passes TLS through, so the task presents the certificate")
+		e.facts.Row("note", "the balancer passes TLS through, so the task presents the certificate")
 	}
 	if t.reply == nil && t.backend != nil && t.path.found == yes && t.path != r.path {
-		e.facts.row("note", "the task gets the path "+t.path.text)
+		e.facts.Row("note", "the task gets the path "+t.path.text)
 	}
 	rivals := e.portRivals(portOf(target))
 	if e.listRivals(rivals); frontend.Name != httpFrontend && frontend.Name != httpsFrontend {
@@ -107,15 +107,15 @@ func (e *Explanation) traceFrom(frontend *conf.Section, r request) *trace {
 func (e *Explanation) describe(t *trace) (result string) {
 	if t.challenge != nil {
 		result = "asks for a password, then "
-		e.facts.row("rule", e.quote(*t.challenge))
+		e.facts.Row("rule", e.quote(*t.challenge))
 	}
 	for _, r := range t.decisive {
-		e.facts.row("rule", e.quote(r))
+		e.facts.Row("rule", e.quote(r))
 	}
 	switch {
 	case t.reply != nil:
 		result += t.reply.effect()
-		e.facts.row("rule", e.quote(*t.reply))
+		e.facts.Row("rule", e.quote(*t.reply))
 	case t.garbled:
 		result += "fails: its TLS " + e.describeBackend(t.backend) + " undecrypted, and that backend wants plain HTTP"
 	case t.backend != nil:
@@ -140,10 +140,10 @@ func (e *Explanation) doubt(lines []rule) string {
 	for _, r := range lines {
 		if text := e.quote(r); !listed[text] {
 			listed[text] = true
-			e.facts.row("unsure", text)
+			e.facts.Row("unsure", text)
 		}
 	}
-	e.facts.row("note", "a line marked unsure depends on something that the target does not include, or only HAProxy can evaluate it")
+	e.facts.Row("note", "a line marked unsure depends on something that the target does not include, or only HAProxy can evaluate it")
 	return ", unless a custom rule decides otherwise"
 }
 
@@ -153,14 +153,14 @@ func (e *Explanation) describeBackend(backend *conf.Section) (result string) {
 	if app == nil {
 		result = "goes to the backend " + backend.Name
 		if e.running != nil && e.running.Build == nil { // the last good config has no apps
-			e.facts.row("backend", backend.Name)
+			e.facts.Row("backend", backend.Name)
 		} else {
-			e.facts.row("backend", backend.Name+", which belongs to no app that is served")
+			e.facts.Row("backend", backend.Name+", which belongs to no app that is served")
 		}
 		servers = e.servers(backend, nil, "")
 	} else {
 		result, servers = "goes to "+service.App, e.backend(service)
-		e.facts.problems(e.shownProblems(app))
+		e.facts.Problems(e.shownProblems(app))
 	}
 	if servers == 0 {
 		result += ", which has no task in service"

@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // A Lookup resolves a host name.
@@ -58,6 +59,17 @@ func (f *Fleet) Find(ctx context.Context) ([]Balancer, error) {
 		}
 	}
 	return all, nil
+}
+
+// AskAll asks the balancers at once, so that one that hangs holds up no other, and returns their answers in order.
+func AskAll[T any](balancers []Balancer, ask func(Balancer) T) []T {
+	answers := make([]T, len(balancers))
+	var asking sync.WaitGroup
+	for i, b := range balancers {
+		asking.Go(func() { answers[i] = ask(b) })
+	}
+	asking.Wait()
+	return answers
 }
 
 // addresses resolves a host. If it has IPv4 addresses, the IPv6 ones are

@@ -12,7 +12,7 @@ type HAProxy interface {
 	OldWorkers(context.Context) (int, error)
 }
 
-// A watched HAProxy is one that we run, and so can tell to be frozen.
+// A watched HAProxy is one that we run, and so can tell to be hung.
 type watched interface{ Healthy() bool }
 
 // SetHAProxy names the HAProxy to ask. running returns the config that it runs, and must not wait.

@@ -29,7 +29,7 @@ func gauge(name, help string, labels ...string) *prometheus.Desc {
 var (
 	lastSync     = gauge("last_sync_timestamp_seconds", "When Marathon last gave a whole list of apps; 0 before the first.")
 	streamUp     = gauge("event_stream_up", "1 while the event stream is open.")
-	ready        = gauge("ready", "1 while HAProxy runs a config from Marathon, unless it looks frozen or the balancer is stopping.")
+	ready        = gauge("ready", "1 while HAProxy runs a config from Marathon, unless it looks hung or the balancer is stopping.")
 	services     = gauge("services", "Services in the running config.")
 	excluded     = gauge("excluded_apps", "Apps that an error keeps out of the config.")
 	lastGood     = gauge("last_good_apps", "Apps served with their last good labels.")

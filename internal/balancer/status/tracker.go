@@ -27,7 +27,7 @@ type Snapshot struct {
 	LastSync time.Time
 	// HeldRemovals counts the served apps that a held list would remove.
 	HeldRemovals int
-	// Ready is set while HAProxy runs a config from Marathon, unless it looks frozen or we are stopping.
+	// Ready is set while HAProxy runs a config from Marathon, unless it looks hung or we are stopping.
 	Ready       bool
 	WhyNotReady string
 	// Build is the latest one, or nil before the first. It is what we want HAProxy to run.

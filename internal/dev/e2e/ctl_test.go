@@ -125,6 +125,7 @@ func TestDrainedTaskFinishesItsRequestsAndGetsNoMore(t *testing.T) {
 			shop.HTTP("/").WantTasks(others...)
 			b.WantMetric(drainedTasks, 1)
 			b.ctl(0, `^ +task +draining .*`+first.ID+`; an operator`, "status")
+			wantRun(t, 0, []string{"explain", "-l", b.Stats("").URL, "/shop"}, `^ +task +draining .*`+first.ID+`: an operator`)
 			b.ctl(1, `the order stands, but .*still`, "drain", "--task", first.ID, "--wait", "--max-wait", "3s")
 			rig.Must(t, finish())
 			b.ctl(0, `now idle$`, "drain", "--task", first.ID, "--wait")

@@ -121,8 +121,8 @@ func (s *soak) outage() (name string, heal func()) {
 		s.b.AwaitReady()
 	}
 	if s.IntN(4) == 0 {
-		s.b.Freeze(worker)
-		return "worker frozen", heal
+		s.b.Hang(worker)
+		return "worker hung", heal
 	}
 	rig.Must(s.t, syscall.Kill(worker, []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL}[s.IntN(2)]))
 	return "worker killed", heal

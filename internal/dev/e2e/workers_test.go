@@ -35,7 +35,7 @@ func TestLostWorkerIsReplacedWhileAnOldOneDrains(t *testing.T) {
 	}
 }
 
-func TestFrozenWorkerIsReplacedWithNoChangeInMarathon(t *testing.T) {
+func TestHungWorkerIsReplacedWithNoChangeInMarathon(t *testing.T) {
 	t.Parallel()
 	b := rig.New(t, rig.Marathon(t, rig.WebApp("/shop", 1))).WithShortWaits().Serve()
 	shop := b.App("/shop")
@@ -43,7 +43,7 @@ func TestFrozenWorkerIsReplacedWithNoChangeInMarathon(t *testing.T) {
 	b.AddApp("/blog")
 	b.AwaitCaughtUp()
 	worker := b.Worker()
-	b.Freeze(worker)
+	b.Hang(worker)
 	b.AwaitGone(worker)
 	b.AwaitReady()
 	shop.AwaitServed()
@@ -51,11 +51,11 @@ func TestFrozenWorkerIsReplacedWithNoChangeInMarathon(t *testing.T) {
 	shop.AddTask()
 }
 
-func TestFrozenWorkerIsEndedWhileAReloadWaitsForIt(t *testing.T) {
+func TestHungWorkerIsEndedWhileAReloadWaitsForIt(t *testing.T) {
 	t.Parallel()
 	b := rig.New(t, rig.Marathon(t, rig.WebApp("/shop", 1))).WithShortWaits().Serve("--reload-interval", "1")
 	worker := b.Worker()
-	b.Freeze(worker)
+	b.Hang(worker)
 	b.Deploy(rig.WebApp("/blog", 1))
 	b.AwaitGone(worker)
 	b.App("/blog").AwaitServed()
@@ -63,11 +63,11 @@ func TestFrozenWorkerIsEndedWhileAReloadWaitsForIt(t *testing.T) {
 	b.App("/shop").HTTP("/").Load(4).Stop()
 }
 
-func TestFrozenMasterIsReplaced(t *testing.T) {
+func TestHungMasterIsReplaced(t *testing.T) {
 	t.Parallel()
 	b := rig.New(t, rig.Marathon(t, rig.WebApp("/shop", 1))).WithShortWaits().Serve("--reload-interval", "1")
 	pids := b.HAProxyPIDs()
-	b.Freeze(pids[0])
+	b.Hang(pids[0])
 	b.Deploy(rig.WebApp("/blog", 1)) // its reload waits for the master
 	b.AwaitGone(pids[0])
 	b.App("/blog").AwaitServed()
@@ -78,10 +78,10 @@ func TestPausedHAProxyIsNotReadyAndIsKeptIfItGoesOn(t *testing.T) {
 	t.Parallel()
 	b := rig.Serve(t, rig.Marathon(t, rig.WebApp("/shop", 1)))
 	load, pids := b.App("/shop").HTTP("/").Load(4), b.HAProxyPIDs()
-	thaw := b.Freeze(pids[0]) // the master, so that the worker can still carry the answer
+	resume := b.Hang(pids[0]) // the master, so that the worker can still carry the answer
 	b.Stats("/_mlb/ready").AwaitStatus(503)
 	b.WantMetric("marathon_lb_ready", 0)
-	thaw()
+	resume()
 	b.AwaitReady()
 	if load.Stop(); !slices.Equal(b.HAProxyPIDs(), pids) {
 		t.Errorf("the processes were %v and are %v", pids, b.HAProxyPIDs())

@@ -9,15 +9,15 @@ import (
 // OldWorkers is the series that counts the workers which still finish their connections.
 const OldWorkers = "marathon_lb_old_workers"
 
-// Freeze stops one of HAProxy's processes until thaw, or the end of the test.
-func (b *Balancer) Freeze(pid int) (thaw func()) {
+// Hang stops one of HAProxy's processes until resume, or the end of the test.
+func (b *Balancer) Hang(pid int) (resume func()) {
 	b.t.Helper()
 	process, err := os.FindProcess(pid) // its handle cannot reach a later process with the same id
 	Must(b.t, err)
 	Must(b.t, process.Signal(syscall.SIGSTOP))
-	thaw = func() { _ = process.Signal(syscall.SIGCONT) }
-	b.t.Cleanup(thaw)
-	return thaw
+	resume = func() { _ = process.Signal(syscall.SIGCONT) }
+	b.t.Cleanup(resume)
+	return resume
 }
 
 // AwaitGone waits until a process has ended.

@@ -25,7 +25,7 @@ func main() {
 		Marathon:        marathonapi.Timeouts{Reply: 4 * time.Second, Stream: 5 * time.Second},
 		Doubt:           2 * time.Second,
 		AddressLifetime: time.Second,
-		Frozen:          3 * time.Second,
+		Hung:            3 * time.Second,
 		// This one is longer, so that a busy machine cannot make it run out.
 		FirstConfig: time.Minute,
 	}

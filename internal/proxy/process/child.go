@@ -34,7 +34,7 @@ type child struct {
 	pid     int
 	dir     fs.FileInfo // its working directory
 	state   atomic.Int32
-	stalled atomic.Bool // a process that we need looks frozen
+	stalled atomic.Bool // a process that we need looks hung
 	exited  chan<- error
 	done    chan struct{} // closed when every process is gone and err is set
 	err     error

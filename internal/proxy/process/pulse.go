@@ -27,12 +27,12 @@ func readVitals(pid int) vitals {
 	return vitals{stat.PPID, stat.State, status.TotalCtxtSwitches()}
 }
 
-// A pulse tells a frozen process from a slow one. Silence alone proves nothing: the
+// A pulse tells a hung process from a slow one. Silence alone proves nothing: the
 // process may be reading a large config, or waiting for its turn on a busy machine.
-// A frozen one is silent, and also neither runs nor wants to.
+// A hung one is silent, and also neither runs nor wants to.
 type pulse struct {
 	last vitals
-	// quiet is how long it has looked frozen.
+	// quiet is how long it has looked hung.
 	quiet time.Duration
 }
 

@@ -14,9 +14,9 @@ import (
 // A Supervisor runs HAProxy as our child, in master-worker mode. It is safe for
 // concurrent use.
 type Supervisor struct {
-	// FrozenAfter is how long a process may neither answer nor run before it is ended.
+	// HungAfter is how long a process may neither answer nor run before it is ended.
 	// Set it before the first Reload. Zero means 15 s.
-	FrozenAfter time.Duration
+	HungAfter time.Duration
 
 	binary     Binary
 	configPath string
@@ -133,7 +133,7 @@ func (s *Supervisor) Running() bool {
 }
 
 // Healthy reports whether HAProxy is running, and none of the processes that take
-// connections or reloads looks frozen.
+// connections or reloads looks hung.
 func (s *Supervisor) Healthy() bool { return s.Running() && !s.child.Load().stalled.Load() }
 
 // Exited delivers a value each time a running HAProxy dies or loses its current worker

@@ -16,19 +16,19 @@ import (
 )
 
 const (
-	watchInterval      = 500 * time.Millisecond
-	defaultFrozenAfter = 15 * time.Second
+	watchInterval    = 500 * time.Millisecond
+	defaultHungAfter = 15 * time.Second
 	// A process counts as stalled once a fifth of that time has passed.
 	stalledShare = 5
 )
 
 // A watchdog looks after one run of HAProxy. It reports when no worker listens any
-// more, which the master lets pass while an old worker lives, and it ends frozen
+// more, which the master lets pass while an old worker lives, and it ends hung
 // processes. One goroutine owns its fields.
 type watchdog struct {
 	*Supervisor
-	child       *child
-	frozenAfter time.Duration
+	child     *child
+	hungAfter time.Duration
 
 	masterPulse pulse
 	workers     map[int]*worker
@@ -50,7 +50,7 @@ type worker struct {
 const mostOpen = 2
 
 func (s *Supervisor) newWatchdog(c *child) *watchdog {
-	return &watchdog{Supervisor: s, child: c, frozenAfter: cmp.Or(s.FrozenAfter, defaultFrozenAfter), workers: map[int]*worker{}}
+	return &watchdog{Supervisor: s, child: c, hungAfter: cmp.Or(s.HungAfter, defaultHungAfter), workers: map[int]*worker{}}
 }
 
 func (w *watchdog) run() {
@@ -85,13 +85,13 @@ func (w *watchdog) look(ctx context.Context, elapsed time.Duration) {
 		if !worker.stopping {
 			longest = max(longest, worker.quiet)
 		}
-		if worker.quiet >= w.frozenAfter {
+		if worker.quiet >= w.hungAfter {
 			w.endWorker(pid, worker)
 		}
 	}
-	w.child.stalled.Store(longest >= w.frozenAfter/stalledShare)
-	if w.masterPulse.quiet >= w.frozenAfter {
-		w.log.Errorf("ending HAProxy: its master (pid %d) has been frozen for %s", w.child.pid, w.frozenAfter)
+	w.child.stalled.Store(longest >= w.hungAfter/stalledShare)
+	if w.masterPulse.quiet >= w.hungAfter {
+		w.log.Errorf("ending HAProxy: its master (pid %d) has been hung for %s", w.child.pid, w.hungAfter)
 		w.child.kill()
 	}
 }
@@ -174,7 +174,7 @@ func (w *watchdog) endWorker(pid int, worker *worker) {
 		_ = syscall.Kill(pid, syscall.SIGKILL)
 		return
 	}
-	w.log.Errorf("ending a worker of HAProxy (pid %d) that has been frozen for %s", pid, w.frozenAfter)
+	w.log.Errorf("ending a worker of HAProxy (pid %d) that has been hung for %s", pid, w.hungAfter)
 	worker.terminated = true
 	_ = syscall.Kill(pid, syscall.SIGTERM)
 	_ = syscall.Kill(pid, syscall.SIGCONT) // a stopped process acts on no other signal

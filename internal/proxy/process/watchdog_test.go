@@ -17,7 +17,7 @@ import (
 func TestWorkerThatSleepsWithoutAnsweringIsEnded(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	r.FrozenAfter = time.Second
+	r.HungAfter = time.Second
 	put(t, r.configPath, strings.Replace(site(r.dir, r.port, "a"), "nbthread 2", "nbthread 1", 1))
 	must(t, r.Reload(t.Context()))
 	pids := r.pids()
@@ -31,10 +31,10 @@ func TestWorkerThatSleepsWithoutAnsweringIsEnded(t *testing.T) {
 	wantBody(t, r.port, "b")
 }
 
-func TestFrozenOldWorkerIsEndedAlone(t *testing.T) {
+func TestHungOldWorkerIsEndedAlone(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	r.FrozenAfter = time.Second
+	r.HungAfter = time.Second
 	r.slowRequest()
 	old := r.pids()[1]
 	must(t, r.load("b", ""))
@@ -50,12 +50,12 @@ func TestFrozenOldWorkerIsEndedAlone(t *testing.T) {
 func TestWorkerThatFrozeBeforeAReloadIsEnded(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	r.FrozenAfter = 5 * time.Second
+	r.HungAfter = 5 * time.Second
 	must(t, r.load("a", ""))
-	frozen := r.pids()[1]
-	must(t, syscall.Kill(frozen, syscall.SIGSTOP))
+	hung := r.pids()[1]
+	must(t, syscall.Kill(hung, syscall.SIGSTOP))
 	err := r.load("b", "")
-	testbed.Eventually(t, func() error { return gone([]int{frozen}) })
+	testbed.Eventually(t, func() error { return gone([]int{hung}) })
 	if err != nil { // on a very busy machine the worker is ended first, and the master goes with it
 		wantError(t, <-r.Exited(), "the master ended")
 		must(t, r.load("b", ""))
@@ -63,10 +63,10 @@ func TestWorkerThatFrozeBeforeAReloadIsEnded(t *testing.T) {
 	wantBody(t, r.port, "b")
 }
 
-func TestLargeConfigIsNoFreeze(t *testing.T) {
+func TestLargeConfigIsNoHang(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	r.FrozenAfter = time.Second
+	r.HungAfter = time.Second
 	var slow strings.Builder // HAProxy compares each name with all the earlier ones
 	for i := range 20000 {
 		fmt.Fprintf(&slow, "  acl a_rather_long_name_%d path /%d\n", i, i)
@@ -74,8 +74,8 @@ func TestLargeConfigIsNoFreeze(t *testing.T) {
 	must(t, r.load("a", ""))
 	must(t, r.load("b", slow.String()))
 	wantBody(t, r.port, "b")
-	if r.count(logrus.ErrorLevel, "frozen") > 0 {
-		t.Error("a process was taken for frozen")
+	if r.count(logrus.ErrorLevel, "hung") > 0 {
+		t.Error("a process was taken for hung")
 	}
 }
 
