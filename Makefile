@@ -34,7 +34,7 @@ demo: haproxy .bin/marathon-lb
 test:
 	@.ci/need haproxy gcc curl openssl
 	@.ci/need chromium zsh fish groff=groff-base || [ "$$CI" != true ] # their tests skip
-	@.ci/install-kube-tools
+	@.ci/install-tools
 	go test -race -count 1 -p 2 -parallel 8 -timeout 45m ./...
 
 # These packages build the binaries and run them.
@@ -69,7 +69,7 @@ bench: haproxy $(TRAEFIK) .bin/marathon-lb
 	@cat .bin/bench.md
 
 bench-kube: haproxy
-	@.ci/install-kube-tools
+	@.ci/install-tools
 	go test -run '^$$' -bench PodToTraffic -benchtime 100x ./internal/dev/kubee2e
 
 $(TRAEFIK):
