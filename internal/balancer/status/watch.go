@@ -108,8 +108,8 @@ func (w *watcher) judge(services []Service, now time.Time) *findings {
 			continue // its next start gets a new grace
 		}
 		r, known := w.records[s.Backend]
-		if !known { // so neither a restart of ours nor one deployment after another extends it
-			r.graceEnds = schedule.Earliest(s.deployedAt.Add(startGrace), now.Add(startGrace))
+		if !known { // only then, so that one deployment after another does not extend it
+			r.graceEnds = graceBegins(s, now).Add(startGrace)
 		}
 		if s.State == Up && w.confirms(s) {
 			r.graceEnds = time.Time{}
@@ -130,6 +130,15 @@ func (w *watcher) judge(services []Service, now time.Time) *findings {
 	}
 	found.problems = problem.Sorted(found.problems)
 	return found
+}
+
+// graceBegins goes back to the deployment of a service that is in the config already. Otherwise
+// a restart of the balancer would hide an outage.
+func graceBegins(s *Service, now time.Time) time.Time {
+	if s.Pending == Added || s.deployedAt.After(now) {
+		return now
+	}
+	return s.deployedAt
 }
 
 // confirms is false while HAProxy only presumes that a new task is up.

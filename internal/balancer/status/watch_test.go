@@ -195,11 +195,12 @@ func TestVerdictsOutlastOneMissingAnswerButNotMany(t *testing.T) {
 
 func TestAppThatWaitsForAFailedReloadSaysSo(t *testing.T) {
 	inScene(t, func(s *scene) {
-		s.app.Instances = 0
+		s.app.Instances, s.app.ConfiguredAt = 0, time.Now().Add(-time.Hour)
 		s.serve()
 		s.app.Instances = 1
 		s.SetOutcome(s.build(taskAt(31000)), apply.GaveUp)
-		s.after(2*time.Minute, Down, "the reload has failed")
+		s.after(time.Minute, Starting, "")
+		s.after(time.Second, Down, "the reload has failed")
 	})
 }
 

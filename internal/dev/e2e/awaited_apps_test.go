@@ -146,6 +146,7 @@ func TestServersThatHAProxyRefusesCostOnlyTheirApp(t *testing.T) {
 		// The Runtime API would take these, and the files could then not be loaded.
 		"/sni": "sni be_conn(missing)", "/proto": "proto fcgi", "/dns": "init-addr never", "/long": strings.Repeat("check ", 62),
 	}
+	rig.Binary(t) // building it must not use up the minute in which a new app without a task is no error
 	b := rig.New(t, rig.Marathon(t, rig.WebApp("/shop", 1),
 		// These two are valid only once they have a task.
 		awaited(rig.WebApp("/port", 1, "0_BACKEND_HTTP_HEALTHCHECK_OPTIONS", "  option httpchk\n  http-check connect port {healthCheckPort}\n")),

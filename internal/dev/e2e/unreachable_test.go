@@ -39,7 +39,7 @@ func TestAppThatCannotBeReachedIsAnErrorThatSaysWhy(t *testing.T) {
 			return nil
 		}},
 	}
-	apps := []marathonsim.Definition{rig.WebApp("/suspended", 0), awaited(rig.WebApp("/starting", 1))}
+	apps := []marathonsim.Definition{rig.WebApp("/suspended", 0)}
 	for id := range outages {
 		apps = append(apps, checkedEachSecond(rig.WebApp(id, 1)))
 	}
@@ -60,9 +60,10 @@ func TestAppThatCannotBeReachedIsAnErrorThatSaysWhy(t *testing.T) {
 			t.Errorf("%s is %s", id, state)
 		}
 	}
+	b.Deploy(awaited(rig.WebApp("/starting", 1)))
+	status := b.AwaitStatusJSON("the new app", func(s rig.StatusJSON) bool { return s.Service("/starting").InConfig })
 	b.WantMetric(rig.Errors, float64(len(outages)))
 	b.WantMetric(rig.ExcludedApps, 0)
-	status := b.StatusJSON()
 	for _, id := range []string{"/suspended", "/starting"} {
 		if state := status.Service(id).State; state != id[1:] {
 			t.Errorf("%s is %s", id, state)
