@@ -104,3 +104,24 @@ func TestStatusPageShowsEachTaskAsHAProxyDoes(t *testing.T) {
 			words[statuses[server]], task.ID, "HAProxy: "+statuses[server], checks[server]))
 	}
 }
+
+func TestStatusPageShowsOrdersAndWhatWaits(t *testing.T) {
+	t.Parallel()
+	sim, check := rig.Marathon(t, rig.WebApp("/shop", 2)), rig.CheckScript(t)
+	b, task := operate(t, sim, "--haproxy-bin", check.Path), sim.Tasks("/shop")[0]
+	tab := openBrowserTab(t, b.Stats("/_mlb/").URL)
+	tab.await(`text("#services b") == "/shop" && all(".banner").every((e) => e.hidden)`)
+
+	b.ctl(0, "frozen", "freeze")
+	b.ctl(0, "drained", "drain", "--task", task.ID)
+	tab.await(fmt.Sprintf(`["Frozen", %q].every((s) => text("#orders").includes(s)) && /1 in\s+1 draining/.test(text("#services"))`, task.ID))
+	b.ctl(0, "", "thaw")
+	b.ctl(0, "", "undrain", "--task", task.ID)
+	tab.await(`all("#orders")[0].hidden`)
+
+	check.On("hold")
+	b.Deploy(rig.WebApp("/new", 1))
+	tab.await(`text("#waiting").includes("a reload is pending") && /^\/new.*to be added/s.test(text("#services tbody tr:first-child"))`)
+	check.Off("hold")
+	tab.await(`all("#waiting")[0].hidden && !text("#services").includes("to be added")`)
+}

@@ -50,7 +50,7 @@ function show(status) {
     status.streaming ? tag("good", "following events") : tag("", "no event stream"),
     muted(status.lastSync ? `synced at ${clock(status.lastSync)} with ${status.marathon}` : "not synced with Marathon yet"),
   );
-  say($("#orders"), status.orders ? describeOrders(status.orders) : "");
+  say($("#orders"), describeOrders(status.orders));
   say($("#waiting"), status.waiting && `Not up to date: ${status.waiting}.`);
   shown = { problems: status.problems, services: troubleFirst(status) };
   showFiltered();
