@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -85,6 +86,27 @@ func TestDelayOfAChangeDoesNotCountFromAnEarlierOneThatFailed(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestErrorFromComparingWithADyingWorkerEndsWithTheRestart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m, r := serving(t, Options{RuntimeAPI: true})
+		wantErrors := func(want int) {
+			t.Helper()
+			m.with(func() {
+				if len(r.errors) != want {
+					t.Errorf("got the errors %v, want %d", r.errors, want)
+				}
+			})
+		}
+		m.with(func() { r.reconcileErr = errors.New("connection reset") })
+		r.set(config("first", 1), Trigger{Resync: true})
+		wantErrors(1)
+		m.with(func() { r.reconcileErr = nil })
+		m.kill()
+		time.Sleep(time.Minute)
+		wantErrors(0)
+	})
 }
 
 func TestReloadsKeepTheirGapAndBackOff(t *testing.T) {

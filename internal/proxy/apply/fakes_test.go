@@ -157,13 +157,14 @@ type run struct {
 	stop func()
 
 	// The machine's lock guards these.
-	running     *conf.Document
-	crashed     bool
-	errors      map[problem.Topic]string
-	errorsEnded int
-	serving     bool
-	outcome     string
-	lastChange  Change
+	running      *conf.Document
+	crashed      bool
+	errors       map[problem.Topic]string
+	errorsEnded  int
+	serving      bool
+	outcome      string
+	reconcileErr error
+	lastChange   Change
 }
 
 func (m *machine) start(o Options, ours bool) *run {
@@ -246,8 +247,12 @@ func (s *runServers) Reload(ctx context.Context, next *conf.Document, reload fun
 	return err
 }
 
-func (*runServers) Reconcile(context.Context) (int, string, error) { return 0, "", nil }
-func (*runServers) DeleteIdle(context.Context) int                 { return 0 }
+func (s *runServers) Reconcile(context.Context) (_ int, _ string, err error) {
+	s.m.with(func() { err = s.reconcileErr })
+	return 0, "", err
+}
+
+func (*runServers) DeleteIdle(context.Context) int { return 0 }
 
 type runStore run
 

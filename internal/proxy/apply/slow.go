@@ -81,7 +81,9 @@ func (s *slowPath) announce(before state, in input) {
 	if request := s.state.request; request != before.request {
 		s.toFast.Put(func(news *fastNews) { news.request = &request })
 	}
-	if in.progress != nil && in.progress.trigger.Resync || before.phase == reloading && in.failure == nil {
+	// A start is compared too, since the worker before may have died during a comparison and left its error.
+	hasNewWorker := before.phase == reloading && in.failure == nil || before.phase == starting && in.loaded != nil
+	if in.progress != nil && in.progress.trigger.Resync || hasNewWorker {
 		s.toUpkeep.Put(func(news *upkeepNews) { news.reconcile = true })
 	}
 }
