@@ -113,7 +113,7 @@ func TestStatusPageShowsOrdersAndWhatWaits(t *testing.T) {
 	tab.await(`text("#services b") == "/shop" && all(".banner").every((e) => e.hidden)`)
 
 	b.ctl(0, "frozen", "freeze")
-	b.ctl(0, "drained", "drain", "--task", task.ID)
+	b.ctl(0, "draining", "drain", "--task", task.ID)
 	tab.await(fmt.Sprintf(`["Frozen", %q].every((s) => text("#orders").includes(s)) && /1 in\s+1 draining/.test(text("#services"))`, task.ID))
 	b.ctl(0, "", "thaw")
 	b.ctl(0, "", "undrain", "--task", task.ID)

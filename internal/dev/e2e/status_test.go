@@ -53,7 +53,7 @@ func TestStatusTellsOfServicesChangesAndProblems(t *testing.T) {
 		t.Error(diff)
 	}
 
-	body := b.Stats("/_mlb/status").Get().Body
+	body := strings.Replace(b.Stats("/_mlb/status").Get().Body, `"frozenUntil":null`, "", 1) // a time, and no list
 	for _, unwanted := range []string{"hunter2", passwordHash, "null"} {
 		if strings.Contains(body, unwanted) {
 			t.Errorf("%q is in %s", unwanted, body)
