@@ -8,14 +8,14 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} does not answer. If HAProxy still runs, its routes are frozen."
+          summary: "{{ $labels.instance }} does not answer. If HAProxy still runs, its routes no longer change."
 
       - alert: MarathonLBNotReady
         expr: marathon_lb_ready == 0
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "HAProxy on {{ $labels.instance }} is frozen, or is not running a config built from Marathon."
+          summary: "HAProxy on {{ $labels.instance }} hangs, or is not running a config built from Marathon."
 
       - alert: MarathonLBSyncIsStale
         expr: time() - marathon_lb_last_sync_timestamp_seconds > 600
