@@ -23,9 +23,9 @@ func newApp(id string, hosts ...string) *labels.App {
 	return app
 }
 
-func drain(t *testing.T, o *Orders, order Order, apps ...*labels.App) *Orders {
+func drain(t *testing.T, order Order, apps ...*labels.App) *Orders {
 	t.Helper()
-	next, err := o.WithDrain(order, apps)
+	next, err := (*Orders)(nil).WithDrain(order, apps)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -50,7 +50,7 @@ func TestValidateNamesWhatIsWrong(t *testing.T) {
 
 func TestAgentIsKnownByNameInAnyCaseOrByAddress(t *testing.T) {
 	app := newApp("/a", "Agent1", "agent2", "agent3")
-	o := drain(t, nil, Order{Agents: []string{"AGENT1", "127.0.0.2"}})
+	o := drain(t, Order{Agents: []string{"AGENT1", "127.0.0.2"}})
 	for i, want := range []bool{true, true, false} {
 		if o.Drains(app.Tasks[i]) != want {
 			t.Errorf("task %d: want drained = %v", i, want)
@@ -65,7 +65,7 @@ func TestAgentIsKnownByNameInAnyCaseOrByAddress(t *testing.T) {
 }
 
 func TestDrainOfATaskEndsOnlyOnceItsAppHasOthers(t *testing.T) {
-	o := drain(t, nil, Order{Tasks: []string{"/a@x"}}, newApp("/a", "x"))
+	o := drain(t, Order{Tasks: []string{"/a@x"}}, newApp("/a", "x"))
 	for _, apps := range [][]*labels.App{nil, {newApp("/a")}, {newApp("/a", "x", "y")}} {
 		if o.Current(apps, time.Now()) != o {
 			t.Errorf("the drain has ended with %v", apps)
@@ -78,7 +78,7 @@ func TestDrainOfATaskEndsOnlyOnceItsAppHasOthers(t *testing.T) {
 
 func TestEndOfAFreezeKeepsTheDrains(t *testing.T) {
 	end := time.Now()
-	o := drain(t, nil, Order{Agents: []string{"x"}}).WithFreeze(nil, end)
+	o := drain(t, Order{Agents: []string{"x"}}).WithFreeze(nil, end)
 	if o.Current(nil, end.Add(-time.Second)) != o {
 		t.Error("thawed early")
 	}
@@ -89,7 +89,7 @@ func TestEndOfAFreezeKeepsTheDrains(t *testing.T) {
 
 func TestOverlayKeepsThePointersOfUnchangedApps(t *testing.T) {
 	a, b := newApp("/a", "x"), newApp("/b", "x")
-	o := drain(t, nil, Order{Agents: []string{"x"}}).WithFreeze([]FrozenApp{{a.Definition, true, true}, {b.Definition, true, true}}, time.Time{})
+	o := drain(t, Order{Agents: []string{"x"}}).WithFreeze([]FrozenApp{{a.Definition, true, true}, {b.Definition, true, true}}, time.Time{})
 	var overlay Overlay
 	first := overlay.Apply(o, []*labels.App{a, b})
 	second := overlay.Apply(o, []*labels.App{a, newApp("/b", "x", "y")})

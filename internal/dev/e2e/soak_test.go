@@ -180,5 +180,11 @@ func (s *soak) converge() {
 		}
 		s.b.App(id).AwaitServed()
 		s.b.App(id).EndGrace()
+		// A pod's successor starts when the old instance has ended. In the next round it could
+		// take a port in the instant in which that is freed, before any event tells of it.
+		rig.Await(s.t, "the dying tasks have ended", func() bool {
+			info, _ := s.sim.Info(id)
+			return !slices.ContainsFunc(info.Tasks, func(task marathonsim.Task) bool { return task.State == marathonsim.Killing })
+		})
 	}
 }
