@@ -113,6 +113,7 @@ func (s *soak) outage() (name string, heal func()) {
 		return "state folder emptied", func() {
 			awaitStateFolder(s.t, s.b, "haproxy.cfg", "socket", "master.sock", "marathon-lb.sock")
 			s.b.AwaitNoError("")
+			s.awaitOneWorker() // no command could reach the old one, so it may still retry a dead task
 		}
 	}
 	worker := s.b.Worker()

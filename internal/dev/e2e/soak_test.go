@@ -72,13 +72,17 @@ func TestSoak(t *testing.T) {
 	for series, ceiling := range ceilings {
 		t.Logf("%s: %v of at most %v", series, s.b.AwaitMetric(series, func(value float64) bool { return value <= ceiling }), ceiling)
 	}
-	testbed.Eventually(t, func() error {
+	s.awaitOneWorker()
+	t.Logf("%d rounds, %d requests", rounds, s.requests)
+}
+
+func (s *soak) awaitOneWorker() {
+	testbed.Eventually(s.t, func() error {
 		if pids := s.b.HAProxyPIDs(); len(pids) != 2 {
 			return fmt.Errorf("HAProxy has the processes %v, want a master and a worker", pids)
 		}
 		return nil
 	})
-	t.Logf("%d rounds, %d requests", rounds, s.requests)
 }
 
 func startSoak(t *testing.T, seed uint64) *soak {
