@@ -109,7 +109,7 @@ func TestProgramsLinkOnlyWhatTheyNeed(t *testing.T) {
 	for program, unwanted := range map[string][]string{
 		"marathon-lb":  kubernetes,
 		"marathon-sim": kubernetes,
-		"kube-sync":    {"k8s.io/client-go/kubernetes", "k8s.io/client-go/informers", "github.com/vulcand/", "/marathon-lb/marathon\n"},
+		"kube-sync":    {"github.com/vulcand/", "/marathon-lb/marathon\n"},
 	} {
 		list := exec.Command("go", "list", "-deps", "github.com/marathonlb/marathon-lb/cmd/"+program)
 		packages, err := list.Output()

@@ -4,8 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
+	"strings"
 	"sync/atomic"
 
+	"github.com/sirupsen/logrus"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -24,22 +28,42 @@ type Query struct {
 
 func (q Query) narrow(o *metav1.ListOptions) { o.FieldSelector, o.LabelSelector = q.Fields, q.Labels }
 
+// Selector returns the query's fields and labels as one text.
+func (q Query) Selector() string { return strings.Trim(q.Fields+","+q.Labels, ",") }
+
+// A Subject is what an informer watches.
+type Subject struct {
+	Resource string // with its group, unless that is one of the Client's
+	Query
+}
+
+func (s Subject) String() string {
+	text := s.Resource
+	if s.Namespace != "" {
+		text += " in " + s.Namespace
+	}
+	if s.Selector() != "" {
+		text += " with " + s.Selector()
+	}
+	return text
+}
+
 // A Source lists and watches objects of type O.
 type Source[O runtime.Object] struct {
-	name    string
+	subject Subject
 	example O
 	lister  *cache.ListWatch
 }
 
 // Typed is the source for a resource of one of the Client's groups.
 func Typed[O runtime.Object](group rest.Interface, resource string, example O, q Query) Source[O] {
-	return Source[O]{resource, example, cache.NewFilteredListWatchFromClient(group, resource, q.Namespace, q.narrow)}
+	return Source[O]{Subject{resource, q}, example, cache.NewFilteredListWatchFromClient(group, resource, q.Namespace, q.narrow)}
 }
 
 // Untyped is the source for any resource.
 func (c *Client) Untyped(resource schema.GroupVersionResource, q Query) Source[*unstructured.Unstructured] {
 	objects := c.Dynamic.Resource(resource).Namespace(q.Namespace)
-	return Source[*unstructured.Unstructured]{resource.Resource, &unstructured.Unstructured{}, &cache.ListWatch{
+	return Source[*unstructured.Unstructured]{Subject{resource.GroupResource().String(), q}, &unstructured.Unstructured{}, &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
 			q.narrow(&o)
 			return objects.List(ctx, o)
@@ -58,15 +82,17 @@ var ErrNoAnswer = errors.New("no answer from the API server yet")
 type Informer interface {
 	// Run keeps the cache current until the context ends. It reopens a watch
 	// that ends, and lists again if it has missed changes.
-	Run(ctx context.Context)
+	Run(ctx context.Context, log logrus.FieldLogger)
 	// Synced returns nil once the first list is in the cache and its handler has
 	// seen every object. Until then it returns the reason for the wait.
 	Synced() error
+	State() State
+	Subject() Subject
 }
 
 // A Cache holds what a controller needs to know of each object of a source.
 type Cache[T any] struct {
-	name     string
+	health   health
 	informer cache.SharedIndexInformer
 	handler  cache.ResourceEventHandlerRegistration
 	failure  atomic.Pointer[error]
@@ -83,18 +109,27 @@ type entry[T any] struct {
 // after. before is zero for an addition, and after for a deletion.
 func NewCache[O runtime.Object, T any](source Source[O], keep func(O) T, changed func(key string, before, after T)) *Cache[T] {
 	informer := cache.NewSharedIndexInformerWithOptions(source.lister, source.example, cache.SharedIndexInformerOptions{
-		ObjectDescription: source.name,
+		ObjectDescription: source.subject.Resource,
 		Indexers:          cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc},
 	})
 	announce := func(object, before, after any) {
 		key, _ := cache.DeletionHandlingMetaNamespaceKeyFunc(object)
 		changed(key, valueOf[T](before), valueOf[T](after))
 	}
-	c := &Cache[T]{name: source.name, informer: informer}
+	c := &Cache[T]{informer: informer}
+	c.health.subject, c.health.synced = source.subject, informer.HasSynced
 	// These calls fail only on an informer that has been started.
 	_ = informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *cache.Reflector, err error) {
-		if ctx.Err() == nil {
-			c.failure.Store(&err)
+		if ctx.Err() != nil || apierrors.IsResourceExpired(err) { // a new list follows, as a matter of course
+			return
+		}
+		c.failure.Store(&err)
+		if errors.As(err, new(*url.Error)) {
+			c.health.fail(errUnreachable)
+		} else {
+			c.health.fail(err)
+		}
+		if !informer.HasSynced() {
 			cache.DefaultWatchErrorHandler(ctx, r, err)
 		}
 	})
@@ -133,7 +168,15 @@ func valueOf[T any](object any) (value T) {
 func Whole[O any](object O) O { return object }
 
 // Run implements Informer.
-func (c *Cache[T]) Run(ctx context.Context) { c.informer.RunWithContext(ctx) }
+func (c *Cache[T]) Run(ctx context.Context, log logrus.FieldLogger) {
+	c.informer.RunWithContext(c.health.attach(ctx, log))
+}
+
+// State implements Informer.
+func (c *Cache[T]) State() State { return c.health.state() }
+
+// Subject implements Informer.
+func (c *Cache[T]) Subject() Subject { return c.health.subject }
 
 // Synced implements Informer.
 func (c *Cache[T]) Synced() error {
@@ -143,7 +186,7 @@ func (c *Cache[T]) Synced() error {
 	if failure := c.failure.Load(); failure != nil {
 		return *failure
 	}
-	return fmt.Errorf("list %s: %w", c.name, ErrNoAnswer)
+	return fmt.Errorf("list %s: %w", c.Subject().Resource, ErrNoAnswer)
 }
 
 // Get finds an object by its key: namespace/name, or just the name of one

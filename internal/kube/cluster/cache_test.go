@@ -7,6 +7,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/sirupsen/logrus"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -19,7 +20,7 @@ func TestCacheAnnouncesADeletionThatItsWatchMissed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var lists atomic.Int32
 		expired := watch.NewFake()
-		source := Source[*corev1.ConfigMap]{"configmaps", &corev1.ConfigMap{}, &cache.ListWatch{
+		source := Source[*corev1.ConfigMap]{Subject{Resource: "configmaps"}, &corev1.ConfigMap{}, &cache.ListWatch{
 			ListWithContextFunc: func(context.Context, metav1.ListOptions) (runtime.Object, error) {
 				list := &corev1.ConfigMapList{}
 				if lists.Add(1) == 1 {
@@ -40,7 +41,7 @@ func TestCacheAnnouncesADeletionThatItsWatchMissed(t *testing.T) {
 		changes := make(chan [3]string, 2)
 		c := NewCache(source, func(m *corev1.ConfigMap) string { return m.Data["k"] },
 			func(key, before, after string) { changes <- [3]string{key, before, after} })
-		go c.Run(t.Context())
+		go c.Run(t.Context(), logrus.New())
 
 		if got := <-changes; got != [3]string{"n/a", "", "v"} {
 			t.Errorf("got %q first", got)

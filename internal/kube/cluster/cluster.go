@@ -1,8 +1,4 @@
 // Package cluster connects to a Kubernetes API server and caches its objects.
-//
-// It builds clients for just the four API groups that kube-sync uses. Any of
-// client-go's generated clients, or its discovery client, would link all fifty
-// or so groups into the binary.
 package cluster
 
 import (

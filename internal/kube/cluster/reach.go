@@ -31,6 +31,7 @@ type outages struct {
 
 func (o *outages) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := o.next.RoundTrip(request)
+	recordHealth(request, response, err)
 	switch {
 	case err == nil && o.down.Swap(false):
 		o.log.Info("the API server answers again")

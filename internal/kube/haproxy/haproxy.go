@@ -112,7 +112,7 @@ func (o Options) Run(ctx context.Context, env *runner.Env) error {
 	c.pods = pods{env: env, changed: c.wake, namespaces: map[string]*namespace{}}
 	defer c.pods.close()
 	c.watch(o.Namespace)
-	defer runner.Start(ctx, c.inputs()...)()
+	defer env.Start(ctx, c.inputs()...)()
 	if env.Dry {
 		return c.dryRun(ctx, strings.NewReplacer(dir, stateDir))
 	}

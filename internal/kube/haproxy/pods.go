@@ -99,7 +99,7 @@ func (p *pods) watch(ctx context.Context, name string, selectors []labels.Select
 			p.changed()
 		}
 	})
-	n.stop = runner.Start(ctx, n.cache)
+	n.stop = p.env.Start(ctx, n.cache)
 	return n
 }
 

@@ -81,7 +81,7 @@ func (c *controller) run(ctx context.Context) (err error) {
 
 	c.owners = cluster.NewCache(c.env.Cluster.Untyped(c.resource.GroupVersionResource, cluster.Query{Namespace: c.namespace}),
 		cluster.Whole, func(key string, _, _ *object) { c.queue.Add(key) })
-	defer runner.Start(ctx, c.owners)()
+	defer c.env.Start(ctx, c.owners)()
 	if err := c.env.WaitForSync(ctx, c.owners); err != nil {
 		return err
 	}

@@ -49,7 +49,7 @@ func (w *watcher) watch(resource cluster.Resource) {
 				w.queue.AddAfter(before.owner, debounce)
 			}
 		})
-	go children.Run(w.ctx)
+	w.env.Start(w.ctx, children)
 	go func() {
 		if w.env.WaitForSync(w.ctx, children) == nil {
 			w.wakeAll() // for what changed before the watch began

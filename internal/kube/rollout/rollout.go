@@ -70,7 +70,7 @@ func (o Options) Run(ctx context.Context, env *runner.Env) error {
 	c.configMaps = cluster.NewCache(cluster.Typed(api.Core, "configmaps", &corev1.ConfigMap{}, here), configMapDigest, c.wakeUsers(configMap))
 	c.secrets = cluster.NewCache(cluster.Typed(api.Core, "secrets", &corev1.Secret{}, here), secretDigest, c.wakeUsers(secret))
 
-	defer runner.Start(ctx, c.deployments, c.configMaps, c.secrets)()
+	defer env.Start(ctx, c.deployments, c.configMaps, c.secrets)()
 	if err := env.WaitForSync(ctx, c.deployments, c.configMaps, c.secrets); err != nil {
 		return err
 	}

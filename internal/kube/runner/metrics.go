@@ -23,10 +23,11 @@ type metrics struct {
 func newMetrics(env *Env) *metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(&env.watches)
 	with := promauto.With(registry)
 	with.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "kube_sync_problems", Help: "Mistakes in objects that a user has to fix.",
-	}, func() float64 { return float64(env.problems.count()) })
+		Name: "kube_sync_problems", Help: "Mistakes in objects that a user has to fix, and watches that have stopped working.",
+	}, func() float64 { return float64(env.problems.count() + env.watches.countStale()) })
 	return &metrics{
 		registry: registry,
 		duration: with.NewHistogram(prometheus.HistogramOpts{

@@ -46,6 +46,7 @@ type Env struct {
 
 	metrics  *metrics
 	problems problems
+	watches  watches
 	ready    atomic.Bool
 }
 
@@ -88,17 +89,6 @@ func (e *Env) dryRun(ctx context.Context, controller Controller) error {
 		return err
 	}
 	return errors.New("not everything could be used: see the warnings")
-}
-
-// Start runs informers until the context ends or stop is called. It does not
-// wait for them to end, since one that cannot reach the API server first sleeps
-// through its backoff.
-func Start(ctx context.Context, informers ...cluster.Informer) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	for _, informer := range informers {
-		go informer.Run(ctx)
-	}
-	return cancel
 }
 
 // WaitForSync waits until the informers have listed their objects. A controller

@@ -64,7 +64,7 @@ func (o Options) Load() (runner.Controller, error) {
 
 func (c *controller) run(ctx context.Context) error {
 	informers := c.informers()
-	defer runner.Start(ctx, informers...)()
+	defer c.env.Start(ctx, informers...)()
 	if err := c.env.WaitForSync(ctx, informers...); err != nil {
 		return err
 	}
