@@ -2,13 +2,14 @@
 FROM golang:1.26 AS build
 WORKDIR /src
 COPY . .
-RUN make .bin/marathon-lb
+RUN make .bin/marathon-lb .bin/kube-sync
 
 FROM haproxy:3.4
 # Root, as in the original's image: it binds ports 80 and 443 and writes /etc/ssl/cert.pem.
 USER root
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
 COPY --from=build /src/.bin/marathon-lb /usr/local/bin/marathon-lb
+COPY --from=build /src/.bin/kube-sync /usr/local/bin/kube-sync
 COPY internal/dist/links /tmp/links
 RUN /tmp/links /usr/local/bin/marathon-lb /marathon-lb && rm /tmp/links
 WORKDIR /marathon-lb
