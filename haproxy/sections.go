@@ -114,14 +114,10 @@ func (e *emitter) sections(fragments ...conf.Fragment) []*conf.Section {
 }
 
 func (e *emitter) report(t conf.Translation) {
-	removed := quoteConfig(t.Old) + " has been removed from HAProxy"
+	message := quoteConfig(t.Old) + " " + t.Explain(logging.RedactConfig)
 	if t.Advice != "" {
-		e.fail(t.Origin, fmt.Errorf("%s and has no exact translation; use %s", removed, t.Advice))
+		e.fail(t.Origin, errors.New(message))
 		return
-	}
-	message := removed + " and is read as `" + logging.RedactConfig(t.New) + "`; write that instead"
-	if t.New == "" {
-		message = removed + " and is left out; delete it"
 	}
 	e.warn(t.Origin, message)
 }

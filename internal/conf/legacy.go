@@ -16,6 +16,18 @@ type Translation struct {
 	Advice string
 }
 
+// Explain says what became of the directive, in words that follow a quotation of it.
+func (t Translation) Explain(redact func(config string) string) string {
+	const removed = "has been removed from HAProxy and "
+	switch {
+	case t.Advice != "":
+		return removed + "has no exact translation; use " + t.Advice
+	case t.New == "":
+		return removed + "is left out; delete it"
+	}
+	return removed + "is read as `" + redact(t.New) + "`; write that instead"
+}
+
 // A removed directive is translated by a function of its arguments, which
 // returns whole lines, or false when it knows no exact translation.
 type removed struct {

@@ -25,7 +25,12 @@ type Server struct {
 
 // AddrPort returns the server's address, if that is an IP address and a port.
 func (s Server) AddrPort() (netip.AddrPort, bool) {
-	at, err := netip.ParseAddrPort(s.Address)
+	address := s.Address
+	// HAProxy takes what follows the last colon for the port, so IPv6 needs no brackets.
+	if colon := strings.LastIndexByte(address, ':'); colon > 0 && address[0] != '[' && strings.Contains(address[:colon], ":") {
+		address = "[" + address[:colon] + "]" + address[colon:]
+	}
+	at, err := netip.ParseAddrPort(address)
 	return at, err == nil && at.Port() != 0 && at.Addr().Zone() == "" && !at.Addr().IsUnspecified()
 }
 

@@ -13,8 +13,13 @@ import (
 type selection struct {
 	template string // empty: there is no good config
 	services []service
+	certs    certificates
 	problems []error
+	// servicesUnknown is set for one from a state folder that holds only the template.
+	servicesUnknown bool
 }
+
+func (s selection) definitions() definitions { return definitions{s.template, s.services, s.certs} }
 
 // A selector finds out whether the template, some services or some pods are to blame
 // when a config is refused.

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -61,11 +62,12 @@ func pairUp(certs, keys map[string]string) (pems map[string]string, problems []e
 	return pems, problems
 }
 
-// restore reads the folder that a config from an earlier run names, and returns its path.
-func (s *certStore) restore(inherited *conf.Document) (dir string) {
+// restore reads the folder that a config from an earlier run names, and returns what it holds.
+func (s *certStore) restore(inherited *conf.Document) certificates {
 	if inherited == nil {
-		return ""
+		return certificates{}
 	}
+	var dir string
 	config := inherited.Bytes()
 	folders, _ := os.ReadDir(s.root) // without it there is nothing to restore
 	for _, folder := range folders {
@@ -81,7 +83,7 @@ func (s *certStore) restore(inherited *conf.Document) (dir string) {
 			}
 		}
 	}
-	return dir
+	return certificates{dir: dir, pems: s.current.pems}
 }
 
 // update returns the usable certificates. A certificate and its key are renewed
@@ -92,16 +94,16 @@ func (s *certStore) update(offered map[string]string) (certificates, error) {
 	}
 	next := certificates{pems: map[string]string{}}
 	err := s.sortOut(offered, next.pems, func(name string, err error) {
-		if last, ok := s.current.pems[name]; ok {
+		last, kept := s.current.pems[name]
+		if kept {
 			next.pems[name] = last
-			err = fmt.Errorf("keeping the last good certificate %s: %w", name, err)
-		} else {
-			err = fmt.Errorf("left out certificate %s: %w", name, err)
 		}
-		next.problems = append(next.problems, err)
+		next.problems = append(next.problems, certProblem(name, kept, err))
 	})
 	if err == nil {
-		next.dir, err = s.write(next)
+		var written certificates
+		written, err = s.write(next.pems)
+		next.dir = written.dir
 	}
 	if err != nil {
 		return certificates{}, fmt.Errorf("prepare the certificates: %w", err)
@@ -151,17 +153,18 @@ func (s *certStore) sortOut(offered, good map[string]string, refuse func(name st
 	return err
 }
 
-func (s *certStore) write(c certificates) (dir string, err error) {
+func (s *certStore) write(pems map[string]string) (certificates, error) {
+	c := certificates{pems: pems}
 	hash := sha256.New()
 	for _, name := range c.names() {
 		fmt.Fprintf(hash, "%q %q\n", name, c.pems[name])
 	}
-	dir = filepath.Join(s.root, fmt.Sprintf("%x", hash.Sum(nil)[:12]))
-	err = os.MkdirAll(dir, 0o700)
+	c.dir = filepath.Join(s.root, fmt.Sprintf("%x", hash.Sum(nil)[:12]))
+	err := os.MkdirAll(c.dir, 0o700)
 	for name, pem := range c.pems {
-		err = errors.Join(err, renameio.WriteFile(filepath.Join(dir, name+pemSuffix), []byte(pem), 0o600, renameio.WithTempDir(s.root)))
+		err = errors.Join(err, renameio.WriteFile(filepath.Join(c.dir, name+pemSuffix), []byte(pem), 0o600, renameio.WithTempDir(s.root)))
 	}
-	return dir, err
+	return c, err
 }
 
 // deleteAllBut deletes the folders, and so the keys, other than the current one and those to keep.
@@ -172,7 +175,7 @@ func (s *certStore) deleteAllBut(keep []string) error {
 			err = errors.Join(err, os.RemoveAll(path))
 		}
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("delete old certificates: %w", err)
 	}
 	return nil

@@ -16,10 +16,7 @@ import (
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/marathonlb/marathon-lb/internal/conf"
-	"github.com/marathonlb/marathon-lb/internal/kube/cluster"
 	"github.com/marathonlb/marathon-lb/internal/kube/jinja"
 	"github.com/marathonlb/marathon-lb/internal/kube/runner"
 	"github.com/marathonlb/marathon-lb/internal/proxy/process"
@@ -49,33 +46,34 @@ type Options struct {
 }
 
 type controller struct {
-	env        *runner.Env
-	queue      *runner.Queue
-	renderer   renderer
-	haproxy    *instance
-	certs      certStore
-	pods       pods
-	selections selections
+	env      *runner.Env
+	queue    *runner.Queue
+	started  time.Time
+	renderer renderer
+	haproxy  *instance
+	certs    certStore
+	pods     pods
+	advisor  advisor
+	slow     slowTemplate
 
-	// template is saved by the applier's goroutine, and never read here after the start.
-	template *savedTemplate
+	// listed are the entries of the ConfigMap "services", without their pods.
+	listed []service
+	// selections are made from the cluster's definitions, and fallbacks from the last good ones.
+	selections, fallbacks selections
+	// running is what the last applied config was rendered from.
+	running selection
+	setback setback
+
+	// saved is written by the applier's goroutine, and never read here after the start.
+	saved    *saved
 	outcomes *schedule.Mailbox[outcomes]
 	// submitted holds the configs that the applier may still load, oldest first.
-	submitted      []*submission
-	runningCertDir string
+	submitted []*submission
 	// mustCheck is set from the applier's refusal of a config or its ports until the next submission.
 	mustCheck bool
 
 	services, certificates, config, keys input
 }
-
-// An input is the data of one ConfigMap or Secret.
-type input struct {
-	*cluster.Cache[map[string]string]
-	key string
-}
-
-func (i input) data() (map[string]string, bool) { return i.Get(i.key) }
 
 // Run is a runner.Controller.
 func (o Options) Run(ctx context.Context, env *runner.Env) error {
@@ -97,21 +95,22 @@ func (o Options) Run(ctx context.Context, env *runner.Env) error {
 	// Without a password of the user's, a stats page must not be open to a guess.
 	password := cmp.Or(o.StatsPassword, rand.Text())
 	c := &controller{env: env, queue: env.NewQueue(), outcomes: schedule.NewMailbox[outcomes](),
-		renderer: renderer{password, variables, filepath.Join(dir, adminSocket)}}
+		renderer: renderer{password, variables, filepath.Join(dir, adminSocket)}, advisor: advisor{hidden: hiddenVariables(o.Environ, variables)}}
 	defer c.queue.Close()
 	if c.haproxy, err = openInstance(ctx, env, o.Program, dir, o.haproxyEnviron(variables)); err != nil {
 		return err
 	}
 	defer c.haproxy.close(ctx)
 	c.certs = certStore{root: filepath.Join(dir, sslFolder), check: func(config string) error { return c.haproxy.check(ctx, conf.Parse(config)) }}
-	c.runningCertDir = c.certs.restore(c.haproxy.Inherited())
-	if c.template, err = loadTemplate(dir); err != nil {
+	if c.saved, c.running, err = loadSaved(dir); err != nil {
 		return err
 	}
-	c.selections.last.template = c.template.text
+	c.running.certs = c.certs.restore(c.haproxy.Inherited())
+	c.selections.last = c.running
 	c.pods = pods{env: env, changed: c.wake, namespaces: map[string]*namespace{}}
 	defer c.pods.close()
 	c.watch(o.Namespace)
+	c.started = time.Now()
 	defer env.Start(ctx, c.inputs()...)()
 	if env.Dry {
 		return c.dryRun(ctx, strings.NewReplacer(dir, stateDir))
@@ -121,33 +120,6 @@ func (o Options) Run(ctx context.Context, env *runner.Env) error {
 
 func (c *controller) wake() { c.queue.AddAfter(configKey, debounce) }
 
-// watch asks for each object by name, which lets a role name them too.
-func (c *controller) watch(namespace string) {
-	changed := func(string, map[string]string, map[string]string) { c.wake() }
-	named := func(name string) cluster.Query {
-		return cluster.Query{Namespace: namespace, Fields: "metadata.name=" + name}
-	}
-	configMap := func(name string) input {
-		source := cluster.Typed(c.env.Cluster.Core, "configmaps", &corev1.ConfigMap{}, named(name))
-		return input{cluster.NewCache(source, func(m *corev1.ConfigMap) map[string]string { return m.Data }, changed), namespace + "/" + name}
-	}
-	c.services, c.certificates, c.config = configMap("services"), configMap("certificates"), configMap("config")
-	keys := cluster.Typed(c.env.Cluster.Core, "secrets", &corev1.Secret{}, named("keys"))
-	c.keys = input{cluster.NewCache(keys, secretData, changed), namespace + "/keys"}
-}
-
-func secretData(secret *corev1.Secret) map[string]string {
-	data := map[string]string{}
-	for key, value := range secret.Data {
-		data[key] = string(value)
-	}
-	return data
-}
-
-func (c *controller) inputs() []cluster.Informer {
-	return []cluster.Informer{c.services, c.certificates, c.config, c.keys}
-}
-
 func (c *controller) run(ctx context.Context) error {
 	process.ReapOrphans(ctx)
 	var waiting sync.WaitGroup
@@ -156,11 +128,7 @@ func (c *controller) run(ctx context.Context) error {
 		c.haproxy.Run(ctx)
 		c.env.SetReady(false)
 	})
-	waiting.Go(func() {
-		if c.env.WaitForSync(ctx, c.inputs()...) == nil {
-			c.queue.Add(configKey)
-		}
-	})
+	c.queue.Add(configKey)
 	c.queue.AddAfter(resyncKey, resyncInterval)
 	return c.queue.Run(ctx, 1, c.reconcile)
 }
@@ -168,7 +136,7 @@ func (c *controller) run(ctx context.Context) error {
 func (c *controller) reconcile(ctx context.Context, key string) error {
 	switch key {
 	case outcomeKey:
-		return c.takeOutcomes()
+		return c.takeOutcomes(ctx)
 	case resyncKey:
 		c.resync(ctx)
 		return nil
@@ -181,9 +149,13 @@ func (o Options) haproxyEnviron(visible jinja.Dict) []string {
 	environ := []string{} // nil would mean all of ours
 	for _, variable := range o.Environ {
 		name, _, _ := strings.Cut(variable, "=")
-		if _, ok := visible[name]; ok || name == "PATH" || name == "STATISTICS_PASSWORD" {
+		if _, ok := visible[name]; ok || alwaysPassed(name) {
 			environ = append(environ, variable)
 		}
 	}
 	return environ
+}
+
+func alwaysPassed(variable string) bool {
+	return variable == "PATH" || variable == "STATISTICS_PASSWORD"
 }

@@ -21,7 +21,8 @@ import (
 // What the state folder holds.
 const (
 	configFile   = "haproxy.cfg"
-	templateFile = "template.j2" // the last good template
+	templateFile = "template.j2"   // the last good template
+	servicesFile = "services.json" // the entries that it was last applied with
 	sslFolder    = "ssl"
 	adminSocket  = "admin.sock"
 	masterSocket = "master.sock"

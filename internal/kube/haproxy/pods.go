@@ -4,9 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -21,6 +23,7 @@ import (
 type pod struct {
 	name   string
 	labels labels.Set
+	ips    []netip.Addr
 	fields func() jinja.Dict // made on first use: no service selects most pods
 }
 
@@ -29,7 +32,13 @@ func podOf(p *corev1.Pod) pod {
 		return pod{}
 	}
 	p.APIVersion, p.Kind = "v1", "Pod"
-	return pod{p.Name, p.Labels, sync.OnceValue(func() jinja.Dict {
+	var ips []netip.Addr
+	for _, podIP := range append([]corev1.PodIP{{IP: p.Status.PodIP}}, p.Status.PodIPs...) {
+		if ip, err := netip.ParseAddr(podIP.IP); err == nil {
+			ips = append(ips, ip)
+		}
+	}
+	return pod{p.Name, p.Labels, slices.Compact(ips), sync.OnceValue(func() jinja.Dict {
 		text, _ := json.Marshal(p) // a pod is a JSON object
 		fields, _ := jinja.Decode(text)
 		return fields
@@ -65,6 +74,7 @@ type pods struct {
 
 type namespace struct {
 	cache     *cluster.Cache[pod]
+	started   time.Time
 	stop      func()
 	selectors atomic.Pointer[[]labels.Selector]
 }
@@ -91,7 +101,7 @@ func (p *pods) follow(ctx context.Context, services []service) {
 }
 
 func (p *pods) watch(ctx context.Context, name string, selectors []labels.Selector) *namespace {
-	n := &namespace{}
+	n := &namespace{started: time.Now()}
 	n.selectors.Store(&selectors)
 	source := cluster.Typed(p.env.Cluster.Core, "pods", &corev1.Pod{}, cluster.Query{Namespace: name})
 	n.cache = cluster.NewCache(source, podOf, func(_ string, before, after pod) {
@@ -113,25 +123,46 @@ func (p *pods) close() {
 // services. Any other that has not been listed is an error, since taking it for
 // empty would drop its traffic.
 func (p *pods) fill(services []service) (filled []service, problems []error, err error) {
-	listed := map[string][]pod{}
+	byNamespace := map[string][]pod{}
 	for _, s := range services {
-		cache := p.namespaces[s.namespace].cache
-		if err := cache.Synced(); apierrors.IsForbidden(err) {
+		n := p.namespaces[s.namespace]
+		if err := listed(n.cache, n.started); apierrors.IsForbidden(err) {
 			problems = append(problems, leftOut(s.name, errors.New("kube-sync may not list and watch the pods in "+s.namespace+": bind its role there")))
 			continue
 		} else if err != nil {
 			return nil, nil, err
 		}
-		if listed[s.namespace] == nil {
-			listed[s.namespace] = cache.List(s.namespace)
+		if byNamespace[s.namespace] == nil {
+			byNamespace[s.namespace] = n.cache.List(s.namespace)
 		}
-		s.pods = jinja.Dict{}
-		for _, pod := range listed[s.namespace] {
+		s.pods, s.selected = jinja.Dict{}, nil
+		for _, pod := range byNamespace[s.namespace] {
 			if pod.matches(s.selector) {
-				s.pods[pod.name] = pod.fields()
+				s.pods[pod.name], s.selected = pod.fields(), append(s.selected, pod)
 			}
 		}
 		filled = append(filled, s)
 	}
 	return filled, problems, nil
+}
+
+// gone says, for the address of each pod that the services were filled with, whether
+// it should no longer get traffic.
+func (p *pods) gone(services []service) map[netip.Addr]bool {
+	gone := map[netip.Addr]bool{}
+	for _, s := range services {
+		n := p.namespaces[s.namespace]
+		if n == nil || n.cache.Synced() != nil {
+			continue
+		}
+		for _, then := range s.selected {
+			now, _ := n.cache.Get(s.namespace + "/" + then.name)
+			for _, ip := range then.ips {
+				if isGone, seen := gone[ip]; isGone || !seen { // pods on a node's network share its address
+					gone[ip] = !now.matches(s.selector) || !slices.Contains(now.ips, ip)
+				}
+			}
+		}
+	}
+	return gone
 }

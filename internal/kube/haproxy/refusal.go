@@ -6,8 +6,10 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/problem"
 )
 
-// A refusal says that a config is not valid. Any other error says nothing about it.
+// A refusal says that a config, or what it is made from, cannot be used. Any other error says nothing about it.
 type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
 
 func isRefusal(err error) bool { return errors.As(err, &refusal{}) }
 

@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/nikolalohinski/gonja/v2/exec"
@@ -41,28 +42,61 @@ func visibleVariables(environ, patterns []string) (jinja.Dict, error) {
 }
 
 // render does no I/O. Each of its errors means that its input is at fault.
-func (r renderer) render(template string, services []service, certs certificates) (*conf.Document, error) {
-	if strings.TrimSpace(template) == "" {
-		return nil, errors.New(`the ConfigMap "config" has no "template"`)
-	}
-	list := make([]jinja.Dict, len(services))
-	for i, s := range slices.SortedFunc(slices.Values(services), func(a, b service) int { return cmp.Compare(a.name, b.name) }) {
-		list[i] = s.variable()
-	}
-	text, err := jinja.Files{"config": template}.Text("config", jinja.Dict{
-		"services":     list,
-		"certificates": certs.names(),
-		"ssldir":       certs.dir,
-		"stats":        jinja.Dict{"username": "stats", "password": r.password},
-		"env":          r.env,
-		"quote":        quote,
-	})
+func (r renderer) render(d definitions) (*conf.Document, error) {
+	text, err := r.text(d)
 	if err != nil {
 		return nil, err
 	}
 	// Our socket comes last, so that line numbers are those of the user's text.
 	doc := conf.Parse(text + "\n\nglobal\n  stats socket " + conf.Quote(r.adminSocket) + " mode 600 level admin\n")
-	return doc, checkListeners(doc, len(services) > 0)
+	for i, section := range doc.Sections {
+		doc.Sections[i], _ = conf.Translate(section) // the advisor reports them
+	}
+	return doc, checkListeners(doc, len(d.services) > 0)
+}
+
+// text is the template's own output.
+func (r renderer) text(d definitions) (string, error) {
+	if strings.TrimSpace(d.template) == "" {
+		return "", errors.New(`the ConfigMap "config" has no "template"`)
+	}
+	list := make([]jinja.Dict, len(d.services))
+	for i, s := range slices.SortedFunc(slices.Values(d.services), func(a, b service) int { return cmp.Compare(a.name, b.name) }) {
+		list[i] = s.variable()
+	}
+	return jinja.Files{"config": d.template}.Text("config", jinja.Dict{
+		"services":     list,
+		"certificates": d.certs.names(),
+		"ssldir":       d.certs.dir,
+		"stats":        jinja.Dict{"username": "stats", "password": r.password},
+		"env":          r.env,
+		"quote":        quote,
+	})
+}
+
+// slowRender is how long a template may take to fail, and still be tried again.
+const slowRender = 5 * time.Second
+
+// A slowTemplate is one that took long to fail. Pod changes wait for each rendering,
+// and the search for what is at fault takes many.
+type slowTemplate struct {
+	text string
+	err  error
+}
+
+func (s *slowTemplate) is(template string) bool { return s.err != nil && s.text == template }
+
+// guard calls render, unless the template is the slow one.
+func (s *slowTemplate) guard(template string, render func() (*conf.Document, error)) (*conf.Document, error) {
+	if s.is(template) {
+		return nil, s.err
+	}
+	start := time.Now()
+	doc, err := render()
+	if err != nil && time.Since(start) >= slowRender {
+		*s = slowTemplate{template, err}
+	}
+	return doc, err
 }
 
 func quote(value *exec.Value) (string, error) {

@@ -19,6 +19,7 @@ type service struct {
 	selector    labels.Selector
 	fields      jinja.Dict // the entry's own
 	pods        jinja.Dict // by name
+	selected    []pod      // the same
 	badPods     []string   // selected, but they break the config
 }
 

@@ -2,143 +2,123 @@ package haproxy
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
-	"github.com/marathonlb/marathon-lb/internal/kube/cluster"
-	"github.com/marathonlb/marathon-lb/internal/logging"
 )
 
-// sync brings HAProxy in line with the caches.
+// sync brings HAProxy in line with the caches. If they give no config, it follows
+// the pods all the same.
 func (c *controller) sync(ctx context.Context) error {
-	if slices.ContainsFunc(c.inputs(), func(i cluster.Informer) bool { return i.Synced() != nil }) {
-		return nil // run wakes us
-	}
 	b, err := c.build(ctx)
-	if errors.Is(err, cluster.ErrNoAnswer) {
+	if errors.Is(err, errListing) {
 		c.wake()
 		return nil
 	}
-	if err != nil {
-		return err
+	c.followPods(ctx)
+	var leftOutOfFallback []error
+	if b.doc == nil {
+		b = c.fallBack(ctx)
+		leftOutOfFallback = b.from.problems
 	}
+	c.env.Report("fallback", leftOutOfFallback...)
 	if b.doc != nil {
 		c.submit(b)
 	}
-	return c.deleteOldCerts()
+	return errors.Join(err, c.deleteOldCerts())
+}
+
+// followPods watches the pods of every config that is wanted or may be fallen back on.
+func (c *controller) followPods(ctx context.Context) {
+	c.pods.follow(ctx, slices.Concat(c.listed, c.selections.last.services, c.running.services))
 }
 
 // built is a config with what it was made from.
 type built struct {
-	doc *conf.Document // nil if the running config has to do
+	doc *conf.Document // nil if there is none
 	// checked is false if the server lines are left for HAProxy to check as it gets them.
-	checked           bool
-	template, certDir string
+	checked bool
+	from    selection // zero if the config was not rendered
+	// wanted names the definitions in the cluster. It is zero for a fallback.
+	wanted fingerprint
 }
 
-// build renders the config, and reports all problems.
-func (c *controller) build(ctx context.Context) (built, error) {
-	entries, exists := c.services.data()
-	services, malformed := parseServices(entries)
-	c.pods.follow(ctx, services)
-	services, forbidden, err := c.pods.fill(services)
-	if err != nil {
+// build renders the config that the cluster asks for, and reports all problems.
+// It returns an error only if it is worth retrying.
+func (c *controller) build(ctx context.Context) (b built, err error) {
+	wanted, problems, err := c.read(ctx)
+	if errors.Is(err, errListing) {
 		return built{}, err
 	}
-	if len(forbidden) > 0 { // an empty namespace gives no event once it is allowed
-		c.queue.AddAfter(configKey, resyncInterval)
+	if err == nil {
+		if wait := c.setback.remaining(wanted.fingerprint()); wait > 0 {
+			c.queue.AddAfter(configKey, wait)
+		} else {
+			b, err = c.decide(ctx, &c.selections, wanted)
+			b.wanted = wanted.fingerprint()
+			c.advise(wanted)
+		}
+		problems = append(problems, c.selections.current.problems...)
 	}
-	certificates, _ := c.certificates.data()
-	keys, _ := c.keys.data()
-	pems, unpaired := pairUp(certificates, keys)
-	certs, err := c.certs.update(pems)
-	if err != nil {
-		return built{}, err
+	if err != nil && ctx.Err() == nil {
+		problems = append(problems, fmt.Errorf("keeping the last good config: %w", err))
 	}
-	if !exists {
-		c.env.Report(configKey, fmt.Errorf("keeping the last good config: there is no ConfigMap %s", c.services.key))
-		return built{}, nil
+	c.env.Report(configKey, problems...)
+	if isRefusal(err) {
+		err = nil
 	}
-	config, _ := c.config.data()
-	b, err := c.decide(ctx, config["template"], services, certs)
-	if err != nil {
-		return built{}, err
-	}
-	if len(c.selections.current.problems) > 0 {
-		c.queue.AddAfter(configKey, time.Until(c.selections.until))
-	}
-	c.env.Report(configKey, slices.Concat(malformed, forbidden, unpaired, certs.problems, c.selections.current.problems)...)
-	b.template, b.certDir = c.selections.current.template, certs.dir
-	return b, nil
+	return b, err
 }
 
 // decide renders the current selection while that holds, and otherwise makes a new one.
-func (c *controller) decide(ctx context.Context, template string, services []service, certs certificates) (b built, _ error) {
+func (c *controller) decide(ctx context.Context, s *selections, wanted definitions) (b built, _ error) {
 	// A pod change must be quick, so its config is checked only if something is known to be wrong.
 	alwaysCheck := c.mustCheck
-	check := func(template string, services []service) (err error) {
-		if b.doc, err = c.renderer.render(template, services, certs); err != nil {
+	check := func(d definitions) (err error) {
+		if b.doc, err = c.render(d); err != nil {
 			return refusal{err}
 		}
 		if b.checked = alwaysCheck || c.haproxy.needsReload(b.doc); !b.checked {
 			return nil
 		}
-		return c.haproxy.checkWithPorts(ctx, b.doc)
+		return c.renderer.explain(c.haproxy.checkWithPorts(ctx, b.doc), b.doc)
 	}
-	s := &c.selections
-	if s.holds(fingerprint(template, services, certs)) {
-		accepted, _ := partition(services, s.current.services)
-		if err := check(s.current.template, accepted); !isRefusal(err) {
-			return b, err
+	defer func() {
+		if len(s.current.problems) > 0 {
+			c.queue.AddAfter(configKey, time.Until(s.until))
+		}
+	}()
+	if s.holds(wanted.fingerprint()) {
+		b.from = s.current
+		b.from.services, _ = partition(wanted.services, s.current.services)
+		if err := check(b.from.definitions()); err == nil {
+			return b, nil
+		} else if !isRefusal(err) {
+			return built{}, err
 		}
 	}
 	alwaysCheck = alwaysCheck || len(s.current.problems) > 0
-	next, err := selector{check, s.last}.decide(template, services)
+	next, err := chooser{check, c.certs.write, s.last}.choose(wanted)
 	if err != nil {
 		return built{}, err
 	}
 	s.keep(next)
-	switch {
+	switch b.from = next; {
 	case next.template == "":
 		return built{}, nil
-	case len(next.problems) > 0: // b is from the selector's last check, whatever that was
-		doc, err := c.renderer.render(next.template, next.services, certs)
-		return built{doc: doc}, err
+	case len(next.problems) > 0: // b is from the last check, whatever that was
+		doc, err := c.render(next.definitions())
+		return built{doc: doc, from: next}, err
 	}
 	return b, nil
 }
 
-// dryRun prints the config without its passwords.
-func (c *controller) dryRun(ctx context.Context, realPaths *strings.Replacer) error {
-	if err := c.env.WaitForSync(ctx, c.inputs()...); err != nil {
-		return err
+func (c *controller) render(d definitions) (doc *conf.Document, err error) {
+	if d.template == c.selections.last.template { // it has worked, so a service or a pod is at fault
+		return c.renderer.render(d)
 	}
-	entries, _ := c.services.data()
-	services, _ := parseServices(entries)
-	c.pods.follow(ctx, services)
-	for _, n := range c.pods.namespaces {
-		_ = c.env.WaitForSync(ctx, n.cache) // build reports a failure
-	}
-	if b, err := c.build(ctx); err != nil || b.doc == nil {
-		return err
-	}
-	// The template may put the password anywhere, and the password may be a word
-	// such as "stats". So what is printed is rendered with one that is easy to find.
-	placeholder := rand.Text()
-	for name, value := range c.renderer.env {
-		if value == c.renderer.password {
-			c.renderer.env[name] = placeholder
-		}
-	}
-	c.renderer.password = placeholder
-	b, err := c.build(ctx)
-	if err == nil && b.doc != nil {
-		_, err = realPaths.WriteString(c.env.Out, logging.Redactor([]string{placeholder})(logging.RedactConfig(string(b.doc.Bytes()))))
-	}
-	return err
+	return c.slow.guard(d.template, func() (*conf.Document, error) { return c.renderer.render(d) })
 }
