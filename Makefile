@@ -34,6 +34,7 @@ demo: haproxy .bin/marathon-lb
 test:
 	@.ci/need haproxy gcc curl openssl
 	@.ci/need chromium zsh fish groff=groff-base || [ "$$CI" != true ] # their tests skip
+	@/usr/bin/python3 -c "import jinja2" 2>/dev/null || .ci/need python3-jinja2 || [ "$$CI" != true ]
 	@.ci/install-tools
 	go test -race -count 1 -p 2 -parallel 8 -timeout 45m ./...
 

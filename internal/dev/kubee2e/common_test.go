@@ -93,7 +93,7 @@ func TestCommandLineSaysWhatIsWrong(t *testing.T) {
 		{"operator --kind=Site --api-version=a/b/c", "", 1, "want GROUP/VERSION"},
 		{"operator --kind=Site --api-version=a/v1", "", 1, "site/manifests"},
 		{"operator --kind=Site --api-version=a/v1 --templates=" + t.TempDir(), "", 1, "no templates"},
-		{"operator --kind=Site --api-version=a/v1 --templates=.", "", 1, "Line: 2"},
+		{"operator --kind=Site --api-version=a/v1 --templates=.", "", 1, "line 2"},
 	} {
 		p := kubeSync(t, broken, strings.Fields(c.env), strings.Fields(c.args)...)
 		if status := p.Wait(t); status != c.status {
@@ -105,7 +105,7 @@ func TestCommandLineSaysWhatIsWrong(t *testing.T) {
 
 func TestProgramsLinkOnlyWhatTheyNeed(t *testing.T) {
 	t.Parallel()
-	kubernetes := []string{"k8s.io/", "go.etcd.io/", "gonja", "grpc", "/internal/kube/"}
+	kubernetes := []string{"k8s.io/", "go.etcd.io/", "grpc", "/internal/kube/"}
 	for program, unwanted := range map[string][]string{
 		"marathon-lb":  kubernetes,
 		"marathon-sim": kubernetes,

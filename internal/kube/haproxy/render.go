@@ -11,8 +11,6 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/nikolalohinski/gonja/v2/exec"
-
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/kube/jinja"
 )
@@ -99,11 +97,11 @@ func (s *slowTemplate) guard(template string, render func() (*conf.Document, err
 	return doc, err
 }
 
-func quote(value *exec.Value) (string, error) {
-	if strings.ContainsFunc(value.String(), unicode.IsControl) {
+func quote(value string) (string, error) {
+	if strings.ContainsFunc(value, unicode.IsControl) {
 		return "", errors.New("the value holds a line break or another control character")
 	}
-	return conf.Quote(value.String()), nil
+	return conf.Quote(value), nil
 }
 
 // checkListeners finds what `haproxy -c` lets through: a config that serves nothing,

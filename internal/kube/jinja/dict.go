@@ -1,111 +1,129 @@
 package jinja
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
 	"maps"
 	"slices"
-
-	"github.com/nikolalohinski/gonja/v2/exec"
 )
 
-// A Dict is a JSON object as templates see it. Rendering never changes one.
-type Dict map[string]any
-
-// Decode reads a JSON object. Whole numbers become ints: as floats, a port would
-// print as 8080.0.
-func Decode(data []byte) (Dict, error) {
-	if err := json.Unmarshal(data, new(json.RawMessage)); err != nil {
-		return nil, err
-	}
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	var value any
-	if err := decoder.Decode(&value); err != nil {
-		return nil, err
-	}
-	dict, ok := fromJSON(value).(Dict)
-	if !ok {
-		return nil, errors.New("want a JSON object")
-	}
-	return dict, nil
+// A mapping is a Dict that was passed in, or a dict that the template made.
+type mapping interface {
+	get(key value) (value, bool)
+	pairs() []entry
+	size() int
 }
 
-func fromJSON(value any) any {
-	switch value := value.(type) {
-	case map[string]any:
-		for key, item := range value {
-			value[key] = fromJSON(item)
-		}
-		return Dict(value)
-	case []any:
-		for i, item := range value {
-			value[i] = fromJSON(item)
-		}
-	case json.Number:
-		if whole, err := value.Int64(); err == nil {
-			return int(whole)
-		}
-		fraction, _ := value.Float64() // out of range gives ±Inf, as in Python
-		return fraction
-	}
-	return value
+type entry struct{ key, value value }
+
+func (e entry) first() value  { return e.key }
+func (e entry) second() value { return e.value }
+func (e entry) tuple() value  { return newTuple(e.key, e.value) }
+
+func (d Dict) get(key value) (value, bool) {
+	name, isText := hashKey(key).(string)
+	v, ok := d[name]
+	return fromGo(v), ok && isText
 }
 
-// GetAttribute gives gonja a Dict's keys and methods. Its own method calls copy
-// and print the whole receiver each time, which is too slow for thousands of pods.
-func (d Dict) GetAttribute(name string) (*exec.Value, bool) {
-	if value, ok := d[name]; ok {
-		return exec.AsValue(value), true
-	}
-	method, ok := dictMethod(name)
-	if !ok {
-		return exec.AsValue(nil), false
-	}
-	return exec.AsValue(func(args *exec.VarArgs) (any, error) { return method(d, nil, args) }), true
+// pairs are sorted, so that equal input gives equal output.
+func (d Dict) pairs() []entry {
+	return mapped(slices.Sorted(maps.Keys(d)), func(key string) entry { return entry{key, fromGo(d[key])} })
 }
 
-// dictMethod finds a method that reads a dict, by its Python 2 or 3 name.
-func dictMethod(name string) (exec.Method[map[string]any], bool) {
-	switch name {
-	case "keys", "iterkeys":
-		return eachKey(func(key string, _ any) any { return key }), true
-	case "values", "itervalues":
-		return eachKey(func(_ string, value any) any { return value }), true
-	case "items", "iteritems":
-		return eachKey(func(key string, value any) any { return []any{key, value} }), true
-	case "get":
-		return get, true
-	case "has_key":
-		return hasKey, true
+func (d Dict) size() int { return len(d) }
+
+// A dict keeps its keys in the order of insertion.
+type dict struct {
+	entries []entry
+	index   map[value]int // by hashKey
+}
+
+func (d *dict) pairs() []entry { return d.entries }
+func (d *dict) size() int      { return len(d.entries) }
+
+func (d *dict) get(key value) (value, bool) {
+	if i, ok := d.index[hashKey(key)]; ok {
+		return d.entries[i].value, true
 	}
 	return nil, false
 }
 
-// eachKey lists a dict in sorted order, so that equal input gives equal output.
-func eachKey(pick func(key string, value any) any) exec.Method[map[string]any] {
-	return func(d map[string]any, _ *exec.Value, args *exec.VarArgs) (any, error) {
-		list := make([]any, 0, len(d))
-		for _, key := range slices.Sorted(maps.Keys(d)) {
-			list = append(list, pick(key, d[key]))
+func (d *dict) set(key, v value) {
+	hash := hashKey(key)
+	if i, ok := d.index[hash]; ok {
+		d.entries[i].value = v
+		return
+	}
+	if d.index == nil {
+		d.index = map[value]int{}
+	}
+	checkItems(len(d.entries) + 1)
+	d.index[hash] = len(d.entries)
+	d.entries = append(d.entries, entry{key, v})
+}
+
+func (d *dict) remove(key value) (value, bool) {
+	i, ok := d.index[hashKey(key)]
+	if !ok {
+		return nil, false
+	}
+	v := d.entries[i].value
+	delete(d.index, hashKey(key))
+	d.entries = slices.Delete(d.entries, i, i+1)
+	for ; i < len(d.entries); i++ {
+		d.index[hashKey(d.entries[i].key)] = i
+	}
+	return v, true
+}
+
+// update takes the arguments of Python's dict(): a mapping or pairs, and keywords.
+func (d *dict) update(c *call) *dict {
+	var entries []entry
+	if len(c.positional) > 0 {
+		entries = pairsOf(defined(c.need("items")))
+	}
+	for _, e := range slices.Concat(entries, c.keywords().entries) {
+		d.set(e.key, e.value)
+	}
+	return d
+}
+
+func pairsOf(v value) []entry {
+	if m, ok := v.(mapping); ok {
+		return m.pairs()
+	}
+	return mapped(itemsOf(v), func(item value) entry {
+		pair := itemsOf(item)
+		if len(pair) != 2 {
+			panic(failf("want a dict, or a list of pairs"))
 		}
-		return list, args.Take()
-	}
+		return entry{pair[0], pair[1]}
+	})
 }
 
-func get(d map[string]any, _ *exec.Value, args *exec.VarArgs) (any, error) {
-	if len(args.Args) < 1 || len(args.Args) > 2 {
-		return nil, errors.New("get takes a key and an optional default")
-	}
-	value, ok := d[args.Args[0].String()]
-	if !ok && len(args.Args) == 2 {
-		return args.Args[1].Interface(), nil
-	}
-	return value, nil
-}
+// hashKey returns a comparable value, which is the same for keys that Python calls equal.
+func hashKey(key value) value { return hashKeyAt(key, 0) }
 
-func hasKey(d map[string]any, _ *exec.Value, args *exec.VarArgs) (any, error) {
-	_, ok := d[args.First().String()]
-	return ok, nil
+func hashKeyAt(key value, depth int) value {
+	switch key := key.(type) {
+	case nil, string, int:
+		return key
+	case bool:
+		return number(key)
+	case float64:
+		if whole := int(key); float64(whole) == key {
+			return whole
+		}
+		return key
+	case undefined:
+		return undefined{}
+	case *list:
+		if key.tuple {
+			var chain [2]value
+			for _, item := range key.items {
+				chain = [2]value{chain, hashKeyAt(item, deeper(depth))}
+			}
+			return chain
+		}
+	}
+	panic(failf("%s cannot be a key: use a string, a number or a tuple", kindOf(key)))
 }

@@ -1,81 +1,101 @@
 package jinja
 
 import (
-	"encoding/base64"
-	"errors"
-	"unicode/utf8"
-
-	"github.com/nikolalohinski/gonja/v2/builtins"
-	"github.com/nikolalohinski/gonja/v2/exec"
+	"html"
+	"slices"
+	"strings"
 )
 
-// jsonText is what the tojson filter gives.
-type jsonText string
+type filter func(value, *call) value
 
-func (r *run) filters() *exec.FilterSet {
-	all := map[string]exec.FilterFunction{}
-	set := exec.NewFilterSet(all).Update(builtins.Filters)
-	delete(all, "random") // the output would change on every pass, which would trigger another
-	all["tojson"], all["items"], all["format"] = markedJSON(all["tojson"]), sortedItems(all["items"]), formatFilter
-	all["b64encode"], all["b64decode"] = b64encode, b64decode
-	if r.values != nil {
-		for name, filter := range all {
-			all[name] = r.values.wrapFilter(name, filter)
-		}
+// filters are set in init, because map reads the table.
+var filters map[string]filter
+
+func init() {
+	filters = map[string]filter{
+		"abs":            absolute,
+		"attr":           attr,
+		"b64decode":      onText(base64Decode),
+		"b64encode":      base64Encode,
+		"batch":          batch,
+		"capitalize":     onText(withoutArguments(capitalize)),
+		"center":         onText(func(s string, c *call) value { return center(s, c.intOr("width", 80), " ") }),
+		"count":          func(in value, _ *call) value { return length(in) },
+		"d":              orDefault,
+		"default":        orDefault,
+		"dictsort":       dictSort,
+		"e":              onText(withoutArguments(html.EscapeString)),
+		"escape":         onText(withoutArguments(html.EscapeString)),
+		"filesizeformat": fileSize,
+		"first":          func(in value, _ *call) value { return firstOf(itemsOf(in)) },
+		"float":          floatFilter,
+		"forceescape":    onText(withoutArguments(html.EscapeString)),
+		"format":         onText(formatFilter),
+		"groupby":        groupBy,
+		"indent":         indent,
+		"int":            intFilter,
+		"items":          items,
+		"join":           joinFilter,
+		"last":           func(in value, _ *call) value { return firstOf(reversed(itemsOf(in))) },
+		"length":         func(in value, _ *call) value { return length(in) },
+		"list":           func(in value, _ *call) value { return newList(slices.Clone(itemsOf(in))) },
+		"lower":          onText(withoutArguments(lower)),
+		"map":            mapFilter,
+		"max":            extreme(slices.MaxFunc),
+		"min":            extreme(slices.MinFunc),
+		"pprint":         prettyPrint,
+		"random":         refused(isRandom + ": write |first"),
+		"reject":         selector(false),
+		"rejectattr":     attributeSelector(false),
+		"replace":        onText(replaceFilter),
+		"reverse":        reverse,
+		"round":          round,
+		"safe":           func(in value, _ *call) value { return str(in) },
+		"select":         selector(true),
+		"selectattr":     attributeSelector(true),
+		"slice":          columns,
+		"sort":           sortFilter,
+		"string":         func(in value, _ *call) value { return str(in) },
+		"striptags":      onText(withoutArguments(stripTags)),
+		"sum":            sum,
+		"title":          onText(withoutArguments(titleFilter)),
+		"tojson":         toJSON,
+		"trim":           onText(stripper(strings.TrimFunc)),
+		"truncate":       truncate,
+		"unique":         unique,
+		"upper":          onText(withoutArguments(upper)),
+		"urlencode":      urlEncode,
+		"urlize":         onText(urlize),
+		"wordcount":      onText(withoutArguments(func(s string) int { return len(word.FindAllStringIndex(s, -1)) })),
+		"wordwrap":       wordWrap,
+		"xmlattr":        xmlAttributes,
 	}
-	return set
 }
 
-func markedJSON(toJSON exec.FilterFunction) exec.FilterFunction {
-	return func(e *exec.Evaluator, in *exec.Value, args *exec.VarArgs) *exec.Value {
-		out := toJSON(e, exec.AsValue(in.ToGoSimpleType(false)), args)
-		if out.IsError() {
-			return out
-		}
-		return exec.AsValue(jsonText(out.String()))
+// filter applies the filter that the call names.
+func (c *call) filter(in value) value {
+	f, ok := filters[c.name]
+	if !ok {
+		panic(failf("there is no filter named %s: %s", c.name, oneOf(filters)))
 	}
+	return c.to(func(c *call) value { return f(in, c) })
 }
 
-// sortedItems wraps gonja's items filter, whose order is random.
-func sortedItems(items exec.FilterFunction) exec.FilterFunction {
-	return func(e *exec.Evaluator, in *exec.Value, args *exec.VarArgs) *exec.Value {
-		if !in.IsDict() {
-			return items(e, in, args)
-		}
-		pairs := []any{}
-		for _, key := range in.Keys() {
-			value, _ := in.GetItem(key.String())
-			pairs = append(pairs, []any{key.Interface(), value.Interface()})
-		}
-		return exec.AsValue(pairs)
+func onText(f stringMethod) filter { return func(in value, c *call) value { return f(str(in), c) } }
+
+func refused(why string) filter { return func(_ value, c *call) value { panic(c.failf("%s", why)) } }
+
+func orDefault(in value, c *call) value {
+	fallback, ifFalse := c.optional("default_value", ""), c.flag("boolean")
+	if isMissing(in) || ifFalse && !truth(c.plain(in)) {
+		return fallback
 	}
+	return in
 }
 
-func formatFilter(_ *exec.Evaluator, in *exec.Value, args *exec.VarArgs) *exec.Value {
-	if in.IsError() {
-		return in
+func attr(in value, c *call) value {
+	if v, ok := attribute(defined(in), c.text("name")); ok {
+		return v
 	}
-	text, err := sprintf(in.String(), args.Args)
-	if err != nil {
-		return exec.AsValue(err)
-	}
-	return exec.AsValue(text)
-}
-
-func b64encode(_ *exec.Evaluator, in *exec.Value, _ *exec.VarArgs) *exec.Value {
-	if in.IsError() {
-		return in
-	}
-	return exec.AsValue(base64.StdEncoding.EncodeToString([]byte(in.String())))
-}
-
-func b64decode(_ *exec.Evaluator, in *exec.Value, _ *exec.VarArgs) *exec.Value {
-	if in.IsError() {
-		return in
-	}
-	text, err := base64.StdEncoding.DecodeString(in.String())
-	if err != nil || !utf8.Valid(text) {
-		return exec.AsValue(errors.New("want UTF-8 text in base64"))
-	}
-	return exec.AsValue(string(text))
+	return undefined{name: "the attribute"}
 }

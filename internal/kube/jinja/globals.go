@@ -1,50 +1,68 @@
 package jinja
 
-import (
-	"errors"
-	"fmt"
-	"maps"
-	"slices"
-
-	"github.com/nikolalohinski/gonja/v2/builtins"
-	"github.com/nikolalohinski/gonja/v2/exec"
-)
-
-func globals() *exec.Context {
-	all := exec.EmptyContext().Update(builtins.GlobalFunctions)
-	all.Set("range", rangeOf)
-	all.Set("dict", dictOf)
-	all.Set("lipsum", nil) // it is random
-	all.Set(percentFunction, percent)
-	return all
+var globals = map[string]function{
+	"range":     rangeOf,
+	"dict":      func(c *call) value { return new(dict).update(c) },
+	"namespace": func(c *call) value { return namespace{new(dict).update(c)} },
+	"cycler":    func(c *call) value { return &cycler{items: c.atLeastOne()} },
+	"joiner":    joiner,
+	"lipsum":    func(c *call) value { panic(c.failf(isRandom + ": write the text itself")) },
 }
+
+const isRandom = "not supported, because the output would change on every pass"
 
 // rangeOf is bounded, as the count may come from a resource.
-func rangeOf(args *exec.VarArgs) ([]int, error) {
-	if n := len(args.Args); n < 1 || n > 3 || slices.ContainsFunc(args.Args, func(v *exec.Value) bool { return !v.IsInteger() }) {
-		return nil, errors.New("want one to three whole numbers")
+func rangeOf(c *call) value {
+	start, stop := 0, integer(c.need("stop"))
+	if second, ok := c.take("stop"); ok {
+		start, stop = stop, integer(second)
 	}
-	start, stop, step := 0, args.Args[0].Integer(), 1
-	if len(args.Args) > 1 {
-		start, stop = stop, args.Args[1].Integer()
+	step := c.intOr("step", 1)
+	if step == 0 {
+		panic(c.failf("the step cannot be 0"))
 	}
-	if len(args.Args) > 2 {
-		step = args.Args[2].Integer()
-	}
-	numbers := []int{}
-	for i := start; step >= 0 && i < stop || step < 0 && i > stop; i += step {
+	var numbers []value
+	for i := start; step > 0 && i < stop || step < 0 && i > stop; i = intArithmetic("+", i, step) {
 		if numbers = append(numbers, i); len(numbers) > maxRange {
-			return nil, fmt.Errorf("more than %d numbers", maxRange)
+			panic(c.failf("more than %d numbers", maxRange))
 		}
 	}
-	return numbers, nil
+	return newList(numbers)
 }
 
-// dictOf has a fixed order, unlike gonja's.
-func dictOf(args *exec.VarArgs) *exec.Dict {
-	dict := exec.NewDict()
-	for _, key := range slices.Sorted(maps.Keys(args.KwArgs)) {
-		dict.Pairs = append(dict.Pairs, &exec.Pair{Key: exec.AsValue(key), Value: args.KwArgs[key]})
+type namespace struct{ fields *dict }
+
+func (n namespace) attribute(name string) (value, bool) { return n.fields.get(name) }
+
+type cycler struct {
+	items []value
+	at    int
+}
+
+func (c *cycler) attribute(name string) (value, bool) {
+	switch name {
+	case "current":
+		return c.items[c.at], true
+	case "next":
+		return function(func(*call) value {
+			item := c.items[c.at]
+			c.at = (c.at + 1) % len(c.items)
+			return item
+		}), true
+	case "reset":
+		return function(func(*call) value {
+			c.at = 0
+			return nil
+		}), true
 	}
-	return dict
+	return nil, false
+}
+
+func joiner(c *call) value {
+	var next value = ""
+	separator := c.optional("sep", ", ")
+	return function(func(*call) (text value) {
+		text, next = next, separator
+		return text
+	})
 }

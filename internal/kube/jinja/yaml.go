@@ -6,12 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/nikolalohinski/gonja/v2/exec"
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/json"
 	kubeyaml "k8s.io/apimachinery/pkg/util/yaml"
@@ -52,58 +50,67 @@ func (f Files) YAML(name string, vars Dict) ([]map[string]any, error) {
 type valueStore struct {
 	prefix        string // random, so that no value can contain a placeholder
 	pattern       *regexp.Regexp
-	byPlaceholder map[string]*exec.Value
+	byPlaceholder map[string]*printedValue
 	unquote       map[string]bool // placeholders that are a whole, unquoted scalar
 }
 
 func newValueStore() *valueStore {
 	prefix := "v" + rand.Text()[:16]
-	return &valueStore{prefix, regexp.MustCompile(prefix + `\d+v`), map[string]*exec.Value{}, map[string]bool{}}
+	return &valueStore{prefix, regexp.MustCompile(prefix + `\d+v`), map[string]*printedValue{}, map[string]bool{}}
 }
 
-// store returns the text to print for a value, which is usually a new
-// placeholder. Safe values are the template's own text, whose values are
-// placeholders already.
-func (v *valueStore) store(value *exec.Value) string {
-	if value.Safe || value.IsNil() || value.IsNumber() || value.IsBool() {
-		return value.String()
+// A printedValue is a value as it was when the template printed it.
+type printedValue struct {
+	text string
+	json string // empty if the value is text
+}
+
+// store returns what to print for a value and its text, which is usually a new
+// placeholder. A fragment's values are placeholders already.
+func (v *valueStore) store(printed value, text string) string {
+	stored := printedValue{text: text}
+	switch printed.(type) {
+	case fragment, undefined, bool, int, float64:
+		return text
+	case jsonText:
+		stored.json = text
+	case *list, mapping:
+		stored.json = jsonAt(printed, 0)
 	}
 	placeholder := fmt.Sprintf("%s%dv", v.prefix, len(v.byPlaceholder))
-	v.byPlaceholder[placeholder] = value
+	v.byPlaceholder[placeholder] = &stored
 	return placeholder
 }
 
 // expand replaces the placeholders in text with their values.
 func (v *valueStore) expand(text string) string {
 	return v.pattern.ReplaceAllStringFunc(text, func(placeholder string) string {
-		if value, ok := v.byPlaceholder[placeholder]; ok {
-			return v.expand(value.String()) // it can only hold older placeholders
+		if stored, ok := v.byPlaceholder[placeholder]; ok {
+			return stored.text
 		}
 		return placeholder
 	})
 }
 
-// wrapFilter makes a filter work on values instead of placeholders, and keeps
-// it from marking them safe. Only the results of indent, trim and lower can
-// count as YAML text.
-func (v *valueStore) wrapFilter(name string, filter exec.FilterFunction) exec.FilterFunction {
-	return func(e *exec.Evaluator, in *exec.Value, args *exec.VarArgs) *exec.Value {
-		layout := name == "indent" && in.IsString() || name == "trim" && in.Safe
-		switch {
-		case layout && !takesText(args):
-			return &exec.Value{Val: filter(e, exec.AsValue(v.store(in)), args).Val, Safe: true}
-		case name == "lower" && (in.String() == "True" || in.String() == "False"): // the usual way to write a boolean
-			return exec.AsSafeValue(strings.ToLower(in.String()))
-		case in.IsString() && strings.Contains(in.String(), v.prefix):
-			in = exec.AsValue(v.expand(in.String()))
-		}
-		return &exec.Value{Val: filter(e, in, args).Val}
+// markedFilter applies a filter, and decides whether its result counts as YAML,
+// as JSON or as a value. Only indent, trim and lower can make YAML.
+func (c *call) markedFilter(in value) value {
+	switch isText := isA[string](in) || isA[fragment](in) || isA[jsonText](in); {
+	case c.values == nil:
+	case c.name == "tojson":
+		return jsonText(str(c.filter(c.plain(in))))
+	case isA[jsonText](in) && (c.name == "safe" || c.name == "default" || c.name == "d"):
+		return jsonText(str(c.filter(str(in))))
+	case (c.name == "indent" && isText || c.name == "trim" && isA[fragment](in)) && !c.hasTextArgument():
+		return fragment(str(c.filter(c.values.store(in, str(in)))))
+	case c.name == "lower" && (str(in) == "True" || str(in) == "False"): // the usual way to write a boolean
+		return fragment(str(c.filter(str(in))))
 	}
+	return c.filter(c.plain(in))
 }
 
-func takesText(args *exec.VarArgs) bool {
-	all := slices.AppendSeq(slices.Clone(args.Args), maps.Values(args.KwArgs))
-	return slices.ContainsFunc(all, (*exec.Value).IsString)
+func (c *call) hasTextArgument() bool {
+	return slices.ContainsFunc(slices.Concat(c.positional, mapped(c.named.entries, entry.second)), isA[string])
 }
 
 // parse reads a document twice. The first pass builds a tree, to tell quoted
@@ -140,7 +147,7 @@ func (v *valueStore) fill(node any) (_ any, err error) {
 	switch node := node.(type) {
 	case string:
 		if v.unquote[node] {
-			return v.data(v.byPlaceholder[node])
+			return v.byPlaceholder[node].data()
 		}
 		return v.expand(node), nil
 	case []any:
@@ -168,20 +175,10 @@ func (v *valueStore) fill(node any) (_ any, err error) {
 // data converts a value that is a whole unquoted scalar, and keeps its type.
 // Text stays text, even if it looks like a number. A list, a dict or the output
 // of tojson becomes that structure.
-func (v *valueStore) data(value *exec.Value) (data any, err error) {
-	text, isJSON := value.Interface().(jsonText)
-	encoded := []byte(text)
-	switch {
-	case isJSON:
-	case value.IsString():
-		return v.expand(value.String()), nil
-	default:
-		if encoded, err = json.Marshal(value.ToGoSimpleType(false)); err != nil {
-			return nil, err
-		}
+func (p *printedValue) data() (data any, err error) {
+	if p.json == "" {
+		return p.text, nil
 	}
-	if err := json.Unmarshal(encoded, &data); err != nil {
-		return nil, err
-	}
-	return v.fill(data)
+	err = json.Unmarshal([]byte(p.json), &data)
+	return data, err
 }
