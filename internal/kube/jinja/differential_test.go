@@ -31,6 +31,11 @@ var library = jinja.Files{
 
 type result struct{ Text, Error string }
 
+// crashed reports a panic that is a fault of ours.
+func (r result) crashed() bool {
+	return strings.Contains(r.Error, "runtime error") || strings.Contains(r.Error, "interface conversion")
+}
+
 func ours(t *testing.T, template, vars string) result {
 	t.Helper()
 	files := maps.Clone(library)
@@ -106,7 +111,7 @@ var hole = regexp.MustCompile(`[$@][A-Za-z]`)
 func (g grammar) fill(form string, depth int) string {
 	return hole.ReplaceAllStringFunc(form, func(hole string) string {
 		kind := hole[1:]
-		if !strings.Contains("TU", kind) && g.random.IntN(3) >= depth {
+		if kind != "T" && kind != "U" && g.random.IntN(3) >= depth {
 			kind = strings.ToLower(kind)
 		}
 		text := g.fill(g.forms[kind][g.random.IntN(len(g.forms[kind]))], depth-1)
@@ -157,7 +162,7 @@ func TestGeneratedTemplatesMatchJinja2(t *testing.T) {
 	refusals := manualTable(t, "Refused")
 	for i, want := range askJinja2(t, templates, formVariables, true).Results {
 		switch got := ours(t, templates[i], formVariables); {
-		case strings.Contains(got.Error, "runtime error"), strings.Contains(got.Error, "interface conversion"):
+		case got.crashed():
 			t.Errorf("%s\ncrashed: %s", templates[i], got.Error)
 		case got == want, got.Error != "" && want.Error != "", added.MatchString(want.Error):
 		case slices.ContainsFunc(refusals, func(r row) bool { return strings.Contains(got.Error, r.cells[0]) }):

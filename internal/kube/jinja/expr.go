@@ -93,10 +93,10 @@ type unary struct {
 }
 
 func (e unary) eval(s *scope) value {
-	switch v := s.eval(e.operand); {
-	case e.operator == "not":
+	switch v := s.eval(e.operand); e.operator {
+	case "not":
 		return !truth(v)
-	case e.operator == "-":
+	case "-":
 		return arithmetic("*", -1, number(v))
 	default:
 		return number(v)
@@ -210,6 +210,14 @@ func testable(v value) value {
 }
 
 // A captureExpr is the body of a set or filter block.
-type captureExpr struct{ body body }
+type captureExpr struct {
+	body    body
+	printed bool
+}
 
-func (e *captureExpr) eval(s *scope) value { return e.body.capture(s.child()) }
+func (e *captureExpr) eval(s *scope) value {
+	if e.printed && s.muted() {
+		return fragment("")
+	}
+	return e.body.capture(s.child())
+}

@@ -83,53 +83,6 @@ func truncate(in value, c *call) value {
 	return text + end
 }
 
-func wordWrap(in value, c *call) value {
-	width, breakWords := c.intOr("width", 79), truth(c.optional("break_long_words", true))
-	lineEnd, atHyphens := c.optional("wrapstring", nil), truth(c.optional("break_on_hyphens", true))
-	if lineEnd == nil {
-		lineEnd = "\n"
-	}
-	if width < 1 {
-		panic(c.failf("want a width of at least 1"))
-	}
-	return joinEach(splitLines(c.asText(in), false), c.asText(lineEnd), func(line string) string {
-		if atHyphens && length(line) > width && strings.Contains(line, "-") {
-			panic(c.failf("cannot break lines at hyphens: add break_on_hyphens=false"))
-		}
-		return join(wrap(wordsAndGaps.FindAllString(line, -1), width, breakWords, c), str(lineEnd))
-	})
-}
-
-// wrap fills lines with words and the gaps between them, and drops the gaps at line breaks.
-func wrap(chunks []string, width int, breakWords bool, c *call) (lines []string) {
-	for len(chunks) > 0 {
-		c.checkTime()
-		if len(lines) > 0 && all(chunks[0], isSpace) {
-			chunks = chunks[1:]
-		}
-		var line []string
-		room := width
-		for ; len(chunks) > 0 && length(chunks[0]) <= room; chunks = chunks[1:] {
-			line, room = append(line, chunks[0]), room-length(chunks[0])
-		}
-		switch {
-		case len(chunks) == 0 || length(chunks[0]) <= width:
-		case breakWords:
-			long := []rune(chunks[0])
-			line, chunks[0] = append(line, string(long[:room])), string(long[room:])
-		case len(line) == 0:
-			line, chunks = append(line, chunks[0]), chunks[1:]
-		}
-		if n := len(line); n > 0 && all(line[n-1], isSpace) {
-			line = line[:n-1]
-		}
-		if len(line) > 0 {
-			lines = append(lines, join(line, ""))
-		}
-	}
-	return lines
-}
-
 // prettyPrint gives Python's answer where that is one line.
 func prettyPrint(in value, c *call) value {
 	text := repr(withSortedKeys(in, 0))

@@ -10,8 +10,6 @@ import (
 var (
 	htmlTag     = regexp.MustCompile(`(?s)<!--.*?-->|<.*?>`)
 	pathEscapes = strings.NewReplacer("+", "%20", "%2F", "/")
-	plainURL    = regexp.MustCompile(`^https?://(?:[\w-]+\.)+[a-zA-Z]{2,63}(?::\d{1,5})?(?:[/?#](?:\S*[\w/])?)?$`)
-	linkLike    = regexp.MustCompile(`\.\w|://|@`)
 )
 
 func stripTags(s string) string {
@@ -23,19 +21,6 @@ func urlEncode(in value, _ *call) value {
 		return pathEscapes.Replace(url.QueryEscape(str(in)))
 	}
 	return joinEach(pairsOf(in), "&", func(e entry) string { return url.QueryEscape(str(e.key)) + "=" + url.QueryEscape(str(e.value)) })
-}
-
-// urlize links whole URLs. It refuses the words for which Jinja2 has to guess.
-func urlize(s string, c *call) value {
-	return wordsAndGaps.ReplaceAllStringFunc(html.EscapeString(s), func(word string) string {
-		switch {
-		case plainURL.MatchString(word):
-			return `<a href="` + word + `" rel="noopener">` + word + "</a>"
-		case linkLike.MatchString(word):
-			panic(c.failf("can only link a URL such as https://example.com/a between spaces: write the <a> tag itself"))
-		}
-		return word
-	})
 }
 
 func xmlAttributes(in value, c *call) value {

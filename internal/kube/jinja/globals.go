@@ -59,8 +59,7 @@ func (c *cycler) attribute(name string) (value, bool) {
 }
 
 func joiner(c *call) value {
-	var next value = ""
-	separator := c.optional("sep", ", ")
+	next, separator := value(""), c.optional("sep", ", ")
 	return function(func(*call) (text value) {
 		text, next = next, separator
 		return text

@@ -195,3 +195,13 @@ func TestValueCannotReplaceAKeyOfTheTemplate(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func FuzzTemplateGivesTextOrAnExplainedError(f *testing.F) {
+	f.Add(`{% for k, v in d.items() if v > 1 %}{{ '%s=%03d' % (k, v) }}{{ loop.cycle(s[::-1], l|join) }}{% endfor %}`)
+	f.Add(`{% macro m(a=1) -%} {{ '{:>4}'.format(a)|indent(2, true) }}{% endmacro %}{# c #}{% raw %}{{{% endraw %}{{ m() }}`)
+	f.Fuzz(func(t *testing.T, template string) {
+		if got := ours(t, template, variables); got.crashed() {
+			t.Error(got.Error)
+		}
+	})
+}

@@ -169,7 +169,7 @@ func unescape(escape string) string {
 	case '0' <= kind && kind <= '7':
 		code, _ := strconv.ParseInt(escape[1:], 8, 32) // the pattern took only octal digits
 		return string(rune(code))
-	case kind < utf8.RuneSelf && !strings.Contains(`\abfnrtvxuUN`, escape[1:2]):
+	case kind < utf8.RuneSelf && !strings.ContainsRune(`\abfnrtvxuUN`, rune(kind)):
 		return escape
 	}
 	char, _, _, err := strconv.UnquoteChar(escape, 0)

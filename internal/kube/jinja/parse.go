@@ -103,9 +103,9 @@ func (p *parser) bodyUntil(ends ...string) (b body, end string) {
 		case t.kind == endOfFile:
 			return b, ""
 		case t.kind == textToken:
-			b = append(b, located{at, textTag(t.text)})
+			b = append(b, located{at, printTag{value: literal{fragment(t.text)}}})
 		case t.is("{{"):
-			b = append(b, located{at, printTag{asTemplateText(p.tuple(p.expression))}})
+			b = append(b, located{at, printTag{value: asTemplateText(p.tuple(p.expression))}})
 			p.expect("}}")
 		case p.sees(ends...):
 			return b, p.name()

@@ -21,12 +21,12 @@ func (p *parser) statement(name string) statement {
 	case "do":
 		return doTag{p.tuple(p.expression)}
 	case "print":
-		return printTag{asTemplateText(p.expression())}
+		return printTag{value: asTemplateText(p.expression())}
 	case "filter":
-		block := &captureExpr{}
+		block := &captureExpr{printed: true}
 		filtered := p.filters(p.filter(block))
 		block.body = p.captured("endfilter")
-		return printTag{filtered}
+		return printTag{value: filtered, always: true}
 	case "macro":
 		name := p.name()
 		p.expect("(")
@@ -141,7 +141,7 @@ func (p *parser) callTag() statement {
 		panic(failf("want a call of a macro after call"))
 	}
 	call.arguments = append(call.arguments, argument{"caller", p.macro("caller", parameters, "endcall")})
-	return printTag{call}
+	return printTag{value: call, always: true}
 }
 
 func (p *parser) blockTag() statement {

@@ -34,17 +34,15 @@ func (b body) capture(s *scope) fragment {
 	return s.capture(func() { s.nested(func() { b.execute(s) }) })
 }
 
-type textTag string
-
-func (t textTag) execute(s *scope) jump {
-	s.print(fragment(t))
-	return noJump
+type printTag struct {
+	value  expr
+	always bool // even where the scope is muted
 }
 
-type printTag struct{ value expr }
-
 func (t printTag) execute(s *scope) jump {
-	s.print(s.evalMarked(t.value))
+	if t.always || !s.muted() {
+		s.print(s.evalMarked(t.value))
+	}
 	return noJump
 }
 

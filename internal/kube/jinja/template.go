@@ -16,11 +16,12 @@ type page struct {
 	top    *scope
 	blocks map[string][]*blockTag // each one's versions, the child's first
 	parent *template              // the next to render, once extends has run
+	out    *strings.Builder
 }
 
 // render prints a template, and returns the scope with its top-level variables.
 func (t *template) render(outer *scope) *scope {
-	p := &page{blocks: map[string][]*blockTag{}}
+	p := &page{blocks: map[string][]*blockTag{}, out: outer.out}
 	p.top = &scope{outer.run, p, outer, map[string]value{"self": p}}
 	p.addBlocks(t)
 	p.render(t)
@@ -35,9 +36,7 @@ func (p *page) addBlocks(t *template) {
 
 func (p *page) render(t *template) {
 	p.top.nested(func() {
-		out := p.top.out
 		t.body.execute(p.top)
-		p.top.out = out
 		if parent := p.parent; parent != nil {
 			p.parent = nil
 			p.render(parent)
@@ -58,9 +57,12 @@ func (t extendsTag) execute(s *scope) jump {
 	}
 	s.page.parent = s.load(str(defined(s.eval(t.name))))
 	s.page.addBlocks(s.page.parent)
-	s.out = &strings.Builder{} // the rest of a child prints nothing
 	return noJump
 }
+
+// muted reports whether this is the top level of a child template, where text,
+// values and blocks print nothing. As in Jinja2, include, call and filter still do.
+func (s *scope) muted() bool { return s.page.parent != nil && s.out == s.page.out }
 
 type blockTag struct {
 	name             string
@@ -69,7 +71,7 @@ type blockTag struct {
 }
 
 func (t *blockTag) execute(s *scope) jump {
-	if s.page.parent != nil {
+	if s.muted() {
 		return noJump
 	}
 	if !t.scoped {
