@@ -16,6 +16,9 @@ import (
 // judge gives a service its state.
 func (v *view) judge(s *Service) {
 	app, why := v.apps[s.App], v.whyUnreachable(s)
+	if app != nil && !slices.ContainsFunc(app.Services, func(own labels.MarathonService) bool { return own.Backend() == s.Backend }) {
+		app = nil // it has given up this port
+	}
 	switch {
 	case !s.InConfig && s.hasTask(outNotInConfig):
 		s.State = Omitted

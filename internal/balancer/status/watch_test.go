@@ -204,6 +204,17 @@ func TestAppThatWaitsForAFailedReloadSaysSo(t *testing.T) {
 	})
 }
 
+func TestPortThatAnAppHasGivenUpIsNoOutage(t *testing.T) {
+	inScene(t, func(s *scene) {
+		s.serve(taskAt(31000))
+		s.after(2*time.Minute, Up, "")
+		s.serve()
+		s.app.Ports = []marathon.Port{{Service: 10001}} // deleted, and created again
+		s.build(taskAt(31001))
+		s.after(5*time.Second, Starting, "")
+	})
+}
+
 func TestOnlyThePortThatIsDownIsNamed(t *testing.T) {
 	inScene(t, func(s *scene) {
 		s.app.Ports = append(s.app.Ports, marathon.Port{Service: 10001})
