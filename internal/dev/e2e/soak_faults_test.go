@@ -77,7 +77,7 @@ func (s *soak) reuseAPortWhileReloadsAreStuck() (heal func()) {
 	}
 	s.checks.On("hold")
 	s.comeOrGo(id)
-	s.b.App(id).HTTP("/").AwaitStatus(503)
+	s.awaitRemoved(id)
 	rig.Must(s.t, s.sim.Scale("/plain", len(s.sim.Tasks("/plain"))+2))
 	s.b.App("/plain").AwaitServed()
 	s.watchers[id].Progress()

@@ -15,6 +15,7 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/dev/marathonsim"
 	"github.com/marathonlb/marathon-lb/internal/dev/rig"
 	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
+	"github.com/marathonlb/marathon-lb/internal/proxy/stats"
 )
 
 var (
@@ -175,11 +176,24 @@ func (s *soak) comeOrGo(id string) string {
 	return id + " created"
 }
 
+// awaitRemoved waits until HAProxy has no server in service for a deleted app. A 503 alone
+// does not show that, since servers that refuse the connection give one too.
+func (s *soak) awaitRemoved(id string) {
+	s.b.App(id).HTTP("/").AwaitStatus(503)
+	rig.Await(s.t, "the servers of "+id+" are out", func() bool {
+		response, err := s.b.Stats("/haproxy?stats;csv").Do()
+		servers, unreadable := stats.Read(strings.NewReader(response.Body))
+		return err == nil && unreadable == nil && !slices.ContainsFunc(servers, func(server stats.Server) bool {
+			return strings.HasPrefix(server.Backend, id[1:]+"_") && server.State != stats.Maint
+		})
+	})
+}
+
 // converge waits until routing equals Marathon's state, and then lets the dying tasks go.
 func (s *soak) converge() {
 	for _, id := range slices.Concat(soakPassing, soakLoaded) {
 		if _, exists := s.sim.Info(id); !exists {
-			s.b.App(id).HTTP("/").AwaitStatus(503)
+			s.awaitRemoved(id)
 			continue
 		}
 		s.b.App(id).AwaitServed()
