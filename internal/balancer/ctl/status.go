@@ -48,7 +48,7 @@ func Status(ctx context.Context, fleet *remote.Fleet, out io.Writer) (Outcome, e
 		var p page
 		text, _, err := b.Text(ctx, "/_mlb/status")
 		if err == nil && (json.Unmarshal([]byte(text), &p) != nil || p.Version == "") {
-			err = fmt.Errorf("%s has no status of ours; name its stats port, which is 9090 by default", b)
+			err = fmt.Errorf("%s has no status of ours; name the stats port, which is 9090 by default", b)
 		}
 		if err != nil {
 			return report{inspect.Printable(err.Error()) + "\n\n", Unknown}

@@ -42,5 +42,5 @@ func HintFor(status int) string {
 	case http.StatusForbidden:
 		return "ask from an address that it allows"
 	}
-	return "name its stats port, which is 9090 by default, and check that its version and its HAPROXY_HEAD have that route"
+	return "name the stats port, which is 9090 by default, and check that its version and its HAPROXY_HEAD have that route"
 }

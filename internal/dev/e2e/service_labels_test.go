@@ -101,7 +101,7 @@ func keepsTakenPorts(t *testing.T, b *rig.Balancer) routingCheck {
 		}
 		for range 16 { // two listeners on a port would share its connections
 			b.HTTP("nobody.test", "/").WantStatus(503)
-			b.Stats("/").WantStatus(503)
+			b.Stats("/nothing").WantStatus(503)
 		}
 	}
 }
