@@ -19,7 +19,7 @@ import (
 // runDeployment applies a controller's Deployment, and does a kubelet's part: it runs
 // the pod's command under its service account until the probes pass. The replacements
 // move its addresses and folders to this machine.
-func (b *fixture) runDeployment(replacements []string, flags ...string) controller {
+func (b *fixture) runDeployment(replacements []string, flags ...string) {
 	b.t.Helper()
 	b.example("deployment.yaml")
 	var d appsv1.Deployment
@@ -38,7 +38,7 @@ func (b *fixture) runDeployment(replacements []string, flags ...string) controll
 
 	address, probes := kubetest.Address(b.t), []*corev1.HTTPGetAction{container.LivenessProbe.HTTPGet, container.ReadinessProbe.HTTPGet}
 	for _, port := range container.Ports {
-		if port.Name == probes[0].Port.StrVal && port.Name == probes[1].Port.StrVal {
+		if !slices.ContainsFunc(probes, func(p *corev1.HTTPGetAction) bool { return p.Port.StrVal != port.Name }) {
 			replacements = append(replacements, fmt.Sprint("--listen=:", port.ContainerPort), "--listen="+address)
 		}
 	}
@@ -54,7 +54,6 @@ func (b *fixture) runDeployment(replacements []string, flags ...string) controll
 		kubetest.AwaitOK(b.t, c.url+probe.Path)
 	}
 	c.awaitMetric(b.t, "kube_sync_leader", "1")
-	return c
 }
 
 // wantRestricted has the API server admit a pod under the strictest Pod Security Standard.

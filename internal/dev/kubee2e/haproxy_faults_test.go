@@ -27,6 +27,16 @@ func (b *haproxyFixture) editTemplate(old, text string) {
 	b.setData("config", "template", strings.Replace(b.template(), old, text, 1))
 }
 
+func (b *haproxyFixture) awaitSavedServices() (path string) {
+	b.t.Helper()
+	path = filepath.Join(b.stateDir, "services.json")
+	testbed.Eventually(b.t, func() error {
+		_, err := os.Stat(path)
+		return err
+	})
+	return path
+}
+
 func (c controller) awaitSomeProblem(t *testing.T) {
 	t.Helper()
 	await(t, "kube_sync_problems is 0", "false", func() string { return fmt.Sprint(c.metric("kube_sync_problems") == "0") })
@@ -104,10 +114,7 @@ func TestHAProxyFollowsPodsAfterARestartWithInputsThatItCannotRead(t *testing.T)
 	b.pod("a", "app: web", readiness(true))
 	c := b.start()
 	b.awaitWeb("a")
-	testbed.Eventually(t, func() error {
-		_, err := os.Stat(filepath.Join(b.stateDir, "services.json"))
-		return err
-	})
+	b.awaitSavedServices()
 	c.stop(t)
 
 	b.Delete(binding, "kube-sync-haproxy")
@@ -226,8 +233,9 @@ func TestHAProxyDoesNotTakeAStateFolderWithoutServicesForAnEmptyList(t *testing.
 	b.pod("a", "app: web", readiness(true))
 	c := b.start()
 	b.awaitWeb("a")
+	saved := b.awaitSavedServices()
 	c.stop(t)
-	if err := os.Remove(filepath.Join(b.stateDir, "services.json")); err != nil { // as the first release leaves it
+	if err := os.Remove(saved); err != nil { // as the first release leaves it
 		t.Fatal(err)
 	}
 	b.Delete(configMap, "services")

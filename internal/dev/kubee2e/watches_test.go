@@ -28,7 +28,7 @@ func TestWatchThatFailsAfterTheFirstSyncIsAProblem(t *testing.T) {
 	for name, setUp := range map[string]func(*testing.T) *fixture{
 		"haproxy":  func(t *testing.T) *fixture { return newHAProxyFixture(t).fixture },
 		"rollout":  func(t *testing.T) *fixture { return newRolloutFixture(t).fixture },
-		"operator": func(t *testing.T) *fixture { return newOperatorFixture(t) },
+		"operator": newOperatorFixture,
 		"vulcand":  func(t *testing.T) *fixture { return newVulcandFixture(t).fixture },
 	} {
 		t.Run(name, func(t *testing.T) {
