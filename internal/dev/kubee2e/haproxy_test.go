@@ -160,11 +160,11 @@ func TestHAProxyKeepsTheLastGoodConfigThroughBrokenTemplatesAndARestart(t *testi
 	before := b.config()
 	stop := load(t, b.get, "a")
 	for cause, template := range map[string]string{
-		"Unexpected EOF":    good + "{% if true %}",
-		"divide by zero":    strings.Replace(good, "{{ name }}", "{{ 1 % 0 }}", 1),
-		"unknown keyword":   strings.Replace(good, "balance roundrobin", "no-such-keyword", 1),
-		`has no "template"`: "",
-		"has no frontend":   "global\n  maxconn 10",
+		"without {% endif %}": good + "{% if true %}",
+		"divide by zero":      strings.Replace(good, "{{ name }}", "{{ 1 % 0 }}", 1),
+		"unknown keyword":     strings.Replace(good, "balance roundrobin", "no-such-keyword", 1),
+		`has no "template"`:   "",
+		"has no frontend":     "global\n  maxconn 10",
 	} {
 		b.setData("config", "template", template)
 		c.AwaitLog(t, "keeping to the last good template", cause)
