@@ -96,7 +96,7 @@ func TestBadTemplateIsAnErrorWithoutSecrets(t *testing.T) {
 		"endless loop":           {`{% set r = [1] %}{% for x in r %}{% do r.extend(r) %}{% endfor %}`, "more than 1000000 items"},
 		"doubling text":          {`{% set n = namespace(s='x' * 1000000) %}{% for i in range(99) %}{% set n.s = n.s ~ n.s %}{% endfor %}`, "more than 64 MiB"},
 		"deep brackets":          {"{{ " + strings.Repeat("(", 1000), "more than 200 deep"},
-		"long expression":        {"{{ 1" + strings.Repeat("+1", 50_000) + " }}", "too long"},
+		"long expression":        {"{% macro f() %}{{ f()" + strings.Repeat("+1", 500) + " }}{% endmacro %}{{ f() }}", "too long"},
 		"missing key":            {`{{ {}.pop(secret.password) }}`, "not there"},
 		"method of nothing":      {`{{ secret[secret.password].strip() }}`, "secret[...] is undefined"},
 		"append to a variable":   {`{{ l.append(1) }}`, "cannot change a tuple, or a list that was passed in"},
