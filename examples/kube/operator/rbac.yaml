@@ -16,6 +16,10 @@ rules:
   - apiGroups: [example.com]
     resources: [sites]
     verbs: [list, watch, patch]
+  # Problems show in `kubectl describe`.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
   # The kinds that the templates render.
   - apiGroups: [""]
     resources: [configmaps, services]

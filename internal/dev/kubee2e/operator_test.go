@@ -31,7 +31,7 @@ func (b *fixture) templates(text string) {
 	b.flags = append(b.flags, "--templates", dir)
 }
 
-// grant lets the operator manage more resources, everywhere.
+// grant lets the controller manage more resources, everywhere.
 func (b *fixture) grant(group string, resources ...string) {
 	b.t.Helper()
 	b.Apply(fmt.Sprintf(`
@@ -39,8 +39,8 @@ func (b *fixture) grant(group string, resources ...string) {
  rules: [{apiGroups: [%[2]q], resources: [%[3]s], verbs: [get, list, watch, create, patch, delete]}]}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: %[1]s-%[4]s},
- roleRef: {kind: ClusterRole, name: %[1]s-%[4]s}, subjects: [{kind: ServiceAccount, name: kube-sync-operator, namespace: %[1]s}]}`,
-		b.Name, group, strings.Join(resources, ", "), resources[0]))
+ roleRef: {kind: ClusterRole, name: %[1]s-%[4]s}, subjects: [{kind: ServiceAccount, name: kube-sync-%[5]s, namespace: %[1]s}]}`,
+		b.Name, group, strings.Join(resources, ", "), resources[0], b.controller))
 	b.logIn()
 }
 
@@ -165,16 +165,16 @@ data:
 	b.site("unrendered", "replicas: 0")
 	b.site("refused", "replicas: 5, host: NOT_A_NAME")
 	c.AwaitLog(t, "Site "+b.Name+"/unrendered", "template all.yaml", "divide by zero")
-	c.AwaitLog(t, "Site "+b.Name+"/refused", "NOT_A_NAME", "will retry")
+	c.AwaitLog(t, "Site "+b.Name+"/refused", "NOT_A_NAME")
 	b.site("good", "replicas: 7")
 	b.awaitPage("good", "5")
 	if b.Get(configMap, "kept") == nil || b.Get(configMap, "also-kept") == nil {
 		t.Error("a pass that failed pruned an object")
 	}
-	c.awaitMetric(t, "kube_sync_problems", "1")
+	c.awaitMetric(t, "kube_sync_problems", "2")
 	b.site("unrendered", "replicas: 8")
 	b.AwaitGone(configMap, "kept")
-	c.awaitMetric(t, "kube_sync_problems", "0")
+	c.awaitMetric(t, "kube_sync_problems", "1")
 }
 
 func TestOperatorTouchesNoObjectOfSomeoneElse(t *testing.T) {
@@ -227,7 +227,7 @@ func TestOperatorRecoversFromANamespaceThatItMayNotUse(t *testing.T) {
 	b.templates("{apiVersion: v1, kind: ConfigMap, metadata: {name: c, namespace: {{ spec.host }}}}")
 	b.site("blog", "host: default")
 	c := b.start()
-	c.AwaitLog(t, "apply ConfigMap default/c", "forbidden", "will retry")
+	c.AwaitLog(t, "apply ConfigMap default/c", "forbidden")
 	b.site("blog", "host: "+b.Name)
 	b.Await(configMap, "c")
 	b.Delete(site, "blog")
@@ -255,7 +255,7 @@ func TestOperatorWaitsForKindsAndSurvivesOutages(t *testing.T) {
 
 	define("Parent", "Cluster")
 	b.Apply(fmt.Sprintf("{apiVersion: %s/v1, kind: Parent, metadata: {name: p}, size: 1}", group))
-	c.AwaitLog(t, "Parent p", "look up Part", "will retry")
+	c.AwaitLog(t, "Parent p", "look up Part")
 	define("Part", "Namespaced")
 	part := kubetest.Kind(group + "/v1 Part")
 	if metav1.GetControllerOf(b.AwaitText(part, "p", "1", "size")) == nil {

@@ -8,10 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/marathonlb/marathon-lb/internal/kube/cluster"
 	"github.com/marathonlb/marathon-lb/internal/kube/runner"
@@ -25,7 +27,8 @@ const (
 	// resync covers the objects that are not watched: those outside --namespace.
 	resync = 5 * time.Minute
 
-	firstLookup, lastLookup = 100 * time.Millisecond, 5 * time.Second
+	firstLookup, lastLookup   = 100 * time.Millisecond, 5 * time.Second
+	firstRecheck, lastRecheck = 100 * time.Millisecond, 30 * time.Second
 )
 
 // Options configure the controller.
@@ -63,9 +66,14 @@ type controller struct {
 	resource cluster.Resource
 	owners   *cluster.Cache[*object]
 	watcher  *watcher
-	// remembered holds each owner's inventory by key, for when `kubectl replace`
-	// drops the annotation.
-	remembered syncMap[string, inventory]
+	memories syncMap[string, *memory]
+}
+
+// memory is what one pass leaves for the next pass of the same owner.
+type memory struct {
+	uid       types.UID
+	inventory inventory // for when `kubectl replace` drops the annotation
+	blocked   int       // how many passes in a row had a problem
 }
 
 func (c *controller) run(ctx context.Context) (err error) {
@@ -114,10 +122,6 @@ func (c *controller) wakeAll() {
 	}
 }
 
-// A permanentError is a mistake in an owner or in the templates, so retrying
-// cannot fix it.
-type permanentError struct{ error }
-
 // errStale ends a pass whose owner has changed since it began. The change's own
 // event starts another pass.
 var errStale = errors.New("it has changed")
@@ -125,24 +129,47 @@ var errStale = errors.New("it has changed")
 func (c *controller) reconcile(ctx context.Context, key string) error {
 	owner, exists := c.owners.Get(key)
 	if !exists {
-		c.remembered.delete(key)
+		c.memories.delete(key)
 		c.env.Report(key)
 		return nil
 	}
+	m, known := c.memories.get(key)
+	if !known || m.uid != owner.GetUID() {
+		m = &memory{uid: owner.GetUID()}
+		c.memories.set(key, m)
+	}
 	ctx, cancel := context.WithTimeout(ctx, passTimeout)
 	defer cancel()
-	err := (&pass{controller: c, key: key, owner: owner}).run(ctx)
-	if err != nil {
-		err = fmt.Errorf("%s %s: %w", c.kind.Kind, key, err)
-	}
-	if errors.As(err, &permanentError{}) {
-		c.env.Report(key, err)
+	p := &pass{controller: c, owner: owner, memory: m}
+	err := p.run(ctx)
+	if errors.Is(err, errStale) {
+		c.queue.AddAfter(key, resync)
 		return nil
 	}
-	c.env.Report(key)
-	if err != nil && !errors.Is(err, errStale) {
-		return err
+	return p.conclude(ctx, key, errors.Join(append(p.warnings, err)...))
+}
+
+// conclude reports a pass's problems, plans the next pass, and returns the failures.
+func (p *pass) conclude(ctx context.Context, key string, outcome error) error {
+	problems, _ := split(outcome)
+	problems, failures := split(errors.Join(outcome, p.announce(ctx, p.owner, problems)))
+	named := func(err error) error { return fmt.Errorf("%s %s: %w", p.kind.Kind, key, err) }
+	next := resync
+	if slices.ContainsFunc(problems, func(err error) bool { return !errors.As(err, &permanentError{}) }) {
+		p.memory.blocked++
+		next = schedule.Backoff{First: firstRecheck, Max: lastRecheck}.After(p.memory.blocked)
+	} else {
+		p.memory.blocked = 0
 	}
-	c.queue.AddAfter(key, resync)
+	p.queue.AddAfter(key, next)
+	for i, problem := range problems {
+		problems[i] = named(problem)
+	}
+	if len(problems) > 0 || len(failures) == 0 { // a failure says nothing about the problems from before
+		p.env.Report(key, problems...)
+	}
+	if len(failures) > 0 {
+		return named(errors.Join(failures...))
+	}
 	return nil
 }

@@ -3,6 +3,7 @@ package operator
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -41,9 +42,11 @@ func (r ref) groupVersionKind() schema.GroupVersionKind {
 	return schema.FromAPIVersionAndKind(r.APIVersion, r.Kind)
 }
 
+func (r ref) groupKind() string { return r.groupVersionKind().GroupKind().String() }
+
 // String leaves out the version, which is not part of an object's identity.
 func (r ref) String() string {
-	return fmt.Sprint(r.groupVersionKind().GroupKind(), " ", cache.NewObjectName(r.Namespace, r.Name))
+	return fmt.Sprint(r.groupKind(), " ", cache.NewObjectName(r.Namespace, r.Name))
 }
 
 // collectedWith reports whether Kubernetes can delete the object along with its
@@ -104,18 +107,25 @@ func put(m map[string]string, key, value string) map[string]string {
 	return m
 }
 
-// mark adds the label, annotation and reference that tie an object to its
-// owner.
-func mark(o, owner *object) {
+// mark adds the label and annotation that tie an object to its owner, and the
+// reference if the object may be deleted with it.
+func mark(o, owner *object, deletable bool) {
 	o.SetLabels(put(o.GetLabels(), kindLabel, owner.GetKind()))
 	o.SetAnnotations(put(o.GetAnnotations(), ownerAnnotation, refOf(owner).String()))
-	if refOf(o).collectedWith(owner) {
-		others := slices.DeleteFunc(o.GetOwnerReferences(), func(r metav1.OwnerReference) bool { return r.UID == owner.GetUID() })
-		o.SetOwnerReferences(append(others, metav1.OwnerReference{
+	references := otherOwners(owner, o)
+	if deletable && refOf(o).collectedWith(owner) {
+		references = append(references, metav1.OwnerReference{
 			APIVersion: owner.GetAPIVersion(), Kind: owner.GetKind(), Name: owner.GetName(), UID: owner.GetUID(), Controller: new(true),
-		}))
+		})
 	}
+	o.SetOwnerReferences(references)
 }
+
+func otherOwners(owner, o *object) []metav1.OwnerReference {
+	return slices.DeleteFunc(o.GetOwnerReferences(), func(r metav1.OwnerReference) bool { return r.UID == owner.GetUID() })
+}
+
+func refersTo(owner, o *object) bool { return len(otherOwners(owner, o)) < len(o.GetOwnerReferences()) }
 
 func owns(owner, o *object) bool { return o.GetAnnotations()[ownerAnnotation] == refOf(owner).String() }
 
@@ -131,14 +141,21 @@ func ownerKey(o *object, kind schema.GroupKind) string {
 // a user could take over someone else's object by choosing a resource's name.
 // The two labels are how opy.py recognised its objects.
 func mayAdopt(owner, existing *object) error {
+	if existing == nil {
+		return nil
+	}
 	labels := existing.GetLabels()
 	switch other := existing.GetAnnotations()[ownerAnnotation]; {
 	case owns(owner, existing), other == "" && metav1.IsControlledBy(existing, owner):
 		return nil
 	case other != "":
-		return fmt.Errorf("it belongs to %s", other)
-	case labels["app"] == owner.GetName() && labels["thirdparty"] == owner.GetKind():
+		return blockedError{fmt.Errorf("it belongs to %s", other)}
+	case labels["app"] == owner.GetName() && strings.EqualFold(labels["thirdparty"], owner.GetKind()):
 		return nil
 	}
-	return fmt.Errorf("it exists already: delete it, or hand it over with the labels app=%s and thirdparty=%s", owner.GetName(), owner.GetKind())
+	handOver := fmt.Sprintf("hand it over with the labels app=%s and thirdparty=%s", owner.GetName(), owner.GetKind())
+	if refOf(existing).holdsData() {
+		return blockedError{errors.New("it exists already: remove it from the templates, or " + handOver)}
+	}
+	return blockedError{errors.New("it exists already: delete it, or " + handOver)}
 }

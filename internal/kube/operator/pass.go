@@ -10,8 +10,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/marathonlb/marathon-lb/internal/kube/cluster"
 )
 
 const fieldManager = "kube-sync"
@@ -19,31 +17,41 @@ const fieldManager = "kube-sync"
 // A pass reconciles the objects of one owner.
 type pass struct {
 	*controller
-	key   string
-	owner *object
+	owner    *object
+	memory   *memory
+	warnings []error // what went wrong without holding up the rest
 }
 
-// run keeps each object in the inventory from before it is created until after
-// it is deleted, so that a crash at any point leaves no orphan.
 func (p *pass) run(ctx context.Context) error {
-	before, _ := p.remembered.get(p.key)
-	before = before.with(inventoryOf(p.owner))
-	if p.owner.GetDeletionTimestamp() != nil {
-		return p.finalize(ctx, before)
+	before := p.memory.inventory.with(inventoryOf(p.owner))
+	unprotected := p.protect(ctx, before)
+	if p.owner.GetDeletionTimestamp() == nil {
+		return p.update(ctx, before, unprotected)
 	}
+	if unprotected != nil {
+		return unprotected
+	}
+	return p.finalize(ctx, before)
+}
 
+// update keeps each object in the inventory from before it is created until after
+// it is deleted, so that a crash at any point leaves no orphan. After an earlier
+// failure it still applies, but does not prune.
+func (p *pass) update(ctx context.Context, before inventory, earlier error) error {
 	objects, err := p.templates.render(p.owner)
 	if err != nil {
-		return permanentError{err}
+		return errors.Join(earlier, permanentError{err})
 	}
-	targets, wanted, unplaced := p.placeAll(ctx, objects)
+	targets, unplaced := p.placeAll(ctx, objects)
+	errs := []error{earlier, unplaced}
 	if errors.As(unplaced, &permanentError{}) {
-		return unplaced
+		return errors.Join(errs...)
 	}
+	targets = p.withCanary(ctx, targets)
+	wanted := inventoryFrom(targets)
 	if err := p.record(ctx, wanted.with(before)); err != nil {
 		return err
 	}
-	errs := []error{unplaced}
 	for _, t := range targets {
 		errs = append(errs, failed("apply", refOf(t.object), p.apply(ctx, t)))
 	}
@@ -56,55 +64,11 @@ func (p *pass) run(ctx context.Context) error {
 	return p.record(ctx, wanted)
 }
 
-// finalize deletes the objects that Kubernetes will not, and then removes the
-// finalizer.
-func (p *pass) finalize(ctx context.Context, all inventory) error {
-	if !slices.Contains(p.owner.GetFinalizers(), finalizer) {
-		return nil
-	}
-	if err := p.prune(ctx, slices.DeleteFunc(all, func(r ref) bool { return r.collectedWith(p.owner) })); err != nil {
-		return err
-	}
-	return p.record(ctx, nil)
-}
-
 func failed(action string, r ref, err error) error {
 	if err == nil {
 		return nil
 	}
 	return fmt.Errorf("%s %s: %w", action, r, err)
-}
-
-func (p *pass) prune(ctx context.Context, unwanted inventory) error {
-	var errs []error
-	for _, r := range unwanted {
-		errs = append(errs, failed("delete", r, p.delete(ctx, r)))
-	}
-	return errors.Join(errs...)
-}
-
-func (p *pass) delete(ctx context.Context, r ref) error {
-	client, existing, err := p.fetch(ctx, r)
-	if errors.Is(err, cluster.ErrUnknownKind) {
-		return nil // it was deleted along with its kind
-	}
-	if err != nil || existing == nil || !owns(p.owner, existing) {
-		return err
-	}
-	if p.env.Dry {
-		_, err := fmt.Fprintf(p.env.Out, "# delete %s\n", r)
-		return err
-	}
-	err = client.Delete(ctx, r.Name, metav1.DeleteOptions{
-		Preconditions:     metav1.NewUIDPreconditions(string(existing.GetUID())),
-		PropagationPolicy: new(metav1.DeletePropagationBackground), // a Job's default leaves its pods
-	})
-	if err == nil {
-		p.env.Changed("delete", r.String())
-	} else if !apierrors.IsNotFound(err) {
-		return err
-	}
-	return nil
 }
 
 // record stores the inventory on the owner.
@@ -116,28 +80,20 @@ func (p *pass) record(ctx context.Context, all inventory) error {
 			return err
 		}
 	}
-	p.remembered.set(p.key, all)
+	p.memory.inventory = all
 	return nil
 }
 
-// An ownerPatch is the metadata of a merge patch, in which null deletes.
-type ownerPatch struct {
-	ResourceVersion string             `json:"resourceVersion"`
-	Annotations     map[string]*string `json:"annotations"`
-	Finalizers      []string           `json:"finalizers"`
+func (p *pass) ownerClient() resourceClient {
+	return p.env.Cluster.Dynamic.Resource(p.resource.GroupVersionResource).Namespace(p.owner.GetNamespace())
 }
 
 func (p *pass) patchOwner(ctx context.Context, listed string, finalizers []string) error {
-	change := ownerPatch{p.owner.GetResourceVersion(), map[string]*string{inventoryAnnotation: nil}, finalizers}
+	change := metadataPatch{Annotations: map[string]*string{inventoryAnnotation: nil}, Finalizers: &finalizers}
 	if listed != "" {
 		change.Annotations[inventoryAnnotation] = &listed
 	}
-	patch, err := json.Marshal(map[string]ownerPatch{"metadata": change})
-	if err != nil {
-		return err
-	}
-	patched, err := p.env.Cluster.Dynamic.Resource(p.resource.GroupVersionResource).Namespace(p.owner.GetNamespace()).
-		Patch(ctx, p.owner.GetName(), types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+	patched, err := patchMetadata(ctx, p.ownerClient(), p.owner, change)
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return errStale
 	} else if err != nil {
@@ -145,4 +101,24 @@ func (p *pass) patchOwner(ctx context.Context, listed string, finalizers []strin
 	}
 	p.owner = patched
 	return nil
+}
+
+// A metadataPatch is the metadata of a merge patch, in which null deletes.
+type metadataPatch struct {
+	ResourceVersion string                      `json:"resourceVersion"`
+	Labels          map[string]*string          `json:"labels,omitempty"`
+	Annotations     map[string]*string          `json:"annotations,omitempty"`
+	Finalizers      *[]string                   `json:"finalizers,omitempty"`
+	OwnerReferences *[]metav1.OwnerReference    `json:"ownerReferences,omitempty"`
+	ManagedFields   []metav1.ManagedFieldsEntry `json:"managedFields,omitempty"`
+}
+
+// patchMetadata fails with a conflict if the object has changed since it was read.
+func patchMetadata(ctx context.Context, client resourceClient, o *object, change metadataPatch) (*object, error) {
+	change.ResourceVersion = o.GetResourceVersion()
+	patch, err := json.Marshal(map[string]metadataPatch{"metadata": change})
+	if err != nil {
+		return nil, err
+	}
+	return client.Patch(ctx, o.GetName(), types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
 }

@@ -4,69 +4,86 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
-	"sigs.k8s.io/yaml"
+
+	"github.com/marathonlb/marathon-lb/internal/kube/cluster"
 )
+
+type resourceClient = dynamic.ResourceInterface
 
 // A target is a rendered object that we may write.
 type target struct {
 	*object
-	client   dynamic.ResourceInterface
-	existing *object // nil if there is none
+	resource  cluster.Resource
+	client    resourceClient
+	existing  *object // nil if there is none
+	deletable bool
+}
+
+func inventoryFrom(targets []target) (listed inventory) {
+	for _, t := range targets {
+		listed = append(listed, refOf(t.object))
+	}
+	return listed.with(nil)
 }
 
 // placeAll returns the objects that we may write. An object that we may not
 // read is left out of the inventory, since it could never be pruned. It does
 // not block the others, since one of them may define its kind.
-func (p *pass) placeAll(ctx context.Context, objects []*object) (targets []target, listed inventory, err error) {
+func (p *pass) placeAll(ctx context.Context, objects []*object) (targets []target, err error) {
+	var listed inventory
 	var errs []error
-	for _, o := range objects {
+	// The owner's namespace exists, and holds much that is not the owner's.
+	for _, o := range slices.DeleteFunc(objects, func(o *object) bool { return refOf(o).isNamespaceOf(p.owner) }) {
 		if t, err := p.target(ctx, o); err != nil {
 			errs = append(errs, failed("apply", refOf(o), err))
 		} else if listed.has(refOf(o)) {
 			errs = append(errs, permanentError{fmt.Errorf("%s is rendered twice", refOf(o))})
 		} else {
 			targets, listed = append(targets, t), append(listed, refOf(o))
+			p.watcher.watch(t.resource)
 		}
 	}
-	return targets, listed.with(nil), errors.Join(errs...)
+	return targets, errors.Join(errs...)
 }
 
-func (p *pass) target(ctx context.Context, o *object) (target, error) {
-	if err := p.place(ctx, o); err != nil {
-		return target{}, err
+// target finds where an object goes, and marks it with its owner.
+func (p *pass) target(ctx context.Context, o *object) (t target, err error) {
+	t.object = o
+	if t.resource, err = p.place(ctx, o); err != nil {
+		return t, err
 	}
-	client, existing, err := p.fetch(ctx, refOf(o))
-	if err == nil && existing != nil {
-		err = mayAdopt(p.owner, existing)
+	if t.client, t.existing, err = p.fetch(ctx, refOf(o)); err != nil {
+		return t, err
 	}
-	return target{o, client, existing}, err
+	_, templateDecides := o.GetAnnotations()[deleteAnnotation]
+	t.deletable = p.mayDelete(o) || !templateDecides && t.existing != nil && p.mayDelete(t.existing)
+	mark(o, p.owner, t.deletable)
+	return t, mayAdopt(p.owner, t.existing)
 }
 
-// place sets an object's namespace and marks it with its owner.
-func (p *pass) place(ctx context.Context, o *object) error {
+// place sets an object's namespace.
+func (p *pass) place(ctx context.Context, o *object) (cluster.Resource, error) {
 	resource, err := p.kinds.find(ctx, o.GroupVersionKind())
 	switch {
 	case err != nil:
-		return err
 	case !resource.Namespaced:
 		o.SetNamespace("")
 	case o.GetNamespace() != "":
 	case p.owner.GetNamespace() == "":
-		return permanentError{errors.New("it needs a metadata.namespace, as its owner has none")}
+		err = permanentError{errors.New("it needs a metadata.namespace, as its owner has none")}
 	default:
 		o.SetNamespace(p.owner.GetNamespace())
 	}
-	mark(o, p.owner)
-	p.watcher.watch(resource)
-	return nil
+	return resource, err
 }
 
 // fetch returns the client for an object, and the object if it exists.
-func (p *pass) fetch(ctx context.Context, r ref) (dynamic.ResourceInterface, *object, error) {
+func (p *pass) fetch(ctx context.Context, r ref) (resourceClient, *object, error) {
 	resource, err := p.kinds.find(ctx, r.groupVersionKind())
 	if err != nil {
 		return nil, nil, err
@@ -77,31 +94,4 @@ func (p *pass) fetch(ctx context.Context, r ref) (dynamic.ResourceInterface, *ob
 		return client, nil, nil
 	}
 	return client, existing, err
-}
-
-func (p *pass) apply(ctx context.Context, t target) error {
-	if p.env.Dry {
-		return p.print(t.object)
-	}
-	applied, err := t.client.Apply(ctx, t.GetName(), t.object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
-	switch {
-	case apierrors.IsNotFound(err):
-		p.kinds.forget(t.GroupVersionKind()) // its definition may have been replaced
-	case err != nil && isSecret(t.object):
-		return withoutValues(err)
-	case err == nil && (t.existing == nil || t.existing.GetResourceVersion() != applied.GetResourceVersion()):
-		p.env.Changed("apply", refOf(t.object).String())
-	}
-	return err
-}
-
-func (p *pass) print(o *object) error {
-	if isSecret(o) {
-		hideValues(o)
-	}
-	text, err := yaml.Marshal(o.Object)
-	if err == nil {
-		_, err = fmt.Fprintf(p.env.Out, "---\n# apply %s\n%s", refOf(o), text)
-	}
-	return err
 }
