@@ -232,3 +232,78 @@ func TestRolloutReachesTheClusterThroughConfigmasterHost(t *testing.T) {
 	kubeSync(t, "", append(b.env, "CONFIGMASTER_HOST="+server.URL), "rollout")
 	b.awaitRecorded("web")
 }
+
+// replace does what `kubectl replace` does with the Deployment's first manifest.
+func (b *rolloutFixture) replace(name string) {
+	b.t.Helper()
+	d := b.Get(deployment, name)
+	d.SetAnnotations(nil)
+	d.SetResourceVersion("")
+	if _, err := b.Client(deployment).Update(b.t.Context(), d, metav1.UpdateOptions{}); err != nil {
+		b.t.Fatal(err)
+	}
+}
+
+func TestRolloutRestartsAfterAReplaceWithOtherData(t *testing.T) {
+	b := newRolloutFixture(t)
+	b.set(configMap, "c", "1")
+	b.deploy("web", usesBoth, "")
+	b.start("--delay", "1")
+	b.awaitRecorded("web")
+	b.replace("web")
+	b.awaitRecorded("web")
+	b.set(configMap, "c", "2")
+	b.replace("web")
+	b.awaitRestarts("web", 1)
+}
+
+func TestRolloutAddsNoRestartToARolloutThatHasTheNewData(t *testing.T) {
+	b := newRolloutFixture(t)
+	b.set(configMap, "c", "1")
+	b.set(secret, "s", "1")
+	b.deploy("web", usesBoth, "")
+	c := b.start("--delay", "1h") // so that nothing depends on how fast this test is
+	b.awaitRecorded("web")
+	record := func() string { return b.Get(deployment, "web").GetAnnotations()["configmaster/sources"] }
+	before := record()
+	b.set(configMap, "c", "2")
+	b.set(secret, "s", "2")
+	b.deploy("web", usesBoth+", args: [new]", "")
+	await(t, "the new data is recorded", "true", func() string { return fmt.Sprint(record() != before) })
+	c.stop(t)
+	b.start()
+	b.awaitCaughtUp()
+	b.awaitRestarts("web", 1)
+
+	t.Log("data that changes after the pod template may have come too late")
+	b.deploy("web", usesBoth+", args: [newer]", "")
+	b.awaitRestarts("web", 2)
+	b.set(secret, "s", "3")
+	b.awaitRestarts("web", 3)
+}
+
+func TestRolloutLeavesAloneWhatOptsOut(t *testing.T) {
+	b := newRolloutFixture(t)
+	const optOut = "metadata: {annotations: {configmaster/ignore: 'true'}}"
+	b.set(configMap, "c", "1")
+	b.set(secret, "s", "1")
+	b.start()
+	b.awaitCaughtUp()
+	for _, name := range []string{"web", "ignored"} {
+		b.deploy(name, usesBoth, "")
+		b.awaitRecorded(name)
+	}
+	b.Patch(deployment, "ignored", optOut)
+	b.Patch(secret, "s", optOut)
+	b.set(secret, "s", "2")
+	b.awaitCaughtUp()
+	b.awaitRestarts("web", 0)
+	b.set(configMap, "c", "2")
+	b.awaitCaughtUp()
+	b.awaitRestarts("web", 1)
+	b.awaitRestarts("ignored", 0)
+
+	t.Log("one that opts in again catches up")
+	b.Patch(deployment, "ignored", "metadata: {annotations: {configmaster/ignore: 'false'}}")
+	b.awaitRestarts("ignored", 1)
+}

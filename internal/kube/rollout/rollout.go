@@ -26,6 +26,7 @@ import (
 const (
 	stampAnnotation  = "configmaster/last.update"
 	recordAnnotation = "configmaster/sources"
+	ignoreAnnotation = "configmaster/ignore"
 
 	patchTimeout = 30 * time.Second
 )
@@ -36,19 +37,10 @@ type Options struct {
 	Delay     time.Duration // the quiet time before a restart
 }
 
-// deployment is what is kept of a Deployment.
-type deployment struct {
-	name, version string
-	uses          uses
-	record        record
-	deleted       bool
-}
-
-func deploymentOf(d *appsv1.Deployment) deployment {
-	return deployment{
-		name: d.Name, version: d.ResourceVersion, deleted: d.DeletionTimestamp != nil,
-		uses: usesOf(&d.Spec.Template.Spec), record: parseRecord(d.Annotations[recordAnnotation]),
-	}
+// optsOut takes any value but "false" as a yes: whoever wrote it wants no restart.
+func optsOut(annotations map[string]string) bool {
+	value, set := annotations[ignoreAnnotation]
+	return set && value != "false"
 }
 
 type controller struct {
@@ -56,7 +48,8 @@ type controller struct {
 	env                 *runner.Env
 	queue               *runner.Queue
 	deployments         *cluster.Cache[deployment]
-	configMaps, secrets *cluster.Cache[digest]
+	history             history
+	configMaps, secrets *cluster.Cache[content]
 	debouncer           debouncer // the one worker owns it
 }
 
@@ -64,11 +57,15 @@ type controller struct {
 func (o Options) Run(ctx context.Context, env *runner.Env) error {
 	c := &controller{namespace: o.Namespace, env: env, queue: env.NewQueue(), debouncer: debouncer{o.Delay, map[string]countdown{}}}
 	defer c.queue.Close()
+	c.history.latest = map[string]deployment{}
 	api, here := env.Cluster, cluster.Query{Namespace: o.Namespace}
 	c.deployments = cluster.NewCache(cluster.Typed(api.Apps, "deployments", &appsv1.Deployment{}, here),
-		deploymentOf, func(key string, _, _ deployment) { c.queue.Add(key) })
-	c.configMaps = cluster.NewCache(cluster.Typed(api.Core, "configmaps", &corev1.ConfigMap{}, here), configMapDigest, c.wakeUsers(configMap))
-	c.secrets = cluster.NewCache(cluster.Typed(api.Core, "secrets", &corev1.Secret{}, here), secretDigest, c.wakeUsers(secret))
+		deploymentOf, func(key string, _, after deployment) {
+			c.history.add(key, after)
+			c.queue.Add(key)
+		})
+	c.configMaps = cluster.NewCache(cluster.Typed(api.Core, "configmaps", &corev1.ConfigMap{}, here), configMapContent, c.wakeUsers(configMap))
+	c.secrets = cluster.NewCache(cluster.Typed(api.Core, "secrets", &corev1.Secret{}, here), secretContent, c.wakeUsers(secret))
 
 	defer env.Start(ctx, c.deployments, c.configMaps, c.secrets)()
 	if err := env.WaitForSync(ctx, c.deployments, c.configMaps, c.secrets); err != nil {
@@ -78,9 +75,9 @@ func (o Options) Run(ctx context.Context, env *runner.Env) error {
 	return c.queue.Run(ctx, 1, c.reconcile)
 }
 
-func (c *controller) wakeUsers(kind func(name string) source) func(string, digest, digest) {
-	return func(key string, before, after digest) {
-		if before == after {
+func (c *controller) wakeUsers(kind func(name string) source) func(string, content, content) {
+	return func(key string, before, after content) {
+		if before.digest == after.digest {
 			return
 		}
 		changed := kind(strings.TrimPrefix(key, c.namespace+"/"))
@@ -92,7 +89,7 @@ func (c *controller) wakeUsers(kind func(name string) source) func(string, diges
 	}
 }
 
-func (c *controller) lookup(s source) (digest, bool) {
+func (c *controller) lookup(s source) (content, bool) {
 	_, name, _ := strings.Cut(string(s), "/")
 	if s == secret(name) {
 		return c.secrets.Get(c.namespace + "/" + name)
@@ -101,12 +98,12 @@ func (c *controller) lookup(s source) (digest, bool) {
 }
 
 func (c *controller) reconcile(ctx context.Context, key string) error {
-	d, exists := c.deployments.Get(key)
-	now, changed := d.record.compare(d.uses, c.lookup)
-	if !exists || d.deleted || len(changed) == 0 {
+	d, exists := c.history.get(key)
+	now, changed := d.record.compare(d.uses, d.rolledAt, c.lookup)
+	if !exists || d.ignored || len(changed) == 0 {
 		c.debouncer.forget(key)
 	}
-	if !exists || d.deleted || maps.Equal(now, d.record) {
+	if !exists || d.ignored || maps.Equal(now, d.stored) {
 		return nil
 	}
 	restart := len(changed) > 0

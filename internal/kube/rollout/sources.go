@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 )
 
 // A source is a ConfigMap or Secret in the Deployment's namespace, as
@@ -87,7 +88,21 @@ type digest string
 // absent is the digest of a source that has not existed so far.
 const absent digest = "absent"
 
-func configMapDigest(c *corev1.ConfigMap) digest {
+// content is what is kept of a source.
+type content struct {
+	digest  digest
+	version string
+	ignored bool
+}
+
+// precedes reports whether the content was written before a version of another
+// object. The versions of all kinds are revisions of the same etcd.
+func (c content) precedes(version string) bool {
+	order, err := resourceversion.CompareResourceVersion(c.version, version)
+	return err == nil && order < 0
+}
+
+func configMapContent(c *corev1.ConfigMap) content {
 	data := map[string][]byte{}
 	for key, value := range c.Data {
 		data[key] = []byte(value)
@@ -95,10 +110,12 @@ func configMapDigest(c *corev1.ConfigMap) digest {
 	for key, value := range c.BinaryData {
 		data[key] = value
 	}
-	return digestOf(c.Namespace, configMap(c.Name), data)
+	return content{digestOf(c.Namespace, configMap(c.Name), data), c.ResourceVersion, optsOut(c.Annotations)}
 }
 
-func secretDigest(s *corev1.Secret) digest { return digestOf(s.Namespace, secret(s.Name), s.Data) }
+func secretContent(s *corev1.Secret) content {
+	return content{digestOf(s.Namespace, secret(s.Name), s.Data), s.ResourceVersion, optsOut(s.Annotations)}
+}
 
 // digestOf hashes the name too, so that digests do not reveal which Secrets are
 // equal.
@@ -131,12 +148,12 @@ func (r record) String() string {
 
 // compare returns a Deployment's up-to-date record, and the changed sources
 // that call for a restart.
-func (r record) compare(u uses, lookup func(source) (digest, bool)) (now record, changed []source) {
+func (r record) compare(u uses, rolledAt string, lookup func(source) (content, bool)) (now record, changed []source) {
 	now = record{}
 	for _, s := range slices.Sorted(maps.Keys(u)) {
 		before, known := r[s]
 		current, exists := lookup(s)
-		now[s] = current
+		now[s] = current.digest
 		switch {
 		case !exists:
 			// New pods might not start. If the source comes back, its data decides.
@@ -145,7 +162,10 @@ func (r record) compare(u uses, lookup func(source) (digest, bool)) (now record,
 			// The Deployment is new to us, or has rolled out to use this source.
 		case before == absent && !u[s]:
 			// The pods have been waiting for it, and start by themselves.
-		case before != current:
+		case current.ignored:
+		case current.precedes(rolledAt):
+			// The pods are being replaced anyway, and the new ones get this data.
+		case before != current.digest:
 			changed = append(changed, s)
 		}
 	}
