@@ -1,4 +1,4 @@
-# What `kube-sync vulcand` needs. Services are read for their named ports.
+# What `kube-sync vulcand` needs. Services are read for their ports.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -11,10 +11,14 @@ metadata:
   name: kube-sync-vulcand
 rules:
   - apiGroups: [networking.k8s.io]
-    resources: [ingresses]
+    resources: [ingresses, ingressclasses]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [services]
+    verbs: [list, watch]
+  # For the named target ports of headless Services.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

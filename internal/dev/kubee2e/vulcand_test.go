@@ -325,6 +325,18 @@ func TestVulcandServesAndRenewsCertificates(t *testing.T) {
 	await(t, "certificate", second.cert, func() string { return servedCert(https) })
 	setPair(keyPair{first.cert, second.key})
 	c.AwaitLog(t, "ingress "+b.Name+"/www", "does not match")
+
+	t.Log("the last good certificate outlasts a restart, and its Secret")
+	c.stop(t)
+	b.Delete(secret, "pair")
+	b.ingress("later", rules(b.rule("later.test", "Prefix", "/", "web")))
+	b.start("--seal-key-file", kubetest.Write(t, t.TempDir(), "seal", seal))
+	b.await("later.test/", "web")
+	if got := servedCert(https); got != second.cert {
+		t.Errorf("got the certificate %s", got)
+	}
+	b.Delete(ingress, "www")
+	await(t, "the host's key", "", func() string { return b.keys()["/vulcand/hosts/www.example.com/host"] })
 	lacks(t, c.Stderr.String(), seal, "secretbox", "PRIVATE")
 	if n := c.CountLog("put /vulcand/hosts/www.example.com/host"); n != 2 {
 		t.Errorf("two certificates were written %d times", n)
@@ -336,6 +348,82 @@ func TestVulcandTakesTheFlagsOfKube2vulcand(t *testing.T) {
 	b.ingress("a", "defaultBackend: "+b.to("a"))
 	b.link.Cut()
 	kubeSync(t, "", []string{"MASTER=" + shared.Address}, append([]string{"vulcand",
-		"--kubecfg-file=" + b.kubeconfig, "--kube-master-url=https://${MASTER}", "--etcd-mutation-timeout=10s"}, b.flags...)...)
+		"--kubecfg-file=" + b.kubeconfig, "--kube-master-url=https://${MASTER}", "--etcd-mutation-timeout=10s",
+		"-v=2", "--logtostderr", "--alsologtostderr=false", "--stderrthreshold", "INFO", "--log_dir=logs", "--log-backtrace-at=:0",
+		"--vmodule=a=1", "--log-flush-frequency=5s"}, b.flags...)...)
 	b.await("a.test/", "a")
+}
+
+func TestVulcandServesSeveralClassesAndTheDefault(t *testing.T) {
+	b := newVulcandFixture(t)
+	const class = "networking.k8s.io/v1 IngressClass"
+	second := b.Name + "-second"
+	for _, name := range []string{"first", "second", "none"} {
+		b.ingress(name, rules(b.rule(name+".class.test", "Prefix", "/", name)))
+	}
+	b.Patch(ingress, "second", "spec: {ingressClassName: "+second+"}")
+	b.Patch(ingress, "none", "spec: {ingressClassName: null}")
+	c := b.start("--ingress-class", second)
+	b.await("first.class.test/", "first")
+	b.await("second.class.test/", "second")
+	b.await("none.class.test/", "404")
+
+	b.Apply(fmt.Sprintf(`{apiVersion: networking.k8s.io/v1, kind: IngressClass, spec: {controller: kube-sync/vulcand},
+  metadata: {name: %s, annotations: {ingressclass.kubernetes.io/is-default-class: "true"}}}`, second))
+	b.await("none.class.test/", "none")
+
+	t.Log("without the flag, a default class is served if it names this controller")
+	c.stop(t)
+	b.flags = b.flags[:2]
+	b.start()
+	b.await("first.class.test/", "404")
+	b.await("second.class.test/", "second")
+	b.Delete(class, second)
+	b.await("second.class.test/", "404")
+	b.await("none.class.test/", "none")
+}
+
+func TestVulcandUsesTheTargetPortOfAHeadlessService(t *testing.T) {
+	b := newVulcandFixture(t)
+	b.Apply(fmt.Sprintf(`
+{apiVersion: v1, kind: Service, metadata: {name: headless}, spec: {clusterIP: None,
+ ports: [{name: a, port: %[1]d, targetPort: %[2]d}, {name: b, port: %[3]d, targetPort: web}, {name: udp, protocol: UDP, port: %[1]d, targetPort: %[3]d}]}}
+---
+{apiVersion: v1, kind: Service, metadata: {name: virtual}, spec: {ports: [{port: %[4]d, targetPort: %[2]d}]}}
+---
+{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, addressType: IPv4, ports: [{name: b, port: %[5]d}],
+ metadata: {name: s, labels: {kubernetes.io/service-name: headless, service.kubernetes.io/headless: ""}}}`,
+		b.port("headless"), b.port("target"), b.port("other"), b.port("virtual"), b.port("container")))
+	byName := func(port string) string {
+		return fmt.Sprintf("{host: %[1]s.test, http: {paths: [{pathType: Prefix, path: /, backend: {service: {name: headless, port: {name: %[1]s}}}}]}}", port)
+	}
+	b.ingress("a", rules(b.rule("number.test", "Prefix", "/", "headless"), b.rule("virtual.test", "Prefix", "/", "virtual"), byName("a"), byName("b")))
+	b.start()
+	for host, want := range map[string]string{"number.test": "target", "a.test": "target", "b.test": "container", "virtual.test": "virtual"} {
+		b.await(host+"/", want)
+	}
+}
+
+func TestVulcandWorksWithTheRolesOfTheFirstRelease(t *testing.T) {
+	b := newVulcandFixture(t)
+	b.Delete("rbac.authorization.k8s.io/v1 ClusterRoleBinding", "kube-sync-vulcand-"+b.Name)
+	b.grant("networking.k8s.io", "ingresses")
+	b.grant("", "services")
+	b.ingress("a", rules(b.rule("a.test", "Prefix", "/", "a")))
+	c := b.start()
+	b.await("a.test/", "a")
+	c.AwaitLog(t, "allow kube-sync to list and watch ingressclasses")
+}
+
+func TestVulcandWarnsOnceOfAPathThatLooksLikeARegularExpression(t *testing.T) {
+	b := newVulcandFixture(t)
+	b.ingress("a", rules(b.rule("a.test", "ImplementationSpecific", "/api/.*", "a"), b.rule("a.test", "Prefix", "/v1.0/c++", "a")))
+	c := b.start()
+	c.AwaitLog(t, "ingress "+b.Name+"/a", `"/api/.*"`, "regular expression")
+	b.ingress("b", rules(b.rule("b.test", "Prefix", "/", "b")))
+	b.await("b.test/", "b")
+	b.await("a.test/api/.*", "a")
+	if n := c.CountLog("regular expression"); n != 1 {
+		t.Errorf("got %d warnings", n)
+	}
 }

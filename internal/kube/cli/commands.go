@@ -39,17 +39,18 @@ func vulcandCommand() command {
 	var o vulcand.Options
 	return command{
 		name: "vulcand", usage: "write Ingresses to vulcand's keys in etcd", writes: true,
-		flags: []cli.Flag{
+		flags: append(klogFlags(),
 			&cli.StringFlag{Name: "etcd-server", Destination: &o.EtcdServers, Value: "http://127.0.0.1:2379", Usage: "etcd's `URLS`, with commas between them"},
 			&cli.DurationFlag{Name: "etcd-mutation-timeout", Destination: &o.EtcdTimeout, Value: 10 * time.Second, Usage: "`TIME` after which a request to etcd is given up and retried"},
 			&cli.StringFlag{Name: "kube-master-url", Usage: "the API server's `URL`, in which $VARIABLES are expanded"},
-			&cli.StringFlag{Name: "ingress-class", Destination: &o.Class, Usage: "serve the Ingresses of this `CLASS`", DefaultText: "those without one"},
+			&cli.StringSliceFlag{Name: "ingress-class", Usage: "serve the Ingresses of this `CLASS`", DefaultText: "those without one"},
 			&cli.StringFlag{Name: "seal-key-file", Destination: &o.SealKeyFile, Usage: "`FILE` with vulcand's -sealKey, to pass on the Ingresses' certificates"},
-		},
+		),
 		setUp: func(c *cli.Context, s *settings) (runner.Controller, error) {
 			if o.EtcdTimeout <= 0 {
 				return nil, usagef("--etcd-mutation-timeout: want a time above zero, such as 10s")
 			}
+			o.Classes = c.StringSlice("ingress-class")
 			s.cluster.Server = os.ExpandEnv(c.String("kube-master-url"))
 			return o.Load()
 		},

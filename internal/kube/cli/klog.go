@@ -1,12 +1,35 @@
 package cli
 
 import (
+	"flag"
 	"fmt"
+	"strings"
 
 	"github.com/go-logr/logr"
 	"github.com/sirupsen/logrus"
+	"github.com/urfave/cli/v2"
 	"k8s.io/klog/v2"
 )
+
+// klogFlags are accepted and ignored, so that kube2vulcand's command lines work.
+// It took their names with dashes as well as with underscores.
+func klogFlags() (flags []cli.Flag) {
+	var set flag.FlagSet
+	klog.InitFlags(&set)
+	set.Duration("log_flush_frequency", 0, "")
+	set.VisitAll(func(f *flag.Flag) {
+		var aliases []string
+		if strings.Contains(f.Name, "_") {
+			aliases = []string{strings.ReplaceAll(f.Name, "_", "-")}
+		}
+		if value, ok := f.Value.(interface{ IsBoolFlag() bool }); ok && value.IsBoolFlag() {
+			flags = append(flags, &cli.BoolFlag{Name: f.Name, Aliases: aliases, Hidden: true})
+		} else {
+			flags = append(flags, &cli.StringFlag{Name: f.Name, Aliases: aliases, Hidden: true})
+		}
+	})
+	return flags
+}
 
 // routeKlog sends client-go's log to ours. klog has no other hook than a global one.
 func routeKlog(log logrus.FieldLogger) {

@@ -48,6 +48,7 @@ type hostValue struct {
 	Name      string
 	Settings  struct{ KeyPair []byte }
 	ManagedBy string
+	Secret    string // namespace/name
 }
 
 // addRoute derives the frontend's id from its route alone. So no two frontends
@@ -62,10 +63,12 @@ func (k keys) addRoute(r route, b backend) {
 	k[root+"frontends/"+id(frontend.Route)+"/frontend"] = encode(frontend)
 }
 
-func (k keys) addHost(name string, sealedPair []byte) {
-	host := hostValue{Name: name, ManagedBy: owner}
+func hostKey(name string) string { return root + "hosts/" + name + "/host" }
+
+func (k keys) addHost(name, secret string, sealedPair []byte) {
+	host := hostValue{Name: name, ManagedBy: owner, Secret: secret}
 	host.Settings.KeyPair = sealedPair
-	k[root+"hosts/"+name+"/host"] = encode(host)
+	k[hostKey(name)] = encode(host)
 }
 
 func encode[T any](value T) string {

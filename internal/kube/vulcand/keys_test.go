@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -58,13 +59,13 @@ func TestPlanKeepsWhatOthersWroteOrDependOn(t *testing.T) {
 	stored, wanted := keys{}, keys{}
 	r := prefixRoute("a.test", "/")
 	stored.addRoute(r, backend{"n", "s", 80})
-	stored.addHost("old.test", []byte("x"))
+	stored.addHost("old.test", "n/s", []byte("x"))
 	frontend, backendID := root+"frontends/"+id(r.expression()), id("http://s.n:80")
 	stored[frontend+"/middlewares/limit"] = "{}"
 	stored[root+"backends/"+backendID+"/servers/extra"] = "{}"
 	stored[root+"frontends/theirs/frontend"] = `{"BackendId":"` + backendID + `"}`
 	stored[root+"hosts/a.test/host"] = `{"Name":"a.test"}`
-	wanted.addHost("a.test", []byte("x"))
+	wanted.addHost("a.test", "n/s", []byte("x"))
 
 	changes, foreign := plan(stored, wanted)
 	if want := fmt.Sprintf("[%s/frontend /vulcand/hosts/old.test/host]", frontend); fmt.Sprint(changes) != want {
@@ -75,14 +76,40 @@ func TestPlanKeepsWhatOthersWroteOrDependOn(t *testing.T) {
 	}
 }
 
-func TestWithoutAClassOnlyIngressesWithoutOneAreServed(t *testing.T) {
-	ingress := &networkingv1.Ingress{Spec: networkingv1.IngressSpec{DefaultBackend: &networkingv1.IngressBackend{
-		Service: &networkingv1.IngressServiceBackend{Name: "web", Port: networkingv1.ServiceBackendPort{Number: 80}},
-	}}}
-	for class, want := range map[*string]int{nil: 3, new("nginx"): 0} {
-		ingress.Spec.IngressClassName = class
-		if got, _ := (translator{}).translate([]*networkingv1.Ingress{ingress}); len(got) != want {
-			t.Errorf("got %v, want %d keys", got, want)
+func TestDefaultClassAndNoClassGoTogether(t *testing.T) {
+	for _, c := range []struct {
+		asked []string
+		class class
+		want  []string
+	}{
+		{nil, class{"nginx", false, false}, []string{""}},
+		{nil, class{"nginx", true, false}, []string{""}},
+		{nil, class{"v", true, true}, []string{"", "v"}},
+		{[]string{"v"}, class{"v", false, true}, []string{"v"}},
+		{[]string{"v"}, class{"v", true, false}, []string{"", "v"}},
+		{[]string{"w"}, class{"v", true, true}, []string{"w"}},
+	} {
+		got := slices.Compact(slices.Sorted(slices.Values(servedClasses(c.asked, []class{c.class}))))
+		if !slices.Equal(got, c.want) {
+			t.Errorf("%q with %v: got %q, want %q", c.asked, c.class, got, c.want)
+		}
+	}
+}
+
+func TestLastGoodCertificateStaysInItsNamespaceAndWithItsSealKey(t *testing.T) {
+	key := &sealKey{1}
+	tr := translator{sealKey: key, keyPair: func(string) (keyPair, bool) { return keyPair{}, false }}
+	ingress := &networkingv1.Ingress{Spec: networkingv1.IngressSpec{TLS: []networkingv1.IngressTLS{{Hosts: []string{"a.test"}, SecretName: "s"}}}}
+	ingress.Namespace = "n"
+	for _, c := range []struct {
+		from string
+		key  *sealKey
+		kept bool
+	}{{"n/s", key, true}, {"n/former", key, true}, {"", key, true}, {"other/s", key, false}, {"n/s", &sealKey{2}, false}} {
+		stored := keys{}
+		stored.addHost("a.test", c.from, c.key.seal(keyPair{}))
+		if got, problems := tr.translate([]*networkingv1.Ingress{ingress}, stored); len(got) == 1 != c.kept || len(problems) != 1 {
+			t.Errorf("from %q: got %v and the problems %v", c.from, got, problems)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"crypto/tls"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
@@ -28,6 +29,8 @@ func keyPairOf(secret *corev1.Secret) keyPair {
 	return pair
 }
 
+const nonceSize = 24
+
 // A sealKey is the value of vulcand's -sealKey.
 type sealKey [32]byte
 
@@ -50,11 +53,24 @@ func (k *sealKey) seal(pair keyPair) []byte {
 	plain := []byte(encode(pair))
 	mac := hmac.New(sha256.New, k[:])
 	mac.Write(plain)
-	nonce := [24]byte(mac.Sum(nil))
+	nonce := [nonceSize]byte(mac.Sum(nil))
 
-	type box struct{ Val, Nonce []byte }
-	return []byte(encode(struct {
-		Encryption string
-		Value      box
-	}{"secretbox.v1", box{secretbox.Seal(nil, plain, &nonce, (*[32]byte)(k)), nonce[:]}}))
+	sealed := sealedValue{Encryption: "secretbox.v1"}
+	sealed.Value.Val, sealed.Value.Nonce = secretbox.Seal(nil, plain, &nonce, (*[32]byte)(k)), nonce[:]
+	return []byte(encode(sealed))
+}
+
+type sealedValue struct {
+	Encryption string
+	Value      struct{ Val, Nonce []byte }
+}
+
+// opens reports whether a value was sealed with this key.
+func (k *sealKey) opens(value []byte) bool {
+	var sealed sealedValue
+	if json.Unmarshal(value, &sealed) != nil || len(sealed.Value.Nonce) != nonceSize {
+		return false
+	}
+	_, ok := secretbox.Open(nil, sealed.Value.Val, (*[nonceSize]byte)(sealed.Value.Nonce), (*[32]byte)(k))
+	return ok
 }

@@ -6,15 +6,19 @@ package vulcand
 
 import (
 	"context"
+	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 
 	"github.com/marathonlb/marathon-lb/internal/kube/cluster"
 	"github.com/marathonlb/marathon-lb/internal/kube/runner"
+	"github.com/marathonlb/marathon-lb/internal/logging"
 )
 
 const (
@@ -28,7 +32,7 @@ const (
 type Options struct {
 	EtcdServers string        // URLs, separated by commas
 	EtcdTimeout time.Duration // for each request
-	Class       string        // empty: the Ingresses that have no class
+	Classes     []string      // empty: the Ingresses that have no class
 	SealKeyFile string        // empty: no TLS
 }
 
@@ -38,12 +42,15 @@ type controller struct {
 	queue     *runner.Queue
 	store     *store
 	ingresses *cluster.Cache[*networkingv1.Ingress]
+	classes   optional[class]
+	asked     []string // the classes on the command line
+	warned    logging.Once[string]
 }
 
 // Load checks the options and reads the seal key.
 func (o Options) Load() (runner.Controller, error) {
 	endpoints, err := parseEndpoints(o.EtcdServers)
-	tr := translator{class: o.Class}
+	var tr translator
 	if err == nil && o.SealKeyFile != "" {
 		tr.sealKey, err = readSealKey(o.SealKeyFile)
 	}
@@ -56,7 +63,7 @@ func (o Options) Load() (runner.Controller, error) {
 			return err
 		}
 		defer store.client.Close()
-		c := &controller{translator: tr, env: env, queue: env.NewQueue(), store: store}
+		c := &controller{translator: tr, env: env, queue: env.NewQueue(), store: store, asked: o.Classes}
 		defer c.queue.Close()
 		return c.run(ctx)
 	}, nil
@@ -84,28 +91,44 @@ func (c *controller) informers() []cluster.Informer {
 	c.ingresses = cluster.NewCache(cluster.Typed(api.Networking, "ingresses", &networkingv1.Ingress{}, cluster.Query{}),
 		cluster.Whole, func(string, *networkingv1.Ingress, *networkingv1.Ingress) { c.wake() })
 	services := cluster.NewCache(cluster.Typed(api.Core, "services", &corev1.Service{}, cluster.Query{}),
-		namedPorts, func(_ string, before, after map[string]int32) {
-			if !maps.Equal(before, after) {
+		portsOf, func(_ string, before, after []servicePort) {
+			if !slices.Equal(before, after) {
 				c.wake()
 			}
 		})
-	c.ports = services.Get
+	c.classes = optional[class]{cluster.NewCache(cluster.Typed(api.Networking, "ingressclasses", &networkingv1.IngressClass{}, cluster.Query{}),
+		ingressClassOf, func(string, class, class) { c.wake() }), "ingressclasses"}
+	headless := api.Untyped(discoveryv1.SchemeGroupVersion.WithResource("endpointslices"), cluster.Query{Labels: corev1.IsHeadlessService})
+	endpoints := optional[podPorts]{cluster.NewCache(headless, podPortsOf, func(_ string, before, after podPorts) {
+		if before.service != after.service || !maps.Equal(before.numbers, after.numbers) {
+			c.wake()
+		}
+	}), "endpointslices"}
+	c.ports, c.podPorts = services.Get, endpoints.list
+	informers := []cluster.Informer{c.ingresses, services, c.classes, endpoints}
 	if c.sealKey == nil {
-		return []cluster.Informer{c.ingresses, services}
+		return informers
 	}
 	onlyTLS := cluster.Query{Fields: "type=" + string(corev1.SecretTypeTLS)}
 	secrets := cluster.NewCache(cluster.Typed(api.Core, "secrets", &corev1.Secret{}, onlyTLS),
 		keyPairOf, func(string, keyPair, keyPair) { c.wake() })
 	c.keyPair = secrets.Get
-	return []cluster.Informer{c.ingresses, services, secrets}
+	return append(informers, secrets)
 }
 
-func namedPorts(service *corev1.Service) map[string]int32 {
-	ports := map[string]int32{}
-	for _, port := range service.Spec.Ports {
-		ports[port.Name] = port.Port
+// served returns the Ingresses of our classes. If the IngressClasses cannot be read,
+// it goes on without a default class, and says so.
+func (c *controller) served() ([]*networkingv1.Ingress, []error) {
+	classes, err := c.classes.list("")
+	served := servedClasses(c.asked, classes)
+	ingresses := slices.DeleteFunc(c.ingresses.List(""), func(i *networkingv1.Ingress) bool { return !slices.Contains(served, classOf(i)) })
+	for _, warning := range c.warned.Replace(warnings(served, classes, ingresses)) {
+		c.env.Log.Warn(warning)
 	}
-	return ports
+	if err != nil {
+		return ingresses, []error{fmt.Errorf("cannot tell which IngressClass is the default: %w", err)}
+	}
+	return ingresses, nil
 }
 
 func (c *controller) reconcile(ctx context.Context, _ string) error {
@@ -114,9 +137,10 @@ func (c *controller) reconcile(ctx context.Context, _ string) error {
 	if err != nil {
 		return err
 	}
-	wanted, problems := c.translate(c.ingresses.List(""))
+	ingresses, unread := c.served()
+	wanted, problems := c.translate(ingresses, stored.keys)
 	changes, foreign := plan(stored.keys, wanted)
-	c.env.Report(everything, append(problems, foreign...)...)
+	c.env.Report(everything, slices.Concat(unread, problems, foreign)...)
 	for _, batch := range batches(changes) {
 		if !c.env.Dry {
 			if err := c.store.write(ctx, stored, batch); err != nil {
