@@ -101,7 +101,7 @@ func TestOperatorDeletesWhatHoldsDataOnlyIfAsked(t *testing.T) {
 				b.Delete(site, "blog")
 				b.AwaitGone(site, "blog")
 			} else {
-				b.site("blog", "")
+				b.site("blog", "page: none")
 				b.AwaitText(site, "blog", "", "metadata", "annotations", "kube-sync/objects")
 			}
 			for kind, name := range map[kubetest.Kind]string{namespace: b.Name + "%s", definition: "parts.%s." + b.Name + ".test", claim: "%s"} {
