@@ -1,7 +1,6 @@
 package operator
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -70,7 +69,7 @@ func managersOf(o *object) (m managers, err error) {
 	for _, entry := range o.GetManagedFields() {
 		one := manager{entry, fieldpath.NewSet()}
 		if entry.FieldsV1 != nil {
-			if err := one.fields.FromJSON(bytes.NewReader(entry.FieldsV1.Raw)); err != nil {
+			if err := one.fields.FromJSON(entry.FieldsV1.GetRawReader()); err != nil {
 				return m, fmt.Errorf("read the fields that %s manages: %w", entry.Manager, err)
 			}
 		}
@@ -122,10 +121,11 @@ func isField(e fieldpath.PathElement, name string) bool {
 
 func (m *managers) entries() (entries []metav1.ManagedFieldsEntry, err error) {
 	for _, one := range append([]manager{m.ours}, m.others...) {
-		one.FieldsV1 = &metav1.FieldsV1{}
-		if one.FieldsV1.Raw, err = one.fields.ToJSON(); err != nil {
+		text, err := one.fields.ToJSON()
+		if err != nil {
 			return nil, err
 		}
+		one.FieldsV1 = metav1.NewFieldsV1(string(text))
 		if !one.fields.Empty() {
 			entries = append(entries, one.ManagedFieldsEntry)
 		}
