@@ -159,11 +159,9 @@ func TestOperatorOrphansEverythingWhenAsked(t *testing.T) {
 				b.start()
 			}
 			b.AwaitGone(site, "blog")
+			await(t, "ConfigMaps next to it", fmt.Sprint(c.left), func() string { return fmt.Sprint(len(b.list(configMap))) })
 			if elsewhere.Get(configMap, "far") == nil {
 				t.Error("the object in another namespace was deleted")
-			}
-			if left := b.list(configMap); len(left) != c.left {
-				t.Errorf("got %v, want %d ConfigMaps", left, c.left)
 			}
 		})
 	}

@@ -66,13 +66,17 @@ func (p *pass) finalize(ctx context.Context, all inventory) error {
 	if err != nil {
 		return err
 	}
-	unwanted := slices.DeleteFunc(all, func(r ref) bool {
-		return (orphan || r.collectedWith(p.owner)) && r != refOf(canaryOf(p.owner))
-	})
-	if err := p.prune(ctx, unwanted); err != nil {
+	if p.memory.orphaned = orphan; !orphan {
+		if err := p.prune(ctx, slices.DeleteFunc(all, func(r ref) bool { return r.collectedWith(p.owner) })); err != nil {
+			return err
+		}
+		return p.record(ctx, nil)
+	}
+	// The canary goes last: until the finalizer is gone, another pass may need it.
+	if err := p.record(ctx, nil); err != nil {
 		return err
 	}
-	return p.record(ctx, nil)
+	return p.prune(ctx, slices.DeleteFunc(all, func(r ref) bool { return r != refOf(canaryOf(p.owner)) }))
 }
 
 func (p *pass) prune(ctx context.Context, unwanted inventory) error {

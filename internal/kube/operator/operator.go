@@ -73,6 +73,7 @@ type controller struct {
 type memory struct {
 	uid       types.UID
 	inventory inventory // for when `kubectl replace` drops the annotation
+	orphaned  bool      // it was deleted with --cascade=orphan
 	blocked   int       // how many passes in a row had a problem
 }
 

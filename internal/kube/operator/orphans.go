@@ -14,7 +14,7 @@ import (
 // owner references and then that finalizer, without waiting for us. After that,
 // the missing references are the only trace.
 func (p *pass) orphaning(ctx context.Context, all inventory) (bool, error) {
-	if slices.Contains(p.owner.GetFinalizers(), metav1.FinalizerOrphanDependents) {
+	if p.memory.orphaned || slices.Contains(p.owner.GetFinalizers(), metav1.FinalizerOrphanDependents) {
 		return true, nil
 	}
 	for _, r := range all {
