@@ -16,10 +16,13 @@ import (
 	"testing"
 
 	"github.com/sirupsen/logrus"
+	"k8s.io/client-go/util/cert"
 
 	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
 	"github.com/marathonlb/marathon-lb/internal/kube/cluster"
 )
+
+const certName = "apiserver.crt"
 
 // A Cluster is an API server with RBAC, the garbage collector and the Deployment
 // controller. It takes seconds to start, so tests share one.
@@ -54,9 +57,11 @@ func (c *Cluster) Start(t testing.TB, definitions string) {
 	token, etcd := rand.Text(), "http://"+Address(t)
 	c.Address = Address(t)
 	key := Write(t, c.dir, "sa.key", signingKey(t))
+	certFile, keyFile := c.writeCertificate(t)
 	c.run(t, etcdCommand(t, filepath.Join(c.dir, "etcd"), etcd))
 	c.run(t, exec.Command(apiServer, "--etcd-servers="+etcd, "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1",
-		"--secure-port="+strings.TrimPrefix(c.Address, "127.0.0.1:"), "--endpoint-reconciler-type=none", "--cert-dir="+c.dir,
+		"--secure-port="+strings.TrimPrefix(c.Address, "127.0.0.1:"), "--endpoint-reconciler-type=none",
+		"--tls-cert-file="+certFile, "--tls-private-key-file="+keyFile,
 		"--token-auth-file="+Write(t, c.dir, "tokens", token+",admin,1,system:masters\n"), "--authorization-mode=RBAC",
 		"--service-account-issuer=https://localhost", "--service-account-key-file="+key, "--service-account-signing-key-file="+key,
 		"--service-cluster-ip-range=10.0.0.0/16", "--disable-admission-plugins=ServiceAccount"))
@@ -68,6 +73,17 @@ func (c *Cluster) Start(t testing.TB, definitions string) {
 	}
 	c.run(t, exec.Command(manager, "--kubeconfig="+admin, "--leader-elect=false", "--secure-port=0",
 		"--controllers=garbagecollector,deployment", "--kube-api-qps=500", "--kube-api-burst=500"))
+}
+
+// writeCertificate does not leave that to the API server: client-go keeps what it
+// first reads of the file, and a client could find it still empty.
+func (c *Cluster) writeCertificate(t testing.TB) (certFile, keyFile string) {
+	t.Helper()
+	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return Write(t, c.dir, certName, string(certificate)), Write(t, c.dir, "apiserver.key", string(key))
 }
 
 func (c *Cluster) run(t testing.TB, cmd *exec.Cmd) {
@@ -108,7 +124,7 @@ users: [{name: test, user: {token: %q}}, {name: stranger, user: {token: wrong}}]
 contexts:
   - {name: test, context: {cluster: test, user: test, namespace: %q}}
   - {name: stranger, context: {cluster: test, user: stranger}}
-`, address, filepath.Join(c.dir, "apiserver.crt"), token, namespace)
+`, address, filepath.Join(c.dir, certName), token, namespace)
 }
 
 func signingKey(t testing.TB) string {
