@@ -12,12 +12,12 @@ import (
 // globalAtFault reports whether the operator's templates, and not the app's labels,
 // keep the app from passing. The shared heads are tried on their own, because labels
 // may rely on what those declare.
-func (s *search) globalAtFault(app *App, good []*App) (bool, error) {
+func (s *search) globalAtFault(app *App, served []*App) (bool, error) {
 	if app.awaited { // the templates may only need a server
 		return false, nil
 	}
 	for _, heads := range []bool{false, true} {
-		if global, err := s.atFault(s.overridesUsedBy(app, heads), app, good); global || err != nil {
+		if global, err := s.atFault(s.overridesUsedBy(app, heads), app, served); global || err != nil {
 			return global, err
 		}
 	}
@@ -27,7 +27,7 @@ func (s *search) globalAtFault(app *App, good []*App) (bool, error) {
 // atFault reports whether an app passes with our defaults in the place of some global
 // templates, and nothing shows that those work. If they do, the app's labels are to
 // blame, or any app could stop all updates.
-func (s *search) atFault(suspects []string, app *App, good []*App) (bool, error) {
+func (s *search) atFault(suspects []string, app *App, served []*App) (bool, error) {
 	if len(suspects) == 0 {
 		return false, nil
 	}
@@ -35,12 +35,12 @@ func (s *search) atFault(suspects []string, app *App, good []*App) (bool, error)
 	if err != nil {
 		return false, err
 	}
-	if t, err := s.tryWith(stock, good, app, stock.App(app.services, nil)); err != nil || t.failed() {
+	if t, err := s.tryWith(stock, served, app, stock.App(app.services, nil)); err != nil || t.failed() {
 		return false, err
 	}
 	// A plain vhost can move into the map, and would then prove nothing about its rule.
 	if plain := s.renderer.App(withPlainValues(app.services), nil); app.suppliesText() || s.usesAll(plain, suspects) {
-		if t, err := s.tryWith(s.renderer, good, app, plain); err != nil || !t.failed() {
+		if t, err := s.tryWith(s.renderer, served, app, plain); err != nil || !t.failed() {
 			return false, err
 		}
 	}
@@ -52,8 +52,8 @@ func (s *search) atFault(suspects []string, app *App, good []*App) (bool, error)
 func (s *search) workForAnother(used []string, app *App) (bool, error) {
 	const mostTries = 3
 	tries := 0
-	for _, other := range byTrust(s.served()) {
-		if other == app || other.awaited || s.refused(other) || !s.usesAll(other, used) {
+	for _, other := range s.trusted {
+		if other == app || other.awaited || s.refused[other] || !s.usesAll(other, used) {
 			continue
 		}
 		if t, err := s.try(other); err != nil || !t.failed() {
@@ -67,7 +67,11 @@ func (s *search) workForAnother(used []string, app *App) (bool, error) {
 }
 
 func (s *search) usesAll(app *App, names []string) bool {
-	used := s.overridesUsedBy(app, true)
+	used, known := s.overrides[app]
+	if !known {
+		used = s.overridesUsedBy(app, true)
+		s.overrides[app] = used
+	}
 	return !slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(used, name) })
 }
 

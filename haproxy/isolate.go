@@ -1,7 +1,6 @@
 package haproxy
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -25,132 +24,108 @@ type Validator func(context.Context, *conf.Document) ([]Alert, error)
 type Refusal struct {
 	App     *App
 	Problem problem.Problem
+	// Follows is a refused app whose sections this one may need, or nil. Beside
+	// another version of that app, it may be valid.
+	Follows *App
 }
 
 // Isolate finds the apps to blame for HAProxy's alerts about the config, so that
 // it is valid without them. If a global template is to blame instead, the error
 // is a *TemplateError.
+//
+// It looks for them in small configs, and validates the whole only a few times.
 func (c *Config) Isolate(ctx context.Context, validate Validator, alerts []Alert) ([]Refusal, error) {
-	s := &search{Config: c, ctx: ctx, validate: validate}
+	s := c.newSearch(ctx, validate)
 	if bare, err := s.try(); err != nil {
 		return nil, err
 	} else if bare.failed() {
 		return nil, bare.templateError(c.renderer, nil)
 	}
-	rest := s.served()
-	for last := (checked{c.Document, alerts}); last.failed(); {
-		err := s.refuseSome(last, rest)
-		if err != nil {
-			return nil, err
-		}
-		rest = slices.DeleteFunc(rest, s.refused)
-		last, err = s.try(rest...)
-		if err != nil {
-			return nil, err
-		}
+	if err := s.clear(s.complete(s.trusted), checked{c.Document, alerts}); err != nil {
+		return nil, err
 	}
 	return s.refusals, nil
 }
 
-type search struct {
-	*Config
-	ctx      context.Context
-	validate Validator
-	refusals []Refusal
-}
-
-// checked is a document with the validator's alerts.
-type checked struct {
-	doc    *conf.Document
-	alerts []Alert
-}
-
-func (c checked) failed() bool { return len(c.alerts) > 0 }
-
-func (s *search) served() []*App {
-	return slices.DeleteFunc(slices.Clone(s.admitted), func(app *App) bool { return !app.Served() })
-}
-
-func (s *search) refused(app *App) bool {
-	return slices.ContainsFunc(s.refusals, func(r Refusal) bool { return r.App == app })
-}
-
-// try validates a config that serves only the given apps.
-func (s *search) try(served ...*App) (checked, error) { return s.tryWith(s.renderer, served, nil, nil) }
-
-// tryWith is like try, with a given renderer and a substitute in the place of one app.
-func (s *search) tryWith(r *Renderer, served []*App, original, substitute *App) (checked, error) {
-	in := make(map[*App]bool, len(served))
-	for _, app := range served {
-		in[app] = true
-	}
-	apps := make([]*App, len(s.admitted))
-	for i, app := range s.admitted {
-		switch {
-		case app == original:
-			apps[i] = substitute
-		case in[app]:
-			apps[i] = app
-		default:
-			apps[i] = app.Withheld()
+// clear refuses apps until the rest of them pass. c is their check.
+func (s *search) clear(apps []*App, c checked) (err error) {
+	for round := 0; c.failed(); round++ {
+		if err := s.refuseSome(apps, c, round); err != nil {
+			return err
 		}
-	}
-	doc := r.layOut(apps, s.machine).Document
-	alerts, err := s.validate(s.ctx, doc)
-	return checked{doc, alerts}, err
-}
-
-// refuseSome finds at least one of the apps to blame for a failed check.
-func (s *search) refuseSome(c checked, apps []*App) error {
-	known := len(s.refusals)
-	if err := s.blameByLine(c, apps); err != nil || len(s.refusals) > known {
-		return err
-	}
-	if _, err := problem.Bisect(nil, byTrust(apps), s.passes, s.blame); err != nil || len(s.refusals) > known {
-		return err
-	}
-	return errors.New("HAProxy refused a config and then accepted it")
-}
-
-// blameByLine refuses each app that owns a line in an alert and also fails by
-// itself. HAProxy can name the good one of two lines that clash.
-func (s *search) blameByLine(c checked, apps []*App) error {
-	suspects := map[string]bool{}
-	for _, alert := range c.alerts {
-		for _, line := range c.citedLines(alert) {
-			suspects[line.App] = true
-		}
-	}
-	for _, app := range apps {
-		if !suspects[app.id()] {
-			continue
-		}
-		alone, err := s.try(app)
-		if err == nil && alone.failed() {
-			err = s.blame(app, nil, alone)
-		}
-		if err != nil {
+		apps = s.complete(apps)
+		if c, err = s.try(apps...); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// byTrust orders apps so that, of two that clash, the one that has no task,
-// supplies config text or has changed last is added back later, and gets the blame.
-func byTrust(apps []*App) []*App {
-	doubt := func(app *App) int {
-		switch {
-		case app.awaited:
-			return 2
-		case app.suppliesText():
-			return 1
+// refuseSome finds at least one of the apps to blame for a failed check. It clears
+// smaller groups, the cheapest first. HAProxy names some faults only one at a time, so
+// each further round goes on to dearer groups, whatever the cheaper ones have found.
+func (s *search) refuseSome(apps []*App, c checked, round int) error {
+	known := len(s.refusals)
+	for step, groups := range [][][]*App{s.namedIn(c, apps), batches(apps), {withOwnText(apps)}} {
+		for _, group := range groups {
+			if err := s.clearGroup(group, len(apps)); err != nil {
+				return err
+			}
 		}
-		return 0
+		if len(s.refusals) > known && step >= round {
+			break
+		}
 	}
-	return slices.SortedStableFunc(slices.Values(apps), func(a, b *App) int {
-		return cmp.Or(cmp.Compare(doubt(a), doubt(b)), a.configuredAt().Compare(b.configuredAt()))
-	})
+	if len(s.refusals) > known {
+		return nil
+	}
+	if _, err := problem.Bisect(nil, apps, s.passes, s.blame); err != nil || len(s.refusals) > known {
+		return err
+	}
+	return errors.New("HAProxy refused a config and then accepted it")
+}
+
+// clearGroup does nothing unless the group is smaller than the one that it is part of.
+func (s *search) clearGroup(group []*App, outOf int) error {
+	if group = s.complete(group); len(group) == 0 || len(group) >= outOf {
+		return nil
+	}
+	c, err := s.try(group...)
+	switch {
+	case err != nil:
+		return err
+	case c.failed() && len(group) == 1:
+		return s.refuse(group[0], group, c)
+	}
+	return s.clear(group, c)
+}
+
+// batchSize is about where HAProxy takes as long to read the apps as to start.
+const batchSize = 64
+
+func batches(apps []*App) [][]*App { return slices.Collect(slices.Chunk(apps, batchSize)) }
+
+// withOwnText returns the apps that can clash in ways that no name gives away.
+func withOwnText(apps []*App) []*App {
+	return slices.DeleteFunc(slices.Clone(apps), func(app *App) bool { return !app.suppliesText() })
+}
+
+// namedIn returns the apps that each alert names, by a line or a section. They are only
+// suspects, since HAProxy can name the good one of two that clash.
+func (s *search) namedIn(c checked, apps []*App) (groups [][]*App) {
+	for _, alert := range c.alerts[:min(len(c.alerts), batchSize)] { // the batches find the rest
+		ids, words := map[string]bool{}, setOf(namesIn(alert.Text))
+		for _, line := range c.citedLines(alert) {
+			ids[line.App] = true
+		}
+		group := slices.DeleteFunc(slices.Clone(apps), func(app *App) bool {
+			return !ids[app.id()] && !slices.ContainsFunc(app.parts, func(p part) bool { return words[p.name] })
+		})
+		if !slices.ContainsFunc(groups, func(other []*App) bool { return slices.Equal(other, group) }) {
+			groups = append(groups, group)
+		}
+	}
+	return groups
 }
 
 func (s *search) passes(served []*App) (checked, bool, error) {
@@ -158,14 +133,44 @@ func (s *search) passes(served []*App) (checked, bool, error) {
 	return c, !c.failed(), err
 }
 
-// blame refuses an app that fails beside good ones, unless a global template is the cause.
+// blame refuses an app that fails beside good ones. If related apps came in with it, one of
+// those may be at fault instead, and the app is left to the next round.
 func (s *search) blame(app *App, good []*App, c checked) error {
-	switch global, err := s.globalAtFault(app, good); {
+	served, isGood, known := s.complete(append(slices.Clip(good), app)), setOf(good), len(s.refusals)
+	var suspects []*App
+	for _, other := range served {
+		if isGood[other] {
+			continue
+		}
+		if group := s.complete([]*App{other}); slices.Contains(group, app) {
+			suspects = append(suspects, other) // it cannot be checked without the app
+		} else if err := s.clearGroup(group, len(served)); err != nil || len(s.refusals) > known {
+			return err
+		}
+	}
+	if named := slices.Concat(s.namedIn(c, suspects)...); len(named) > 0 {
+		suspects = named
+	}
+	if len(suspects) == 0 { // the app is refused already
+		return nil
+	}
+	return s.refuse(slices.MaxFunc(suspects, s.relations.compareTrust), served, c)
+}
+
+// refuse refuses one of the served apps, unless a global template is the cause.
+func (s *search) refuse(app *App, served []*App, c checked) error {
+	switch global, err := s.globalAtFault(app, served); {
 	case err != nil:
 		return err
 	case global:
 		return c.templateError(s.renderer, app)
 	}
-	s.refusals = append(s.refusals, Refusal{app, c.problemOf(app)})
+	refusal := Refusal{App: app, Problem: c.problemOf(app)}
+	for _, other := range s.relations.beside(app, nil) {
+		if s.refused[other] {
+			refusal.Follows = other
+		}
+	}
+	s.refusals, s.refused[app] = append(s.refusals, refusal), true
 	return nil
 }

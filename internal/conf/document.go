@@ -136,6 +136,9 @@ func (d *Document) Bytes() []byte {
 
 // Line returns the text and origin of a line, counted from 1 as HAProxy does.
 func (d *Document) Line(number int) (string, Origin, bool) {
+	if number < 1 {
+		return "", Origin{}, false
+	}
 	for _, s := range d.Sections {
 		for line, origin := range s.Lines() {
 			if number--; number == 0 {

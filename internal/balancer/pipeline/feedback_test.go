@@ -101,3 +101,31 @@ func TestRecheckBringsRefusedLastGoodLabelsBack(t *testing.T) {
 		t.Error("the app stays excluded")
 	}
 }
+
+// tableApps returns an app whose backend has a stick table, and one that uses it.
+func tableApps(r *run, pairs ...string) (owner, user *labels.App) {
+	r.declaration, r.use = "stick-table type", "table limits_10001"
+	return newApp("/limits", 10001, 1, append([]string{"0_BACKEND_HEAD", "  stick-table type ip size 1k"}, pairs...)...),
+		newApp("/user", 10002, 1, "0_BACKEND_HEAD", "  stick on src table limits_10001")
+}
+
+func TestRecheckAcceptsAnAppOnceTheSectionThatItUsesIsThere(t *testing.T) {
+	r := newRun(t, options(t, haproxy.Options{}))
+	owner, user := tableApps(r)
+	if !r.apply(user).Apps[0].Excluded {
+		t.Fatal("the app is served without its table")
+	}
+	r.recheck(r.apply(owner, user))
+	if problems := r.apply(owner, user).Problems(); len(problems) > 0 {
+		t.Errorf("problems %v", problems)
+	}
+}
+
+func TestAppStaysWhileLastGoodLabelsKeepTheSectionThatItUses(t *testing.T) {
+	r := newRun(t, options(t, haproxy.Options{}), "fastest")
+	r.apply(tableApps(r))
+	result := r.apply(tableApps(r, "0_BALANCE", "fastest"))
+	if owner, user := result.Apps[0], result.Apps[1]; !owner.LastGood || len(user.Problems) > 0 {
+		t.Errorf("problems %v", result.Problems())
+	}
+}

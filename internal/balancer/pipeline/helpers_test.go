@@ -55,14 +55,20 @@ func withTasks(app *labels.App, n int) *labels.App {
 
 // A validator refuses each line that holds one of its words, and counts its checks.
 type validator struct {
-	words  []string
-	checks int
+	words []string
+	// use, if set, is refused in a config that lacks declaration.
+	use, declaration string
+	checks           int
 }
 
 func (j *validator) validate(_ context.Context, doc *conf.Document) (alerts []haproxy.Alert, err error) {
 	j.checks++
+	words := j.words
+	if !bytes.Contains(doc.Bytes(), []byte(j.declaration)) {
+		words = append(slices.Clip(words), j.use)
+	}
 	for i, line := range bytes.Split(doc.Bytes(), []byte("\n")) {
-		for _, word := range j.words {
+		for _, word := range words {
 			if bytes.Contains(line, []byte(word)) {
 				alerts = append(alerts, haproxy.Alert{Line: i + 1, Text: "no such thing as " + word})
 			}

@@ -71,33 +71,43 @@ func (r *Result) LabelCerts() (paths []string) {
 	return paths
 }
 
-// Isolate finds the definitions to blame for HAProxy's alerts about the result's config.
+// Isolate finds the definitions to blame for HAProxy's alerts about the result's config. It
+// spares an app that may lack only what another's last good labels will bring back.
 func (r *Result) Isolate(ctx context.Context, validate haproxy.Validator, alerts []haproxy.Alert) (map[Key]problem.Problem, error) {
 	refusals, err := r.Config.Isolate(ctx, validate, alerts)
-	refused := make(map[Key]problem.Problem, len(refusals))
+	apps := make(map[*haproxy.App]*App, len(r.Apps))
+	for _, app := range r.Apps {
+		apps[app.rendered] = app
+	}
+	refused, spared := make(map[Key]problem.Problem, len(refusals)), map[*haproxy.App]bool{}
 	for _, refusal := range refusals {
-		app := r.Apps[slices.IndexFunc(r.Apps, func(app *App) bool { return app.rendered == refusal.App })]
-		if app.LastGood {
+		switch app, cause := apps[refusal.App], refusal.Follows; {
+		case cause != nil && (spared[cause] || r.hasOtherGoodLabels(apps[cause])):
+			spared[refusal.App] = true
+		case app.LastGood:
 			refused[app.fallback.checkedKey()] = refusal.Problem
-		} else {
+		default:
 			refused[app.own.checkedKey()] = refusal.Problem
 		}
 	}
 	return refused, err
 }
 
+func (r *Result) hasOtherGoodLabels(app *App) bool {
+	good, ok := r.feedback.Memory.LastGood.all()[app.name]
+	return ok && !app.LastGood && !maps.Equal(good.Labels, app.Definition.Labels)
+}
+
 // Recheck returns the refused definitions that HAProxy accepts by now, as it may
 // once a missing file or name is back.
 func (r *Result) Recheck(ctx context.Context, validate haproxy.Validator) ([]Key, error) {
+	passing, err := r.passingVariants(ctx, validate)
+	if err != nil {
+		return nil, err
+	}
 	candidates, tried := map[*haproxy.App]Key{}, map[*App]*haproxy.App{}
-	for _, app := range r.Apps {
-		v, err := r.passesAlone(ctx, validate, app)
-		if err != nil {
-			return nil, err
-		}
-		if v != nil {
-			candidates[v.rendered], tried[app] = v.checkedKey(), v.rendered
-		}
+	for app, v := range passing {
+		candidates[v.rendered], tried[app] = v.checkedKey(), v.rendered
 	}
 	if len(candidates) == 0 {
 		return nil, nil
@@ -114,30 +124,29 @@ func (r *Result) Recheck(ctx context.Context, validate haproxy.Validator) ([]Key
 	return slices.Collect(maps.Values(candidates)), err
 }
 
-// passesAlone returns the first of an app's refused variants that is valid with no
-// other app served, or nil. Such a check costs little however large the cluster is.
-func (r *Result) passesAlone(ctx context.Context, validate haproxy.Validator, app *App) (*variant, error) {
-	for _, v := range []*variant{app.own, app.fallback} {
-		if v == nil || v.rendered == nil || !v.rendered.Served() || !v.refusedAsItIs(r.feedback) {
-			continue
-		}
-		if alerts, err := validate(ctx, r.alone(app, v).Document); err != nil || len(alerts) == 0 {
-			return v, err
+// passingVariants returns for each app the first of its refused variants that is valid in a
+// small config. Such a check costs little however large the cluster is.
+func (r *Result) passingVariants(ctx context.Context, validate haproxy.Validator) (map[*App]*variant, error) {
+	type candidate struct {
+		app *App
+		*variant
+	}
+	var edits []haproxy.Edit
+	candidates := map[*haproxy.App]candidate{}
+	for _, app := range r.Apps {
+		for _, v := range []*variant{app.own, app.fallback} {
+			if v != nil && v.rendered != nil && v.rendered.Served() && v.refusedAsItIs(r.feedback) {
+				edits, candidates[v.rendered] = append(edits, haproxy.Edit{Old: app.rendered, New: v.rendered}), candidate{app, v}
+			}
 		}
 	}
-	return nil, nil
-}
-
-func (r *Result) alone(only *App, v *variant) *haproxy.Config {
-	return r.render(nil, func(app *App) *haproxy.App {
-		switch {
-		case app == only:
-			return v.rendered
-		case app.rendered == nil:
-			return nil
-		}
-		return app.rendered.Withheld()
-	})
+	valid, err := r.Config.ValidEdits(ctx, validate, edits)
+	passing := map[*App]*variant{}
+	for _, edit := range valid {
+		c := candidates[edit.New]
+		passing[c.app] = cmp.Or(passing[c.app], c.variant)
+	}
+	return passing, err
 }
 
 // shouldHaveTasks reports whether an app of that id is ours, and neither deleted nor suspended.
