@@ -4,6 +4,8 @@ ARCHES  ?= amd64 arm64
 
 FUZZ_TIME     ?= 30s
 SOAK_DURATION ?= 3m
+BENCH_APPS    ?= 300 3000 10000
+BENCH_FLAGS   ?= --haproxy-map
 
 GOLANGCI_LINT_VERSION := v2.15.0
 TRAEFIK_VERSION       := 2.11.2
@@ -66,6 +68,7 @@ soak: haproxy
 
 bench: haproxy $(TRAEFIK) .bin/marathon-lb
 	@TEST_TRAEFIK=$(TRAEFIK) BENCH_BINARY=$(CURDIR)/.bin/marathon-lb BENCH_TABLE=$(CURDIR)/.bin/bench.md \
+		BENCH_APPS='$(BENCH_APPS)' BENCH_FLAGS='$(BENCH_FLAGS)' \
 		go test -run '^$$' -bench . -benchtime 1x -timeout 1h ./internal/dev/bench >&2
 	@cat .bin/bench.md
 

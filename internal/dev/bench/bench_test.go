@@ -1,84 +1,71 @@
 package bench
 
 import (
+	"cmp"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/marathonlb/marathon-lb/internal/dev/marathonsim"
 	"github.com/marathonlb/marathon-lb/internal/dev/rig"
+	"github.com/marathonlb/marathon-lb/internal/proxy/process"
 )
 
-// A setup is one row of the table. One with no name is Traefik.
-type setup struct {
-	apps    int
-	name    string
-	flags   []string
-	invalid bool
+// fewApps is the size of the cluster that our request rate is compared with.
+const fewApps = 5
+
+// figures are what one proxy has shown on one cluster.
+type figures struct {
+	rate                                              rate
+	taskAdded, taskKilled, firstTask, deleted, newApp time.Duration
+	bytesRead, peakMemory                             float64
 }
 
-const withMaps = "--haproxy-map"
-
-var setups = []setup{
-	{apps: 1000},
-	{apps: 1000, name: "maps", flags: []string{withMaps}},
-	{apps: 2500, name: "maps", flags: []string{withMaps}},
-	{apps: 5000},
-	{apps: 5000, name: "maps", flags: []string{withMaps}},
-	{apps: 5000, name: "maps, an invalid app", flags: []string{withMaps}, invalid: true},
-	{apps: 5000, name: "no maps"},
-	{apps: 5000, name: "no maps, an invalid app", invalid: true},
-	{apps: 5000, name: "maps, --no-runtime-api", flags: []string{withMaps, "--no-runtime-api"}},
-	{apps: 10000, name: "maps", flags: []string{withMaps}},
-}
-
-// BenchmarkEventToTraffic writes its table to the file that BENCH_TABLE names.
-func BenchmarkEventToTraffic(b *testing.B) {
-	table := "| Apps | Proxy | Task killed | Task added | New app | Full resync | Peak memory | Requests/s, last vhost |\n" +
-		"|--:|---|--:|--:|--:|--:|--:|--:|\n"
-	for _, s := range setups {
-		b.Run(fmt.Sprintf("%d %s", s.apps, s.title()), func(b *testing.B) {
-			row := "| " + strings.Join(s.measure(b), " | ") + " |"
-			b.Log(row)
-			table += row + "\n"
-		})
+// BenchmarkBesideTraefik measures at each size in BENCH_APPS, with the flags in BENCH_FLAGS,
+// and writes its tables to the file that BENCH_TABLE names.
+func BenchmarkBesideTraefik(b *testing.B) {
+	var tables []string
+	flags := strings.Fields(os.Getenv("BENCH_FLAGS"))
+	for size := range strings.FieldsSeq(cmp.Or(os.Getenv("BENCH_APPS"), "300")) {
+		apps, err := strconv.Atoi(size)
+		if err != nil || apps < fewApps {
+			b.Fatalf("BENCH_APPS holds %q: want numbers from %d up, with spaces between them", size, fewApps)
+		}
+		tables = append(tables, compare(b, apps, flags))
 	}
 	if path := os.Getenv("BENCH_TABLE"); path != "" {
-		rig.Must(b, os.WriteFile(path, []byte(table), 0o644))
+		rig.Must(b, os.WriteFile(path, []byte(strings.Join(tables, "\n")), 0o644))
 	}
 }
 
-func (s setup) title() string {
-	if s.name == "" {
-		return "Traefik"
+// compare returns the table for one size. Each proxy has a cluster of its own, and runs alone.
+func compare(b *testing.B, apps int, flags []string) string {
+	const forConnections = 1000
+	// HAProxy holds a descriptor for each health check and each service port.
+	if need, limit := apps*(tasksPerApp+1)+forConnections, int(process.DescriptorLimit()); limit < need {
+		return fmt.Sprintf("%d apps: not measured, since they need a descriptor limit of %d, and it is %d.\n", apps, need, limit)
 	}
-	return "marathon-lb, " + s.name
-}
-
-func (s setup) measure(b *testing.B) []string {
 	var (
-		sim    = cluster(b, s.apps, s.invalid)
-		p      *proxy
-		resync = "–"
+		ours, traefik figures
+		withFew       rate
 	)
-	if s.name == "" {
-		p = startTraefik(b, sim)
-	} else {
-		p = startOurs(b, sim, s.flags...)
-		resync = milliseconds(p.median(p.resync))
+	run := func(name string, size int, measure func(*testing.B, *marathonsim.Sim)) {
+		b.Run(fmt.Sprint(apps, " ", name), func(b *testing.B) { measure(b, cluster(b, size)) })
 	}
-	if s.invalid && p.Logged("/invalid", "HAProxy refuses") != 1 {
-		b.Fatal("the invalid app was not refused exactly once")
-	}
-	rate := p.requestsPerSecond()
-	added, killed, fresh := p.median(p.taskAdded), p.median(p.taskKilled), p.median(p.newApp)
-	return []string{fmt.Sprint(s.apps), s.title(), milliseconds(killed), milliseconds(added), milliseconds(fresh), resync, p.peakMemory(), rate}
+	run("few apps", fewApps, func(b *testing.B, sim *marathonsim.Sim) { withFew = startOurs(b, sim, flags...).slowestRate() })
+	run("marathon-lb", apps, func(b *testing.B, sim *marathonsim.Sim) { ours = startOurs(b, sim, flags...).measure() })
+	run("Traefik", apps, func(b *testing.B, sim *marathonsim.Sim) { traefik = startTraefik(b, sim).measure() })
+	return table(fmt.Sprintf("%d apps", apps), strings.Join(flags, " "), ours, traefik, withFew)
 }
 
-func milliseconds(d time.Duration) string {
-	if d < 10*time.Millisecond {
-		return fmt.Sprintf("%.1f ms", d.Seconds()*1000)
-	}
-	return fmt.Sprintf("%d ms", d.Milliseconds())
+func (p *proxy) measure() (f figures) {
+	f.rate = p.slowestRate()
+	f.taskAdded, f.taskKilled = p.median(p.taskAdded), p.median(p.taskKilled)
+	f.firstTask, f.deleted, f.newApp = p.median(p.firstTask), p.median(p.appDeleted), p.median(p.newApp)
+	f.bytesRead, f.peakMemory = p.bytesReadForRestarts(), p.peakMemory()
+	p.b.Logf("%+v", f)
+	return f
 }

@@ -1,20 +1,26 @@
 package bench
 
 import (
+	"cmp"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
-	"sync"
-	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/marathonlb/marathon-lb/internal/dev/marathonsim"
 	"github.com/marathonlb/marathon-lb/internal/dev/rig"
 )
 
-const samples = 5
+const (
+	samples = 5
+	// staging is how long a new app's first task takes to start.
+	staging = 6 * time.Second
+)
+
+func middle[T cmp.Ordered](values []T) T {
+	slices.Sort(values)
+	return values[len(values)/2]
+}
 
 // median measures several times, each time with an idle proxy.
 func (p *proxy) median(measure func(sample int) time.Duration) time.Duration {
@@ -23,14 +29,13 @@ func (p *proxy) median(measure func(sample int) time.Duration) time.Duration {
 		p.awaitIdle()
 		times[i] = measure(i)
 	}
-	slices.Sort(times)
-	return times[samples/2]
+	return middle(times)
 }
 
 // toTraffic makes a change in Marathon, and returns how long it was until the
 // first of a run of answers that all show it. Requests are spaced by a fiftieth
 // of the time so far, so that they take little from the proxy.
-func (p *proxy) toTraffic(id string, change func() error, run int, shows func(marathonsim.Echo) bool) time.Duration {
+func (p *proxy) toTraffic(id string, change func() error, run int, shows func(rig.Response) bool) time.Duration {
 	request, start := p.HTTP(rig.VHost(id), "/"), time.Now()
 	rig.Must(p.b, change())
 	var first time.Duration
@@ -40,7 +45,7 @@ func (p *proxy) toTraffic(id string, change func() error, run int, shows func(ma
 		switch {
 		case elapsed > time.Minute:
 			p.b.Fatalf("the change to %s has not reached traffic: status %d, %v", id, response.Status, err)
-		case err != nil || response.Status != http.StatusOK || !shows(response.Echo):
+		case err != nil || !shows(response):
 			seen = 0
 			time.Sleep(elapsed / 50)
 		default:
@@ -52,63 +57,66 @@ func (p *proxy) toTraffic(id string, change func() error, run int, shows func(ma
 	return first
 }
 
+// notFrom accepts an answer from any task but these.
+func notFrom(tasks ...marathonsim.Task) func(rig.Response) bool {
+	return func(r rig.Response) bool {
+		return r.Status == http.StatusOK && !slices.ContainsFunc(tasks, func(t marathonsim.Task) bool { return t.ID == r.Echo.TaskID })
+	}
+}
+
+func from(id string) func(rig.Response) bool {
+	return func(r rig.Response) bool { return r.Echo.AppID == id }
+}
+
 func (p *proxy) taskAdded(int) time.Duration {
 	old := p.sim.Tasks(probe)
-	return p.toTraffic(probe, func() error { return p.sim.Scale(probe, len(old)+1) }, 1, func(e marathonsim.Echo) bool {
-		return !slices.ContainsFunc(old, func(t marathonsim.Task) bool { return t.ID == e.TaskID })
-	})
+	return p.toTraffic(probe, func() error { return p.sim.Scale(probe, len(old)+1) }, 1, notFrom(old...))
 }
 
 // taskKilled lets the dying task go on answering, so that no retry can hide a request that reaches it.
 func (p *proxy) taskKilled(int) time.Duration {
 	tasks := p.sim.Tasks(probe)
-	victim := tasks[0].ID
-	took := p.toTraffic(probe, func() error { return p.sim.KillAndScale(victim) }, 3*len(tasks),
-		func(e marathonsim.Echo) bool { return e.TaskID != victim })
-	rig.Must(p.b, p.sim.EndGrace(victim))
+	took := p.toTraffic(probe, func() error { return p.sim.KillAndScale(tasks[0].ID) }, 3*len(tasks), notFrom(tasks[0]))
+	rig.Must(p.b, p.sim.EndGrace(tasks[0].ID))
+	return took
+}
+
+func stagedApp(sample int) string { return fmt.Sprintf("/staged-%d", sample) }
+
+func (p *proxy) firstTask(sample int) time.Duration {
+	app := route{id: stagedApp(sample)}.app()
+	app.Instances, app.Behaviour.ManualStart = 1, true
+	rig.Must(p.b, p.sim.Deploy(app))
+	time.Sleep(staging)
+	info, _ := p.sim.Info(app.ID)
+	return p.toTraffic(app.ID, func() error { return p.sim.StartTask(info.Tasks[0].ID) }, 1, from(app.ID))
+}
+
+// appDeleted deletes an app that firstTask has made. Its task goes on answering, as in taskKilled.
+func (p *proxy) appDeleted(sample int) time.Duration {
+	id := stagedApp(sample)
+	task := p.sim.Tasks(id)[0]
+	took := p.toTraffic(id, func() error { return p.sim.Delete(id) }, 3, func(r rig.Response) bool { return r.Echo.AppID != id })
+	rig.Must(p.b, p.sim.EndGrace(task.ID))
 	return took
 }
 
 func (p *proxy) newApp(sample int) time.Duration {
-	id := fmt.Sprintf("/new-%d", sample)
-	return p.toTraffic(id, func() error { return p.sim.Deploy(app(id)) }, 1, func(e marathonsim.Echo) bool { return e.AppID == id })
+	app := route{id: fmt.Sprintf("/new-%d", sample)}.app()
+	return p.toTraffic(app.ID, func() error { return p.sim.Deploy(app) }, 1, from(app.ID))
 }
 
-// resync returns the time from SIGHUP until the whole list has been fetched and taken in.
-func (p *proxy) resync(int) time.Duration {
-	const lastSync = "marathon_lb_last_sync_timestamp_seconds"
-	start := time.Now()
-	p.Signal(syscall.SIGHUP)
-	at := p.AwaitMetric(lastSync, func(at float64) bool { return at > float64(start.UnixMilli())/1000 })
-	return time.UnixMilli(int64(at * 1000)).Sub(start)
-}
-
-// requestsPerSecond loads the vhost whose rule comes last.
-func (p *proxy) requestsPerSecond() string {
-	const clients, length = 16, 3 * time.Second
+// bytesReadForRestarts crashes tasks of served apps, which Marathon replaces. It counts on
+// after the last, so that a list which a proxy puts off for 30 s is counted too.
+func (p *proxy) bytesReadForRestarts() float64 {
+	const restarts, gap, counted = 40, 500 * time.Millisecond, 32 * time.Second
 	p.awaitIdle()
-	request, err := http.NewRequestWithContext(p.b.Context(), http.MethodGet, p.HTTP("", "/").URL, nil)
-	rig.Must(p.b, err)
-	request.Host = rig.VHost(probe)
-	transport := &http.Transport{MaxIdleConnsPerHost: clients}
-	defer transport.CloseIdleConnections()
-	var (
-		answered atomic.Int64
-		running  sync.WaitGroup
-	)
-	end := time.Now().Add(length)
-	for range clients {
-		running.Go(func() {
-			for time.Now().Before(end) {
-				if response, err := transport.RoundTrip(request); err == nil {
-					_, err = io.Copy(io.Discard, response.Body)
-					if response.Body.Close(); err == nil && response.StatusCode == http.StatusOK {
-						answered.Add(1)
-					}
-				}
-			}
-		})
+	start, before := time.Now(), p.sim.BytesSent()
+	for i := range restarts {
+		time.Sleep(time.Until(start.Add(time.Duration(i) * gap)))
+		rig.Must(p.b, p.sim.Crash(p.sim.Tasks(filler(i % p.fillers).id)[0].ID))
 	}
-	running.Wait()
-	return fmt.Sprintf("%.0f", float64(answered.Load())/length.Seconds())
+	time.Sleep(time.Until(start.Add(counted)))
+	p.awaitIdle()
+	return float64(p.sim.BytesSent() - before)
 }

@@ -21,10 +21,12 @@ type proxy struct {
 	b   *testing.B
 	sim *marathonsim.Sim
 	pid int
+	// fillers counts the apps that the cluster began with, besides the probe.
+	fillers int
 }
 
 func newProxy(b *testing.B, sim *marathonsim.Sim) *proxy {
-	p := &proxy{Balancer: rig.New(b, sim), b: b, sim: sim}
+	p := &proxy{Balancer: rig.New(b, sim), b: b, sim: sim, fillers: len(sim.IDs()) - 1}
 	p.Addr = "127.81.0.1"
 	return p
 }
@@ -72,13 +74,13 @@ func (p *proxy) cpu() time.Duration {
 }
 
 // peakMemory leaves out HAProxy, which is a process of its own.
-func (p *proxy) peakMemory() string {
+func (p *proxy) peakMemory() float64 {
 	status, err := p.process().NewStatus()
 	rig.Must(p.b, err)
-	return fmt.Sprintf("%.0f MB", float64(status.VmHWM)/1e6)
+	return float64(status.VmHWM)
 }
 
-// awaitIdle waits until the proxy has finished the last change, and its follow-up resync.
+// awaitIdle waits until the proxy has finished the last change.
 func (p *proxy) awaitIdle() {
 	const quiet, idle = 1500 * time.Millisecond, 50 * time.Millisecond
 	testbed.Eventually(p.b, func() error {

@@ -21,6 +21,8 @@ type Behaviour struct {
 	Agents []string
 	// Age is how long ago new tasks claim to have started (SIM_AGE, such as 1h).
 	Age time.Duration
+	// ManualStart keeps new tasks staging until [Sim.StartTask] (SIM_MANUAL_START=true).
+	ManualStart bool
 	// TLSPorts are the indexes of the ports that speak TLS (SIM_TLS_PORTS, with commas).
 	// A port with an HTTPS health check does so anyway.
 	TLSPorts []int
@@ -57,6 +59,7 @@ const (
 	envListeners    = "SIM_LISTENERS"
 	envAgents       = "SIM_AGENTS"
 	envAge          = "SIM_AGE"
+	envManualStart  = "SIM_MANUAL_START"
 	envReady        = "SIM_READY"
 	envTLSPorts     = "SIM_TLS_PORTS"
 	envRefuseHTTP10 = "SIM_REFUSE_HTTP10"
@@ -74,6 +77,9 @@ func (b Behaviour) env() map[string]string {
 	}
 	if b.RefuseHTTP10 {
 		env[envRefuseHTTP10] = "true"
+	}
+	if b.ManualStart {
+		env[envManualStart] = "true"
 	}
 	if b.Age != 0 {
 		env[envAge] = b.Age.String()
@@ -102,6 +108,9 @@ func readBehaviour(env object) (Behaviour, error) {
 	}
 	if b.RefuseHTTP10, err = strconv.ParseBool(cmp.Or(env.text(envRefuseHTTP10), "false")); err != nil {
 		return b, invalid("/env/"+envRefuseHTTP10, "want true or false")
+	}
+	if b.ManualStart, err = strconv.ParseBool(cmp.Or(env.text(envManualStart), "false")); err != nil {
+		return b, invalid("/env/"+envManualStart, "want true or false")
 	}
 	for text := range strings.FieldsFuncSeq(env.text(envTLSPorts), func(r rune) bool { return r == ',' }) {
 		index, err := strconv.Atoi(text)

@@ -40,6 +40,19 @@ func (s *Sim) KillAndScale(taskID string) error {
 	})
 }
 
+// StartTask makes a task that is staging run now. It goes with [Behaviour.ManualStart].
+func (s *Sim) StartTask(taskID string) error {
+	return s.withTask(taskID, func(t *task) error {
+		if t.state != Staging {
+			return fmt.Errorf("task %s is not staging", taskID)
+		}
+		t.cancelTimer()
+		s.run(t)
+		s.reconcile(t.workload)
+		return nil
+	})
+}
+
 // EndGrace makes a task that is being killed stop accepting now. With a long
 // [Options.KillGrace], it lets a test decide when a task goes.
 func (s *Sim) EndGrace(taskID string) error {

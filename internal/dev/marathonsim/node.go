@@ -91,7 +91,7 @@ func (s *Sim) serveAPI(addr netip.AddrPort, handler http.Handler) (*server, erro
 	if err != nil {
 		return nil, err
 	}
-	return s.serve(listener, handler), nil
+	return s.serve(listener, s.metered(handler)), nil
 }
 
 func (s *Sim) origin(addr netip.AddrPort) string {

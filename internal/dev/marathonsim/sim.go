@@ -23,6 +23,7 @@ import (
 	"fmt"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -35,6 +36,7 @@ type Sim struct {
 	running sync.WaitGroup
 	life    context.Context // ends with Close
 	stop    context.CancelFunc
+	sent    atomic.Int64
 
 	mu      sync.Mutex
 	closed  bool

@@ -119,9 +119,11 @@ func (s *Sim) launch(w *workload) error {
 	w.launched++
 	w.tasks, s.tasks[t.id] = append(w.tasks, t), t
 	s.setState(t, Staging)
-	if s.opts.StartDelay == 0 {
+	switch {
+	case sp.behaviour.ManualStart:
+	case s.opts.StartDelay == 0:
 		s.run(t)
-	} else {
+	default:
 		s.after(t, s.opts.StartDelay, func() {
 			s.run(t)
 			s.reconcile(w)

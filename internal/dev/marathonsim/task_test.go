@@ -212,3 +212,12 @@ func TestLoadSendsNoEventsAndNeedsFewListeners(t *testing.T) {
 		same(t, "addresses and refusal", []any{len(addrs), refused(t, sim.Tasks("/app7")[2].Addrs[0])}, want)
 	}
 }
+
+func TestTaskStagesUntilItIsStarted(t *testing.T) {
+	sim := start(t, Options{}, App{ID: "/a"})
+	must(t, sim.Deploy(App{ID: "/a", Instances: 1, Behaviour: Behaviour{ManualStart: true}}))
+	same(t, "before", column(getApp(t, sim, "/a").list("tasks"), "state"), `["TASK_STAGING"]`)
+	info, _ := sim.Info("/a")
+	must(t, sim.StartTask(info.Tasks[0].ID))
+	same(t, "after", column(getApp(t, sim, "/a").list("tasks"), "state"), `["TASK_RUNNING"]`)
+}
