@@ -54,7 +54,19 @@ func inOrder(routed []*placement, rules func(*placement) []conf.Fragment, mapRul
 	return append(fragments, mapRule)
 }
 
+func httpRules(p *placement) []conf.Fragment  { return p.rules.http }
+func httpsRules(p *placement) []conf.Fragment { return p.rules.https }
+
+// mapsPaths reports whether a frontend routes by a route map. In tcp mode it has no path to look up.
+func (l *layout) mapsPaths(inTCP bool) bool {
+	return l.options.mapsPaths() && !inTCP && len(l.routed) > 0
+}
+
 func (l *layout) httpFrontend() []*conf.Section {
+	head := l.global.head("HTTP_FRONTEND_HEAD")
+	if l.mapsPaths(l.renderer.shared.httpInTCP) {
+		return l.mappedFrontend(head, byHost, HTTPRouteMap, httpRules)
+	}
 	var mapRule conf.Fragment
 	if i := slices.IndexFunc(l.placed, func(p *placement) bool { return p.rules.mapped && !p.service.RedirectToHTTPS }); i >= 0 {
 		name := "MAP_HTTP_FRONTEND_ACL"
@@ -63,8 +75,7 @@ func (l *layout) httpFrontend() []*conf.Section {
 		}
 		mapRule = l.global.emit(name)
 	}
-	return l.frontend(l.global.head("HTTP_FRONTEND_HEAD"), append(byHost.wildcardRules(l.routed, l.claimed),
-		inOrder(l.routed, func(p *placement) []conf.Fragment { return p.rules.http }, mapRule)...))
+	return l.frontend(head, append(byHost.wildcardRules(l.routed, l.claimed), inOrder(l.routed, httpRules, mapRule)...))
 }
 
 func (l *layout) appIDFrontend() []*conf.Section {
@@ -92,6 +103,10 @@ func (l *layout) httpsMapRule(routed []*placement) conf.Fragment {
 }
 
 func (l *layout) httpsFrontend() []*conf.Section {
+	head := l.tlsHead("HTTPS_FRONTEND_HEAD", nil)
+	if l.mapsPaths(l.renderer.shared.httpsInTCP) {
+		return l.mappedFrontend(head, l.options.httpsSource(), HTTPSRouteMap, httpsRules)
+	}
 	var wildcards []conf.Fragment
 	routed := l.routed
 	if l.renderer.shared.passesTLS { // only their order can make the closest match win
@@ -99,8 +114,7 @@ func (l *layout) httpsFrontend() []*conf.Section {
 	} else {
 		wildcards = l.options.httpsSource().wildcardRules(routed, l.claimed)
 	}
-	return l.frontend(l.tlsHead("HTTPS_FRONTEND_HEAD", nil),
-		append(wildcards, inOrder(routed, func(p *placement) []conf.Fragment { return p.rules.https }, l.httpsMapRule(l.placed))...))
+	return l.frontend(head, append(wildcards, inOrder(routed, httpsRules, l.httpsMapRule(l.placed))...))
 }
 
 // breadth is that of the service's broadest vhost.

@@ -106,8 +106,12 @@ func (s source) match(vhost string, claimed claimedPorts) string {
 // rules would not be enough, since HAProxy runs all auth and redirect rules
 // before them.
 func (s source) wildcardRules(routed []*placement, claimed claimedPorts) []conf.Fragment {
+	return s.rulesToChoose(wildcardCandidates(routed), claimed)
+}
+
+func (s source) rulesToChoose(candidates []servedHost, claimed claimedPorts) []conf.Fragment {
 	var fragments []conf.Fragment
-	for i, v := range wildcardCandidates(routed) {
+	for i, v := range candidates {
 		action, condition := "set-var(txn.vhost) str("+v.name+")", "{ "+s.test(v.name, claimed)+" }"
 		if !isWildcard(v.name) { // the first term skips the test if no wildcard matched
 			action, condition = "unset-var(txn.vhost)", "{ var(txn.vhost) -m found } "+condition

@@ -21,6 +21,9 @@ type layout struct {
 	placed, routed []*placement
 	claimed        claimedPorts
 	certList       string
+	// routeMaps has the text of each route map by its name, and ruledHosts the keys of the RuledHostMap.
+	routeMaps  map[string]string
+	ruledHosts map[string]bool
 }
 
 // A placement is a service with what the layout decided for it.
@@ -43,6 +46,7 @@ func (r *Renderer) layOut(apps []*App, machine Machine) *Config {
 	l := &layout{
 		Config:  &Config{renderer: r, apps: apps, machine: machine, backendAt: make(map[*entry]int, len(apps))},
 		options: r.options, global: r.newEmitter(nil), claimed: claimedPorts{},
+		routeMaps: map[string]string{}, ruledHosts: map[string]bool{},
 	}
 	l.place()
 	l.keepRoutesWithHolders()
@@ -145,9 +149,11 @@ func (l *layout) adjustForNeighbours() {
 // maps lists vhosts in the order of their weights, since the first of two equal keys wins.
 func (l *layout) maps() []conf.Map {
 	var vhosts, apps strings.Builder
+	listed := make(map[string]*placement, len(l.routed))
 	for _, p := range l.routed {
-		for i, host := range p.service.VHosts {
-			if p.rules.mapped && !slices.Contains(p.service.VHosts[:i], host) {
+		for _, host := range p.service.VHosts {
+			if p.rules.inVHostMap && listed[host] != p {
+				listed[host] = p
 				vhosts.WriteString(host + " " + p.name + "\n")
 			}
 		}
@@ -157,7 +163,9 @@ func (l *layout) maps() []conf.Map {
 			apps.WriteString(strings.ToLower(p.service.AppID) + " " + p.name + "\n")
 		}
 	}
-	return []conf.Map{{Name: VHostMap, Text: vhosts.String()}, {Name: AppMap, Text: apps.String()}, {Name: CertList, Text: l.certList}, checkMap(l.apps)}
+	return append([]conf.Map{
+		{Name: VHostMap, Text: vhosts.String()}, {Name: AppMap, Text: apps.String()}, {Name: CertList, Text: l.certList}, checkMap(l.apps),
+	}, l.pathMaps()...)
 }
 
 // mapWeight is the weight of the map rule. It comes before other rules of the

@@ -110,11 +110,12 @@ func sampleCluster() []labels.App {
 func TestRenderingMatchesTheGoldenFiles(t *testing.T) {
 	current := conf.Version{Major: 3, Minor: 4}
 	for name, options := range map[string]Options{
-		"plain-2.6":   {Version: conf.Oldest},
-		"maps-2.6":    {Version: conf.Oldest, Maps: true},
-		"grouped-2.6": {Version: conf.Oldest, GroupByVHost: true},
-		"grouped-3.4": {Version: current, GroupByVHost: true, Maps: true},
-		"by-host-3.4": {Version: current, RouteHTTPSByHost: true, StrictAuth: true, KeepEmptyBackends: true},
+		"plain-2.6":     {Version: conf.Oldest},
+		"maps-2.6":      {Version: conf.Oldest, Maps: true},
+		"map-paths-2.6": {Version: conf.Oldest, Maps: true, MapPaths: true},
+		"grouped-2.6":   {Version: conf.Oldest, GroupByVHost: true},
+		"grouped-3.4":   {Version: current, GroupByVHost: true, Maps: true},
+		"by-host-3.4":   {Version: current, RouteHTTPSByHost: true, StrictAuth: true, KeepEmptyBackends: true},
 	} {
 		file, got := filepath.Join("testdata", name+".golden"), printed(configOf(rendererWith(t, options), sampleCluster()...))
 		if os.Getenv("UPDATE_GOLDEN") == "1" {

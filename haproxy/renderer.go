@@ -18,6 +18,10 @@ const (
 	VHostMap = "domain2backend.map"
 	AppMap   = "app2backend.map"
 	CertList = "marathon-lb.crt-list"
+	// The maps of [Options.MapPaths]: the routes of two frontends, and the hosts that have rules of their own.
+	HTTPRouteMap  = "marathon-lb-http.map"
+	HTTPSRouteMap = "marathon-lb-https.map"
+	RuledHostMap  = "marathon-lb-rules.map"
 )
 
 // Options are the settings that stay the same while the balancer runs. An empty
@@ -28,7 +32,10 @@ type Options struct {
 	// Dir is the folder of the config and its maps.
 	Dir string
 
-	Maps              bool
+	Maps bool
+	// MapPaths, with Maps, also puts paths, wildcards and redirects into maps. Requests
+	// then get the answers that they get without Maps.
+	MapPaths          bool
 	NoSharedFrontends bool
 	GroupByVHost      bool
 	RouteHTTPSByHost  bool
@@ -111,6 +118,7 @@ func NewRenderer(options Options) (*Renderer, error) {
 	r.shared = r.sharedSettingsOf(bare)
 	e := r.newEmitter(nil)
 	e.checkSharedHeads(bare)
+	e.checkMapTemplates()
 	r.head.problems, r.fault = slices.Concat(r.head.problems, e.problems, options.Templates.Problems()), e.fault
 	return r, nil
 }

@@ -22,6 +22,8 @@ type rules struct {
 
 	// mapped and appMapped are set when map entries replace the rules.
 	mapped, appMapped bool
+	// inVHostMap is like mapped, but also set with MapPaths, where only templates read that map.
+	inVHostMap bool
 	// custom is set when labels have replaced the rules, so that we cannot tell what they match.
 	custom bool
 }
@@ -92,7 +94,8 @@ func (w *ruleWriter) routeVHosts() {
 	}
 	http, https := httpRecipes[t], httpsRecipes[t&(path|auth)]
 	w.out.custom = w.overridesAny(https) || t&redirect == 0 && w.overridesAny(http)
-	w.out.mapped = w.mayMap() && t&(path|auth) == 0 && !w.out.custom && !slices.ContainsFunc(w.service.VHosts, needsRule)
+	w.out.inVHostMap = w.mayMap() && t&(path|auth) == 0 && !w.out.custom && !slices.ContainsFunc(w.service.VHosts, needsRule)
+	w.out.mapped = w.out.inVHostMap && !w.options.MapPaths
 	if !w.out.mapped || t&redirect != 0 {
 		w.out.http = w.runRecipe(http)
 	}

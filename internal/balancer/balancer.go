@@ -147,7 +147,7 @@ func (b *balancer) newApplier(store *files.Store, target apply.HAProxy) *apply.A
 	version := versionOf(b.binary)
 	o := apply.Options{
 		HAProxy: target, Version: version, Servers: live.New(b.pipeline.Renderer.Places().AdminSocket, version, b.log),
-		Store: store, MapNames: []string{haproxy.VHostMap, haproxy.AppMap, haproxy.CertList, conf.CheckMap}, IsOurs: hasControlBackend,
+		Store: store, MapNames: mapNames, IsOurs: hasControlBackend,
 		RuntimeAPI: b.RuntimeAPI, MaxRetries: b.MaxReloadRetries, ReloadRetry: schedule.Backoff{First: b.ReloadInterval, Max: b.ReloadInterval},
 		FirstConfigWait: cmp.Or(b.sys.Waits.FirstConfig, firstConfigWait), Monitor: b.tracker, Log: b.log,
 	}
@@ -202,4 +202,9 @@ func (b *balancer) sourceOptions(inherited pipeline.Inherited) source.Options {
 	}
 	o.State.LastAddress, o.State.AddressLifetime = inherited.Address, b.sys.Waits.AddressLifetime
 	return o
+}
+
+// mapNames are the files that belong to a config.
+var mapNames = []string{
+	haproxy.VHostMap, haproxy.AppMap, haproxy.HTTPRouteMap, haproxy.HTTPSRouteMap, haproxy.RuledHostMap, haproxy.CertList, conf.CheckMap,
 }

@@ -85,7 +85,7 @@ func (s *Settings) buildOptions(sys System, binary *process.Binary) (pipeline.Op
 	p := s.paths()
 	o := haproxy.Options{
 		Templates: set, Version: versionOf(binary), Dir: filepath.Dir(s.ConfigPath),
-		Maps: s.HAProxyMap, NoSharedFrontends: s.DontBindHTTPHTTPS, GroupByVHost: s.GroupHTTPSByVhost,
+		Maps: s.HAProxyMap || s.MapPaths, MapPaths: s.MapPaths, NoSharedFrontends: s.DontBindHTTPHTTPS, GroupByVHost: s.GroupHTTPSByVhost,
 		RouteHTTPSByHost: s.RouteHTTPSByHost, KeepEmptyBackends: s.KeepEmptyBackends, StrictAuth: s.StrictAuth,
 		RefuseUnusable: !s.SkipValidation && !s.Dry, SSLCerts: s.Certs.Paths,
 		HTTPBind: s.HTTPBind, HTTPSBind: s.HTTPSBind, AppIDBind: s.AppIDBind, StatsBind: s.StatsBind,

@@ -74,6 +74,7 @@ type Settings struct {
 
 	Certs                                     Certificates
 	HAProxyMap                                bool
+	MapPaths                                  bool // implies HAProxyMap
 	GroupHTTPSByVhost                         bool
 	RouteHTTPSByHost                          bool
 	DontBindHTTPHTTPS                         bool

@@ -91,6 +91,8 @@ func (s *settings) routingFlags() []cli.Flag {
 			Usage: "The certificates of the HTTPS frontend: PEM `FILES` or folders of them, separated by commas."},
 		&cli.BoolFlag{Name: "haproxy-map", Category: groupRouting, Destination: &s.HAProxyMap,
 			Usage: "Route hosts and app ids through map files, which is faster with many apps."},
+		&cli.BoolFlag{Name: "map-paths", EnvVars: env("MAP_PATHS"), Category: groupRouting, Destination: &s.MapPaths,
+			Usage: "Also route paths, wildcards and redirects through maps, so that a request costs the same with any number of apps. It implies --haproxy-map."},
 		&cli.BoolFlag{Name: "group-https-by-vhost", Category: groupRouting, Destination: &s.GroupHTTPSByVhost,
 			Usage: "Give each vhost its own HTTPS frontend, and so its own certificate and bind options."},
 		&cli.BoolFlag{Name: "route-https-by-host", EnvVars: env("ROUTE_HTTPS_BY_HOST"), Category: groupRouting, Destination: &s.RouteHTTPSByHost,

@@ -43,6 +43,8 @@ func Handler(o Options) http.Handler {
 	mux.Handle("/_haproxy_getconfig", plain(o.config))
 	mux.Handle("/_haproxy_getvhostmap", o.mapFile(haproxy.VHostMap))
 	mux.Handle("/_haproxy_getappmap", o.mapFile(haproxy.AppMap))
+	mux.Handle("GET /_mlb/http-map", o.mapFile(haproxy.HTTPRouteMap))
+	mux.Handle("GET /_mlb/https-map", o.mapFile(haproxy.HTTPSRouteMap))
 	mux.Handle("/_haproxy_getpids", plain(o.pids))
 	mux.Handle("/_mlb_signal/hup", signal("SIGHUP", o.Sync))
 	mux.Handle("/_mlb_signal/usr1", signal("SIGUSR1", o.Reload))

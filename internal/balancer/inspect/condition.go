@@ -1,10 +1,8 @@
 package inspect
 
 import (
-	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
@@ -53,6 +51,8 @@ type request struct {
 	parsed, waits bool
 	vars          map[string]sample
 	maps          []conf.Map
+	// route is the last entry that a lookup in a route map has found.
+	route routeEntry
 
 	// We assume that the client passes access checks. login is absent until a
 	// rule asks for a password, and networks lists the ranges that the client
@@ -120,7 +120,9 @@ func (s scope) acl(name string) truth {
 	}
 	result := no
 	for _, test := range tests {
-		result = max(result, s.test(test))
+		if result != yes { // a test can set a variable
+			result = max(result, s.test(test))
+		}
 	}
 	return result
 }
@@ -145,7 +147,7 @@ func (s scope) test(words []string) truth {
 			return min(value.found, maybe)
 		}
 	}
-	if value.found != yes || method == "found" || expression == "ssl_fc" {
+	if value.found != yes || method == "found" || expression == "ssl_fc" || expression == "always_true" {
 		return value.found
 	}
 	result := no
@@ -180,128 +182,4 @@ func matches(method, text, pattern string, anyCase bool) truth {
 		return truthOf(strings.Contains(text, pattern))
 	}
 	return maybe
-}
-
-// A call is a fetch or a converter with its arguments.
-type call struct {
-	name string
-	args []string
-}
-
-var callPattern = regexp.MustCompile(`^([\w.-]+)(?:\(([^()'"]*)\))?(?:,|$)`)
-
-// calls splits an expression into its calls. It returns nil if there is nested
-// quoting.
-func calls(expression string) (all []call) {
-	for expression != "" {
-		m := callPattern.FindStringSubmatch(expression)
-		if m == nil {
-			return nil
-		}
-		all, expression = append(all, call{m[1], strings.Split(m[2], ",")}), expression[len(m[0]):]
-	}
-	return all
-}
-
-func (r *request) sample(expression string) sample {
-	steps := calls(expression)
-	if steps == nil {
-		return unknown
-	}
-	value := r.fetch(steps[0])
-	for _, converter := range steps[1:] {
-		if value.found == yes {
-			value = r.convert(converter, value.text)
-		}
-	}
-	return value
-}
-
-func (r *request) fetch(c call) sample {
-	seenIf := func(visible truth, value sample) sample {
-		return sample{value.text, min(visible, value.found)}
-	}
-	encrypted := min(r.tls, truthOf(!r.decrypted))
-	// In tcp mode, HTTP shows only if it is plain and has arrived already.
-	http := max(truthOf(r.parsed), min(maybe, encrypted.not()))
-	hello := min(encrypted, max(maybe, truthOf(r.waits)))
-	switch c.name {
-	case "hdr", "req.hdr", "req.fhdr":
-		if strings.EqualFold(c.args[0], "host") {
-			return seenIf(http, r.host)
-		}
-	case "path":
-		return seenIf(http, r.path)
-	case "ssl_fc":
-		return seenIf(truthOf(r.decrypted), known("1"))
-	case "ssl_fc_sni":
-		return seenIf(truthOf(r.decrypted), r.sni)
-	case "req_ssl_sni", "req.ssl_sni":
-		return seenIf(hello, r.sni)
-	case "req_ssl_hello_type", "req.ssl_hello_type":
-		return seenIf(hello, known("1"))
-	case "http_auth":
-		return r.login
-	case "str":
-		return known(c.args[0])
-	case "var":
-		if len(c.args) == 1 && !strings.HasPrefix(c.args[0], "proc.") {
-			return r.vars[c.args[0]]
-		}
-	}
-	return unknown
-}
-
-func (r *request) convert(c call, text string) sample {
-	switch {
-	case c.name == "lower":
-		return known(strings.ToLower(text))
-	case c.name == "field" && len(c.args) == 2 && len(c.args[1]) == 1:
-		fields := strings.Split(text, c.args[1])
-		if n, err := strconv.Atoi(c.args[0]); err == nil && 1 <= n && n <= len(fields) {
-			return known(fields[n-1])
-		}
-	case c.name == "regsub" && len(c.args) == 2 && !strings.Contains(c.args[1], `\`):
-		return replaceFirst(text, c.args[0], c.args[1])
-	case c.name == "map" && len(c.args) == 1:
-		return r.lookUp(filepath.Base(c.args[0]), text)
-	}
-	return unknown
-}
-
-func replaceFirst(text, pattern, replacement string) sample {
-	re, err := regexp.Compile(pattern)
-	if err != nil {
-		return unknown
-	}
-	if at := re.FindStringIndex(text); at != nil {
-		text = text[:at[0]] + replacement + text[at[1]:]
-	}
-	return known(text)
-}
-
-// lookUp reads one of our own map files. Other maps exist only on the
-// balancer's disk, so their values are unknown.
-func (r *request) lookUp(name, key string) sample {
-	i := slices.IndexFunc(r.maps, func(m conf.Map) bool { return m.Name == name })
-	if i < 0 {
-		return unknown
-	}
-	for line := range strings.Lines(r.maps[i].Text) {
-		if value, ok := strings.CutPrefix(line, key+" "); ok {
-			return known(strings.TrimSpace(value))
-		}
-	}
-	return sample{}
-}
-
-// format evaluates a log format that is plain text, or one sample alone.
-func (r *request) format(text string) sample {
-	if expression, ok := strings.CutPrefix(text, "%["); ok && strings.HasSuffix(expression, "]") {
-		return r.sample(strings.TrimSuffix(expression, "]"))
-	}
-	if strings.Contains(text, "%") {
-		return unknown
-	}
-	return known(text)
 }

@@ -17,7 +17,10 @@ type RunningConfig struct {
 }
 
 // mapRoutes has the maps that a balancer serves.
-var mapRoutes = map[string]string{haproxy.VHostMap: "/_haproxy_getvhostmap", haproxy.AppMap: "/_haproxy_getappmap"}
+var mapRoutes = map[string]string{
+	haproxy.VHostMap: "/_haproxy_getvhostmap", haproxy.AppMap: "/_haproxy_getappmap",
+	haproxy.HTTPRouteMap: "/_mlb/http-map", haproxy.HTTPSRouteMap: "/_mlb/https-map",
+}
 
 // readsMap reports whether a map counts. One that no rule reads may be missing, or left over.
 func readsMap(doc *conf.Document, name string) bool {

@@ -59,10 +59,29 @@ func list(doc *conf.Document, owners owners, redact func(string) string) listing
 			continue
 		}
 		for _, entry := range effectiveEntries(m) {
-			l.parts[m.Name] = append(l.parts[m.Name], read(entry, owners.ofWords(strings.Fields(entry))))
+			if words := routeWords(entry); len(words) > 1 {
+				l.parts[m.Name] = append(l.parts[m.Name], read(strings.Join(words, " "), owners.ofWords(words)))
+			}
 		}
 	}
 	return l
+}
+
+// routeWords returns an entry's key and what becomes of its requests. It leaves out the
+// places of a route map, which change with other apps' rules. The backend of any other map
+// reads as the first field of a route.
+func routeWords(entry string) []string {
+	words := strings.Fields(entry)
+	if len(words) != 2 {
+		return words
+	}
+	switch value := conf.ParseRouteValue(words[1]); {
+	case value[conf.RouteRedirector] != "":
+		return []string{words[0], value[conf.RouteRedirector], "redirects"}
+	case value[conf.RouteBackend] != "":
+		return []string{words[0], value[conf.RouteBackend]}
+	}
+	return words[:1]
 }
 
 // creditACLs gives an ACL whose name tells no app to that of the next rule that uses it.

@@ -16,6 +16,11 @@ type rule struct {
 	action, condition []string
 }
 
+// readsRouteMap reports whether the rule does what an entry of a route map says.
+func (r rule) readsRouteMap() bool {
+	return r.Template == "" && strings.Contains(r.text, conf.RouteVariable)
+}
+
 // A trace follows a request through the text of a config, in HAProxy's order.
 // It reads only the text, so it works for custom templates too. A rule that it
 // cannot evaluate is skipped and listed as undecided, and a line that it does
@@ -35,6 +40,10 @@ type trace struct {
 	frontend, backend *conf.Section
 	// garbled is set if a backend in http mode gets TLS that nobody has decrypted.
 	garbled bool
+}
+
+func (t *trace) followsRouteMap() bool {
+	return t.reply != nil && t.reply.readsRouteMap() || slices.ContainsFunc(t.decisive, rule.readsRouteMap)
 }
 
 // walk starts at a frontend, and continues through any frontend that a backend

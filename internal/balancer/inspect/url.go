@@ -100,6 +100,10 @@ func (e *Explanation) traceFrom(frontend *conf.Section, r request) *trace {
 	r.maps = e.doc.Maps
 	t := &trace{request: r, doc: e.doc}
 	t.walk(frontend)
+	if t.reply != nil && t.reply.readsRouteMap() {
+		_, service := e.serviceOf(conf.ParseRouteValue(t.route.value)[conf.RouteRedirector])
+		t.reply.App = service.App
+	}
 	return t
 }
 
@@ -112,10 +116,15 @@ func (e *Explanation) describe(t *trace) (result string) {
 	for _, r := range t.decisive {
 		e.facts.Row("rule", e.quote(r))
 	}
+	if t.reply != nil {
+		e.facts.Row("rule", e.quote(*t.reply))
+	}
+	if t.followsRouteMap() {
+		e.facts.Row("entry", t.route.key+" "+t.route.value+" in "+t.route.file)
+	}
 	switch {
 	case t.reply != nil:
 		result += t.reply.effect()
-		e.facts.Row("rule", e.quote(*t.reply))
 	case t.garbled:
 		result += "fails: its TLS " + e.describeBackend(t.backend) + " undecrypted, and that backend wants plain HTTP"
 	case t.backend != nil:
@@ -184,12 +193,12 @@ func (r rule) effect() string {
 }
 
 // mapFolder is the temporary folder in a rule that reads one of our maps.
-var mapFolder = regexp.MustCompile(`map\([^()]*/`)
+var mapFolder = regexp.MustCompile(`(map(?:_beg)?\()[^()]*/`)
 
 // quote returns the text of a rule. For a custom rule it adds the label or
 // template that it comes from.
 func (e *Explanation) quote(r rule) string {
-	text := logging.RedactConfig(mapFolder.ReplaceAllString(r.text, "map("))
+	text := logging.RedactConfig(mapFolder.ReplaceAllString(r.text, "$1"))
 	if app := e.appOf(r.App); app != nil {
 		for _, s := range app.Services {
 			if s.Auth != nil {

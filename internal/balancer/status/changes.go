@@ -25,7 +25,7 @@ const (
 type Change struct {
 	At   time.Time
 	Kind Kind
-	// Reason says why a reload was needed, or which servers or certificates changed.
+	// Reason says why a reload was needed, or which servers, maps or certificates changed.
 	Reason string
 	// Delay is the time since we heard of the change, or 0 if no event led to it.
 	Delay time.Duration
@@ -49,6 +49,8 @@ func (t *Tracker) Changed(c apply.Change) {
 		t.changedAtRuntime(plan.Describe(c.Ops), c.Delay)
 	case apply.CertsChanged:
 		t.changedAtRuntime(plan.Describe(c.CertOps), c.Delay)
+	case apply.MapsChanged:
+		t.changedAtRuntime(c.Reason, c.Delay)
 	case apply.Reloaded:
 		t.record(Change{time.Now(), Reload, c.Reason, c.Delay})
 	case apply.Started:

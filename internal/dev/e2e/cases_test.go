@@ -10,9 +10,10 @@ import (
 
 // routingFlags are the flags of each way of routing.
 var routingFlags = map[string][]string{
-	"rules": nil, "maps": {"--haproxy-map"},
+	"rules": nil, "maps": {"--haproxy-map"}, "map paths": {"--map-paths"},
 	"grouped": {"--group-https-by-vhost"}, "grouped maps": {"--group-https-by-vhost", "--haproxy-map"},
 	"by host": {"--route-https-by-host"}, "by host maps": {"--route-https-by-host", "--haproxy-map"},
+	"grouped map paths": {"--group-https-by-vhost", "--map-paths"}, "by host map paths": {"--route-https-by-host", "--map-paths"},
 }
 
 // forEachRouting runs a test in parallel for some of the routingFlags.

@@ -13,7 +13,7 @@ import (
 )
 
 func TestDiffComparesWithOneOfOurBalancers(t *testing.T) {
-	forEachRouting(t, []string{"rules", "maps", "grouped"}, func(t *testing.T, flags ...string) {
+	forEachRouting(t, []string{"rules", "maps", "map paths", "grouped"}, func(t *testing.T, flags ...string) {
 		b := rig.New(t, rig.Marathon(t))
 		b.Load(append(competingApps(), rig.App("/refused", 1, "0_BALANCE", "fastest"), rig.App("/relay", 1, "0_BACKEND_HTTP_OPTIONS", "  retries 1", "0_MODE", "http"))...)
 		b.Serve(append(flags, "--access-log", "json", "--request-id-header", "X-Request-Id")...)

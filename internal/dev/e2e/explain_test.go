@@ -92,8 +92,8 @@ func TestExplainAgreesWithRealRequests(t *testing.T) {
 	t.Parallel()
 	for name, flags := range map[string][]string{
 		"rules": nil, "maps": {"--haproxy-map"}, "grouped": {"--group-https-by-vhost", "--haproxy-map"},
-		"by host": {"--route-https-by-host", "--strict-auth"},
-		"logged":  {"--group-https-by-vhost", "--access-log", "json", "--request-id-header", "X-Request-Id"},
+		"by host": {"--route-https-by-host", "--strict-auth"}, "map paths": {"--map-paths"},
+		"logged": {"--group-https-by-vhost", "--access-log", "json", "--request-id-header", "X-Request-Id"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

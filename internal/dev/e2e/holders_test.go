@@ -14,7 +14,7 @@ import (
 )
 
 func TestNewcomerTakesNoRouteFromALiveApp(t *testing.T) {
-	forEachRouting(t, []string{"rules", "maps", "grouped"}, func(t *testing.T, flags ...string) {
+	forEachRouting(t, []string{"rules", "maps", "map paths", "grouped"}, func(t *testing.T, flags ...string) {
 		b := rig.New(t, rig.Marathon(t))
 		b.Load(rig.App("/shop", 1, "0_VHOST", "shop~"), rig.App("/shop-api", 1, "0_VHOST", "api~", "0_PATH", "/v1"))
 		b.Serve(flags...)

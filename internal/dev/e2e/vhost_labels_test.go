@@ -23,7 +23,7 @@ func TestVHostLabelsRoute(t *testing.T) {
 		"revproxy and redir":          rewritesLocations,
 		"headers":                     setsHeaders,
 		"allowed networks":            allowsNetworks,
-	}, "rules", "maps", "grouped", "grouped maps", "by host", "by host maps")
+	}, "rules", "maps", "map paths", "grouped", "grouped maps", "grouped map paths", "by host", "by host maps", "by host map paths")
 }
 
 func ignoresSpaces(_ *testing.T, b *rig.Balancer) routingCheck {

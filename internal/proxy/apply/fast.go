@@ -96,6 +96,9 @@ func (f *fastPath) updateServers(ctx context.Context, changedAt time.Time) live.
 	if len(result.Ops) > 0 {
 		f.Monitor.Changed(Change{Kind: ServersChanged, Ops: result.Ops, Delay: since(changedAt)})
 	}
+	if len(result.Swaps) > 0 {
+		f.Monitor.Changed(Change{Kind: MapsChanged, Reason: plan.Describe(result.Swaps), Delay: since(changedAt)})
+	}
 	if result.Leaving > 0 {
 		f.toUpkeep.Put(func(news *upkeepNews) { news.serversLeaving = true })
 	}
@@ -114,6 +117,8 @@ func (f *fastPath) compare() (running *conf.Document, reload string) {
 		return running, "the Runtime API is off: " + plan.Describe(p.Ops)
 	case len(p.MapOps) > 0:
 		return running, "the Runtime API is off: " + plan.Describe(p.MapOps)
+	case len(p.Swaps) > 0:
+		return running, "the Runtime API is off: " + plan.Describe(p.Swaps)
 	}
 	return f.desired.Document, "" // they differ at most in spacing and comments
 }

@@ -37,7 +37,8 @@ var Topics = []problem.Topic{TopicCheck, TopicWrite, TopicReload, TopicProcess, 
 // A Change is one that HAProxy has confirmed.
 type Change struct {
 	Kind ChangeKind
-	// Ops are those of ServersChanged, and Reason says why HAProxy was Reloaded or what was Reconciled.
+	// Ops are those of ServersChanged, and Reason says why HAProxy was Reloaded, what was
+	// Reconciled, or which MapsChanged.
 	Ops    []plan.ServerOp
 	Reason string
 	// CertOps are those of CertsChanged.
@@ -57,6 +58,7 @@ const (
 	Started
 	Reconciled
 	CertsChanged
+	MapsChanged
 )
 
 func since(t time.Time) time.Duration {

@@ -44,7 +44,11 @@ func (c *client) close() {
 	}
 }
 
-func (c *client) run(ctx context.Context, command string) (reply string, err error) {
+func (c *client) run(ctx context.Context, command string) (string, error) {
+	return c.runWithPayload(ctx, command, "")
+}
+
+func (c *client) runWithPayload(ctx context.Context, command, payload string) (reply string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	if c.session == nil {
@@ -52,8 +56,9 @@ func (c *client) run(ctx context.Context, command string) (reply string, err err
 			return "", err
 		}
 	}
-	if reply, err = c.session.Run(ctx, command); err != nil {
-		c.session = nil // it has closed itself
+	if reply, err = c.session.RunWithPayload(ctx, command, payload); err != nil {
+		c.close()
+		c.session = nil
 	}
 	return reply, err
 }

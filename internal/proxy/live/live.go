@@ -61,6 +61,7 @@ func (k key) String() string { return k.backend + "/" + k.server }
 // A Result is what Update did, and what is left to do.
 type Result struct {
 	Ops     []plan.ServerOp // those that HAProxy confirmed
+	Swaps   []plan.MapSwap  // likewise
 	Reload  string          // why a reload is needed, or empty
 	Urgent  bool            // a backend has no lasting server until that reload
 	Leaving int             // removed servers that wait for DeleteIdle
@@ -122,13 +123,38 @@ func (s *Servers) Update(ctx context.Context, desired *conf.Document, fateOf pla
 			}
 			continue
 		}
+		if len(p.Swaps) > 0 && (err != nil || !s.swapMaps(ctx, c, p.Swaps)) {
+			p.Swaps, p.After = nil, &conf.Document{Sections: p.After.Sections, Maps: withoutSwaps(p.After.Maps, p.Swaps)}
+		}
 		if err == nil {
 			s.running.Store(p.After)
 		} else {
 			s.markUnsure(done)
 		}
-		return Result{Ops: distinct(done), Reload: cmp.Or(s.reloadReason, p.Reload), Urgent: p.Urgent, Leaving: len(s.leaving)}
+		return Result{Ops: distinct(done), Swaps: p.Swaps, Reload: cmp.Or(s.reloadReason, p.Reload), Urgent: p.Urgent, Leaving: len(s.leaving)}
 	}
+}
+
+// swapMaps reports whether the maps have been swapped. During a reload it waits for the new
+// worker: until then either could get the entries, and they fit the config of only one.
+func (s *Servers) swapMaps(ctx context.Context, c *client, swaps []plan.MapSwap) bool {
+	if s.reloading && s.toNewWorker == nil {
+		return false
+	}
+	err := c.swapMaps(ctx, swaps)
+	if err != nil {
+		s.fail("the maps", err)
+	}
+	return err == nil
+}
+
+// withoutSwaps returns the maps as they are if the swaps do not happen.
+func withoutSwaps(after []conf.Map, swaps []plan.MapSwap) []conf.Map {
+	after = slices.Clone(after)
+	for _, swap := range swaps {
+		after[slices.IndexFunc(after, func(m conf.Map) bool { return m.Name == swap.Name })].Text = swap.From
+	}
+	return after
 }
 
 // send carries out a plan. It returns the operations done and the backends that refused

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -13,20 +14,47 @@ type MapOp struct{ Map, Key, Value string }
 
 func (op MapOp) String() string { return "set " + op.Key + " in " + op.Map }
 
-// mapsDifference leaves the crt-lists to DiffCerts, and the map of checks to checkOps.
-func mapsDifference(running, desired []conf.Map) string {
-	needsReload := func(m conf.Map) bool { return !conf.IsCertList(m) && !isCheckMap(m) }
-	for _, m := range desired {
-		if needsReload(m) && !slices.Contains(running, m) {
-			return "map " + m.Name + " changed"
-		}
+// A MapSwap gives a map of a running HAProxy all its new entries at once. One entry after
+// another would not do: a request could meet a mix of them, and reach a third app.
+type MapSwap struct{ Name, From, To string }
+
+func (s MapSwap) String() string {
+	keys := slices.Concat(linesOnlyIn(s.To, s.From), linesOnlyIn(s.From, s.To))
+	for i, entry := range keys {
+		keys[i], _ = splitEntry(entry)
 	}
+	slices.Sort(keys)
+	switch keys = slices.Compact(keys); len(keys) {
+	case 0:
+		return "reorder " + s.Name
+	case 1:
+		return fmt.Sprintf("change %.100q in %s", keys[0], s.Name)
+	}
+	return fmt.Sprintf("change %.100q and %d more in %s", keys[0], len(keys)-1, s.Name)
+}
+
+// mapSwaps compares the maps that route requests, and gives a reason if that takes a reload.
+// It leaves the crt-lists to DiffCerts, and the map of checks to checkOps.
+func mapSwaps(running, desired []conf.Map) (swaps []MapSwap, reason string) {
+	named := func(all []conf.Map, name string) int {
+		return slices.IndexFunc(all, func(m conf.Map) bool { return m.Name == name })
+	}
+	routes := func(m conf.Map) bool { return !conf.IsCertList(m) && !isCheckMap(m) }
 	for _, m := range running {
-		if needsReload(m) && !slices.Contains(desired, m) {
-			return "map " + m.Name + " is gone"
+		if routes(m) && named(desired, m.Name) < 0 {
+			return nil, "map " + m.Name + " is gone"
 		}
 	}
-	return ""
+	for _, m := range desired {
+		switch i := named(running, m.Name); {
+		case !routes(m):
+		case i < 0:
+			return nil, "new map " + m.Name
+		case running[i].Text != m.Text:
+			swaps = append(swaps, MapSwap{m.Name, running[i].Text, m.Text})
+		}
+	}
+	return swaps, ""
 }
 
 func isCheckMap(m conf.Map) bool { return m.Name == conf.CheckMap }

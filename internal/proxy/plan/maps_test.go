@@ -36,3 +36,26 @@ func TestEntriesOfTheCheckMapChangeWithoutAReload(t *testing.T) {
 		})
 	}
 }
+
+func TestRoutingMapIsSwappedUnlessAReloadFollows(t *testing.T) {
+	with := func(entries string, lines ...string) *conf.Document {
+		doc := backendX(lines...)
+		doc.Maps = []conf.Map{{Name: "m", Text: entries}}
+		return doc
+	}
+	running := with("a x\nb x\n")
+	for name, c := range map[string]struct {
+		desired      *conf.Document
+		swaps, after string
+	}{
+		"the same entries":      {with("a x\nb x\n"), "", "a x\nb x\n"},
+		"another value":         {with("a y\nb x\n"), `change "a" in m`, "a y\nb x\n"},
+		"another key":           {with("a x\nc x\n"), `change "b" and 1 more in m`, "a x\nc x\n"},
+		"another order":         {with("b x\na x\n"), "reorder m", "b x\na x\n"},
+		"a new backend as well": {with("a y\n", "backend y"), "", "a x\nb x\n"},
+	} {
+		if p := Diff(running, c.desired, conf.Oldest); Describe(p.Swaps) != c.swaps || p.After.Maps[0].Text != c.after {
+			t.Errorf("%s: got %q and then %q", name, Describe(p.Swaps), p.After.Maps[0].Text)
+		}
+	}
+}

@@ -9,14 +9,16 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/conf"
 )
 
-// A Plan takes a running HAProxy from one document towards another. Servers and their
-// entries in the map of checks change by operations over the socket; every other change takes a reload.
+// A Plan takes a running HAProxy from one document towards another. Servers and the
+// entries of maps change by operations over the socket; every other change takes a reload.
 type Plan struct {
 	// Ops can be done now, even if a reload has to follow. Those of one backend
 	// stand together, and bring servers in before they take any out.
 	Ops []ServerOp
 	// MapOps go first, since a new server's health check may look up its entry.
 	MapOps []MapOp
+	// Swaps go last. There are none if a reload has to follow, since an entry may need what that brings.
+	Swaps []MapSwap
 	// Reload is the reason why the operations are not enough, or empty.
 	Reload string
 	// Urgent is set if a backend has no lasting server until that reload.
@@ -54,10 +56,11 @@ func DiffWith(running, desired *conf.Document, o Options) Plan {
 			d.compare(i, old, next)
 		}
 	}
-	reason := cmp.Or(d.difference(), d.reason, mapsDifference(running.Maps, desired.Maps))
+	swaps, mapReason := mapSwaps(running.Maps, desired.Maps)
+	reason := cmp.Or(d.difference(), d.reason, mapReason)
 	mapOps, maps := checkOps(running.Maps, desired.Maps)
 	if reason == "" && len(d.stale) == 0 {
-		return Plan{Ops: d.ops, MapOps: mapOps, After: desired}
+		return Plan{Ops: d.ops, MapOps: mapOps, Swaps: swaps, After: desired}
 	}
 	if pinned := d.pinned(); len(pinned) > 0 {
 		o.Refused = append(pinned, o.Refused...)

@@ -121,7 +121,7 @@ func TestDiffDoesWhatItCanAheadOfAReload(t *testing.T) {
 		"moved section":     {backendX("defaults d"), planDoc("defaults d", "backend x"), "defaults d moved", "", nil},
 		"changed password":  {planDoc("userlist u", " user a password x"), planDoc("userlist u", " user a password y"), "userlist u changed", "", nil},
 		"changed quotes":    {planDoc("global", ` node "$A"`), planDoc("global", ` node '$A'`), "global changed", "", nil},
-		"changed map":       {withMap("a b\n"), withMap("a c\n"), "map m changed", "", nil},
+		"new map":           {conf.Parse(""), withMap("a c\n"), "new map m", "", nil},
 		"vanished map":      {withMap("a b\n"), conf.Parse(""), "map m is gone", "", nil},
 		"last timeout wins": {backendX(" retries 1", " retries 2"), backendX(" retries 1", " retries 2", " retries 1"), "backend x: settings changed", "", nil},
 		"repeated rule":     {backendX(" http-request deny"), backendX(" http-request deny", " http-request deny"), "backend x: settings changed", "", nil},

@@ -31,17 +31,26 @@ func Open(ctx context.Context, path string) (*Session, error) {
 // Run sends one command and returns the trimmed reply. A failed exchange closes
 // the session, since later replies could not be matched to their commands.
 func (s *Session) Run(ctx context.Context, command string) (string, error) {
-	if err := check(command); err != nil {
+	return s.RunWithPayload(ctx, command, "")
+}
+
+// RunWithPayload is Run for a command that takes lines of text.
+func (s *Session) RunWithPayload(ctx context.Context, command, payload string) (string, error) {
+	text, err := withPayload(command, payload)
+	if err != nil {
 		return "", failure(s.path, command, err)
 	}
 	var reply []byte
-	err := exchange(ctx, s.conn, command, func() (err error) {
+	err = exchange(ctx, s.conn, text, func() (err error) {
 		reply, err = s.readToPrompt()
 		return err
 	})
 	if err != nil {
 		_ = s.Close()
 		return "", failure(s.path, command, err)
+	}
+	if payload != "" { // HAProxy prompts for each of its lines
+		reply = bytes.TrimLeft(reply, "+ \n")
 	}
 	return string(bytes.TrimSpace(reply)), nil
 }
