@@ -5,12 +5,15 @@ import (
 	"cmp"
 	"encoding/json"
 	"flag"
+	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"os"
 	"os/exec"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -168,6 +171,22 @@ func TestGeneratedTemplatesMatchJinja2(t *testing.T) {
 		case slices.ContainsFunc(refusals, func(r row) bool { return strings.Contains(got.Error, r.cells[0]) }):
 		default:
 			t.Errorf("%s\n got %q\nwant %q", templates[i], got, want)
+		}
+	}
+}
+
+// Python's answer comes from the C library, which does not always round correctly.
+func TestPowerOfFloatsIsAtMostOneStepFromPythons(t *testing.T) {
+	random := rand.New(rand.NewPCG(*seed, 0))
+	templates := make([]string, 10**rounds)
+	for i := range templates {
+		templates[i] = fmt.Sprintf("{{ %f ** %f }}", 100*random.Float64(), 40*random.Float64()-20)
+	}
+	for i, jinja2 := range askJinja2(t, templates, "{}", false).Results {
+		got, ourErr := strconv.ParseFloat(ours(t, templates[i], "{}").Text, 64)
+		want, theirErr := strconv.ParseFloat(jinja2.Text, 64)
+		if err := cmp.Or(ourErr, theirErr); err != nil || math.Nextafter(got, want) != want {
+			t.Errorf("%s: got %v, want %v or a neighbour (%v)", templates[i], got, want, err)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 )
 
@@ -32,18 +33,13 @@ var (
 	tagStart     = regexp.MustCompile(`\{[{%#][-+]?`)
 	rawStart     = regexp.MustCompile(`^\s*raw\s*(?:-%\}\s*|%\})`)
 	rawEnd       = regexp.MustCompile(`(?:\s*\{%-|\{%\+?)\s*endraw\s*(?:-%\}\s*|\+?%\})`)
-	tagEnd       = regexp.MustCompile(`^(?:[-+]?%\}|-?\}\})`)
 	escapeInText = regexp.MustCompile(`(?s)\\(?:[0-7]{1,3}|x..|u.{4}|U.{8}|.)`)
-	tokenForms   = []struct {
-		kind tokenKind
-		form *regexp.Regexp
-	}{
-		{nameToken, regexp.MustCompile(`^[\pL_][\pL\pN_]*`)},
-		{symbolToken, regexp.MustCompile(`^(?://|\*\*|[=!<>]=|[-+/*%~\[\](){}<>=.:|,])`)},
-		{stringToken, regexp.MustCompile(`(?s)^(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")`)},
-		{floatToken, regexp.MustCompile(`(?i)^` + digits + `(?:(?:\.` + digits + `)?e[-+]?` + digits + `|\.` + digits + `)`)},
-		{integerToken, regexp.MustCompile(`(?i)^(?:0b(?:_?[01])+|0o(?:_?[0-7])+|0x(?:_?[\da-f])+|[1-9](?:_?\d)*|0(?:_?0)*)`)},
-	}
+	stringForm   = regexp.MustCompile(`(?s)^(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")`)
+	floatForm    = regexp.MustCompile(`(?i)^` + digits + `(?:(?:\.` + digits + `)?e[-+]?` + digits + `|\.` + digits + `)`)
+	integerForm  = regexp.MustCompile(`(?i)^(?:0b(?:_?[01])+|0o(?:_?[0-7])+|0x(?:_?[\da-f])+|[1-9](?:_?\d)*|0(?:_?0)*)`)
+
+	tagEnds = []string{"}}", "%}", "-}}", "-%}", "+%}"}
+	symbols = strings.Fields("// ** == != <= >= - + / * % ~ [ ] ( ) { } < > = . : | ,") // longest first
 )
 
 type lexer struct {
@@ -118,7 +114,7 @@ func (l *lexer) tag(start string) {
 	l.emit(symbolToken, start, 0)
 	braces := 0 // inside a dict, }} does not end the tag
 	for l.skipSpace(); l.rest != ""; l.skipSpace() {
-		if end := tagEnd.FindString(l.rest); end != "" && braces == 0 {
+		if end := l.firstOf(tagEnds); end != "" && braces == 0 {
 			l.emit(symbolToken, end[len(end)-2:], len(end))
 			if end[0] == '-' {
 				l.skipSpace()
@@ -135,27 +131,64 @@ func (l *lexer) tag(start string) {
 	}
 }
 
-func (l *lexer) token() {
-	previous := l.tokens[len(l.tokens)-1]
-	afterDot := previous.kind == symbolToken && previous.text == "." // a.0.1 has two indexes
-	for _, f := range tokenForms {
-		switch text := f.form.FindString(l.rest); {
-		case text == "", f.kind == floatToken && afterDot:
-		case f.kind == stringToken:
-			l.emit(f.kind, escapeInText.ReplaceAllStringFunc(text[1:len(text)-1], unescape), len(text))
-			return
-		default:
-			l.emit(f.kind, text, len(text))
-			return
+// firstOf returns the first of the texts that comes next, or nothing.
+func (l *lexer) firstOf(texts []string) string {
+	for _, text := range texts {
+		if strings.HasPrefix(l.rest, text) {
+			return text
 		}
 	}
-	switch char, _ := utf8.DecodeRuneInString(l.rest); char {
-	case '\'', '"':
-		panic(failf("the string has no closing quote"))
-	case '&', '!':
-		panic(failf("unexpected %q: write and, or and not", char))
+	return ""
+}
+
+// token goes by the first character, since each try of a pattern clears a buffer
+// that grows with the rest of the template.
+func (l *lexer) token() {
+	switch char, _ := utf8.DecodeRuneInString(l.rest); {
+	case char == '_' || unicode.IsLetter(char):
+		n := len(l.rest) - len(strings.TrimLeftFunc(l.rest, inName))
+		l.emit(nameToken, l.rest[:n], n)
+	case '0' <= char && char <= '9':
+		l.number()
+	case char == '\'' || char == '"':
+		l.quoted()
 	default:
-		panic(failf("unexpected %q", char))
+		l.symbol(char)
+	}
+}
+
+func inName(char rune) bool { return char == '_' || unicode.IsLetter(char) || unicode.IsNumber(char) }
+
+func (l *lexer) number() {
+	previous := l.tokens[len(l.tokens)-1]
+	afterDot := previous.kind == symbolToken && previous.text == "." // a.0.1 has two indexes
+	kind, text := floatToken, floatForm.FindString(l.rest)
+	if text == "" || afterDot {
+		kind, text = integerToken, integerForm.FindString(l.rest)
+	}
+	l.emit(kind, text, len(text))
+}
+
+func (l *lexer) quoted() {
+	written := stringForm.FindString(l.rest)
+	if written == "" {
+		panic(failf("the string has no closing quote"))
+	}
+	text := written[1 : len(written)-1]
+	if strings.Contains(text, `\`) {
+		text = escapeInText.ReplaceAllStringFunc(text, unescape)
+	}
+	l.emit(stringToken, text, len(written))
+}
+
+func (l *lexer) symbol(first rune) {
+	switch text := l.firstOf(symbols); {
+	case text != "":
+		l.emit(symbolToken, text, len(text))
+	case first == '&' || first == '!':
+		panic(failf("unexpected %q: write and, or and not", first))
+	default:
+		panic(failf("unexpected %q", first))
 	}
 }
 
