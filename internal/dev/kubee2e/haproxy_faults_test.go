@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/marathonlb/marathon-lb/internal/dev/kubetest"
@@ -44,10 +45,11 @@ func (c controller) awaitSomeProblem(t *testing.T) {
 
 func occupy(t testing.TB, address string) (free func()) {
 	t.Helper()
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		t.Fatal(err)
-	}
+	var listener net.Listener
+	testbed.Eventually(t, func() (err error) { // a killed process holds its ports for a moment
+		listener, err = net.Listen("tcp", address)
+		return err
+	})
 	free = func() { _ = listener.Close() }
 	t.Cleanup(free)
 	return free
@@ -126,6 +128,44 @@ func TestHAProxyFollowsPodsAfterARestartWithInputsThatItCannotRead(t *testing.T)
 	b.awaitWeb("b")
 	await(t, "certificate", pair.cert, func() string { return servedCert(b.https) })
 	c.awaitSomeProblem(t)
+}
+
+func TestHAProxyStartsWithoutTheCertificatesWhosePortHasBeenTaken(t *testing.T) {
+	// Each takes HAProxy down, and returns what lets kube-sync act again.
+	for name, takeDown := range map[string]func(*haproxyFixture, controller) func() controller{
+		"kube-sync is restarted": func(b *haproxyFixture, c controller) func() controller {
+			c.stop(b.t)
+			return func() controller { return b.launch() }
+		},
+		"HAProxy dies": func(b *haproxyFixture, c controller) func() controller {
+			_ = syscall.Kill(c.PID(), syscall.SIGSTOP)
+			b.t.Cleanup(func() { _ = syscall.Kill(c.PID(), syscall.SIGCONT) })
+			kill(childrenOf(b.t, c.PID()))
+			return func() controller {
+				_ = syscall.Kill(c.PID(), syscall.SIGCONT)
+				return c
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newHAProxyFixture(t)
+			pair := newKeyPair(t)
+			b.setCertificates(map[string]keyPair{"www": pair})
+			b.pod("a", "app: web", readiness(true))
+			c := b.start()
+			b.awaitWeb("a")
+			b.awaitSavedServices()
+			resume := takeDown(b, c)
+			free := occupy(t, b.https)
+			c = resume()
+			b.pod("b", "app: web", readiness(true))
+			b.awaitWeb("a", "b")
+			c.AwaitLog(t, "left out certificate www: another program listens on")
+			free()
+			await(t, "certificate", pair.cert, func() string { return servedCert(b.https) })
+			c.awaitMetric(t, "kube_sync_problems", "0")
+		})
+	}
 }
 
 func TestHAProxyKeepsADeletedCertificateThatIsNeededAndStillRenewsOthers(t *testing.T) {

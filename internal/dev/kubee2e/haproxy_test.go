@@ -422,7 +422,7 @@ func TestHAProxyGivesTemplatesTheOriginalsVariablesAndNoSecrets(t *testing.T) {
 	lacks(t, printed+c.Stderr.String(), "s3cret")
 }
 
-func childrenOf(t *testing.T, parent int) (pids []int) {
+func childrenOf(t testing.TB, parent int) (pids []int) {
 	t.Helper()
 	processes, err := procfs.AllProcs()
 	if err != nil {

@@ -1,6 +1,7 @@
 package haproxy
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,9 +13,19 @@ type chooser struct {
 	check func(definitions) error
 	write func(pems map[string]string) (certificates, error)
 	last  selection // what is being served
+	down  bool      // HAProxy is not running
 }
 
 func (c chooser) choose(wanted definitions) (selection, error) {
+	chosen, err := c.chooseFromLast(wanted)
+	if c.down && chosen.template == "" && len(c.last.certs.pems) > 0 && errors.Is(errors.Join(chosen.problems...), errPortTaken) {
+		c.last.certs = certificates{} // their port may have been taken since, so all count as new
+		return c.chooseFromLast(wanted)
+	}
+	return chosen, err
+}
+
+func (c chooser) chooseFromLast(wanted definitions) (selection, error) {
 	chosen, err := c.selectWith(wanted.certs, wanted)
 	if err != nil || len(chosen.problems) == 0 || maps.Equal(wanted.certs.pems, c.last.certs.pems) {
 		return chosen, err

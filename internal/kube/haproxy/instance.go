@@ -86,12 +86,14 @@ func (i *instance) needsReload(doc *conf.Document) bool {
 	return running == nil || plan.Diff(running, doc, i.Version).Reload != ""
 }
 
+var errPortTaken = errors.New("another program listens on")
+
 // checkWithPorts is like check, and also refuses a config with a port that is taken.
 // HAProxy's own check misses that, and the reload would pause all other ports.
 func (i *instance) checkWithPorts(ctx context.Context, doc *conf.Document) error {
 	if !i.env.Dry {
 		if busy := i.supervisor.BusyPorts(ctx, doc.Binds()); len(busy) > 0 {
-			return refusal{fmt.Errorf("another program listens on %v", busy)}
+			return refusal{fmt.Errorf("%w %v", errPortTaken, busy)}
 		}
 	}
 	return i.check(ctx, doc)

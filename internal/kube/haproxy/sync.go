@@ -101,7 +101,7 @@ func (c *controller) decide(ctx context.Context, s *selections, wanted definitio
 		}
 	}
 	alwaysCheck = alwaysCheck || len(s.current.problems) > 0
-	next, err := chooser{check, c.certs.write, s.last}.choose(wanted)
+	next, err := chooser{check, c.certs.write, s.last, c.haproxy.Servers.Running() == nil}.choose(wanted)
 	if err != nil {
 		return built{}, err
 	}
