@@ -6,8 +6,12 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"log"
 	"net"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,6 +21,9 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/marathonlb/marathon-lb/internal/certs"
 	"github.com/marathonlb/marathon-lb/internal/dev/kubetest"
@@ -85,6 +92,23 @@ func newFixture(t testing.TB, controller string) *fixture {
 
 // logIn makes a kubeconfig once the roles made so far are in force.
 func (b *fixture) logIn() { b.kubeconfig = b.Kubeconfig("kube-sync-"+b.controller, b.link.Address) }
+
+// proxy returns the URL of a server that adds the controller's credentials, as `kubectl proxy` does.
+func (b *fixture) proxy(modify func(*http.Response) error) string {
+	b.t.Helper()
+	config, err := clientcmd.BuildConfigFromFlags("", b.kubeconfig)
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "https", Host: shared.Address})
+	proxy.ErrorLog, proxy.ModifyResponse = log.New(io.Discard, "", 0), modify
+	if proxy.Transport, err = rest.TransportFor(config); err != nil {
+		b.t.Fatal(err)
+	}
+	server := httptest.NewServer(proxy)
+	b.t.Cleanup(server.Close)
+	return server.URL
+}
 
 var (
 	exampleNamespace = regexp.MustCompile(`(namespace"?: "?)(?:lb|shop)\b`)

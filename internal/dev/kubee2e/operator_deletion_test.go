@@ -12,6 +12,7 @@ import (
 const (
 	namespace  = "v1 Namespace"
 	claim      = "v1 PersistentVolumeClaim"
+	volume     = "v1 PersistentVolume"
 	definition = "apiextensions.k8s.io/v1 CustomResourceDefinition"
 
 	claimSpec = "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}"
@@ -74,23 +75,46 @@ func TestOperatorNeverDeletesTheOwnersNamespace(t *testing.T) {
 	}
 }
 
+// renderData has the templates render two objects of each kind that holds data, while
+// spec.host is set. It returns the formats of their names, for "kept" and "asked".
+func (b *fixture) renderData() map[kubetest.Kind]string {
+	b.t.Helper()
+	b.grant("", "namespaces", "persistentvolumeclaims", "persistentvolumes")
+	b.grant("apiextensions.k8s.io", "customresourcedefinitions")
+	b.templates(`{% set here = "` + b.Name + `" %}{% if spec.host %}
+{% for name, annotations in [("kept", {}), ("asked", {"kube-sync/delete": "true"})] %}
+{% set group = name ~ "." ~ here ~ ".test" %}
+---
+{apiVersion: v1, kind: Namespace, metadata: {name: {{ here ~ name }}, annotations: {{ annotations }}}}
+---
+{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: {{ "parts." ~ group }}, annotations: {{ annotations }}},
+ spec: {group: {{ group }}, scope: Cluster, names: {kind: Part, plural: parts},
+  versions: [{name: v1, served: false, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}
+---
+{apiVersion: v1, kind: PersistentVolume, metadata: {name: {{ here ~ name }}, annotations: {{ annotations }}},
+ spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, csi: {driver: a.test, volumeHandle: v}}}
+---
+{apiVersion: v1, kind: PersistentVolumeClaim, ` + claimSpec + `,
+ metadata: {name: {{ name }}, namespace: {{ here }}, annotations: {{ annotations or {"kube-sync/delete": "false"} }}}}
+{% endfor %}{% endif %}`)
+	return map[kubetest.Kind]string{namespace: b.Name + "%s", definition: "parts.%s." + b.Name + ".test", volume: b.Name + "%s", claim: "%s"}
+}
+
+func (b *fixture) awaitOnlyAskedDeleted(kinds map[kubetest.Kind]string) {
+	b.t.Helper()
+	for kind, name := range kinds {
+		await(b.t, string(kind)+" is deleted", "true", func() string { return fmt.Sprint(b.deleted(kind, fmt.Sprintf(name, "asked"))) })
+		if b.deleted(kind, fmt.Sprintf(name, "kept")) {
+			b.t.Errorf("a %s was deleted", kind)
+		}
+	}
+}
+
 func TestOperatorDeletesWhatHoldsDataOnlyIfAsked(t *testing.T) {
 	for _, event := range []string{"deleted", "no longer rendered"} {
 		t.Run(event, func(t *testing.T) {
 			b := newOperatorFixture(t)
-			b.grant("", "namespaces", "persistentvolumeclaims")
-			b.grant("apiextensions.k8s.io", "customresourcedefinitions")
-			b.templates(`{% if spec.host %}{% for name, asked in [("kept", "false"), ("asked", "true")] %}
-{% set unique = name ~ "." ~ metadata.namespace ~ ".test" %}
----
-{apiVersion: v1, kind: Namespace, metadata: {name: {{ metadata.namespace ~ name }}, annotations: {kube-sync/delete: "{{ asked }}"}}}
----
-{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: {{ "parts." ~ unique }}, annotations: {kube-sync/delete: "{{ asked }}"}},
- spec: {group: {{ unique }}, scope: Cluster, names: {kind: Part, plural: parts},
-  versions: [{name: v1, served: false, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}
----
-{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: {{ name }}, annotations: {kube-sync/delete: "{{ asked }}"}}, ` + claimSpec + `}
-{% endfor %}{% endif %}`)
+			kinds := b.renderData()
 			b.site("blog", "host: a")
 			b.start()
 			b.Await(claim, "asked")
@@ -104,12 +128,7 @@ func TestOperatorDeletesWhatHoldsDataOnlyIfAsked(t *testing.T) {
 				b.site("blog", "page: none")
 				b.AwaitText(site, "blog", "", "metadata", "annotations", "kube-sync/objects")
 			}
-			for kind, name := range map[kubetest.Kind]string{namespace: b.Name + "%s", definition: "parts.%s." + b.Name + ".test", claim: "%s"} {
-				await(t, string(kind)+" is deleted", "true", func() string { return fmt.Sprint(b.deleted(kind, fmt.Sprintf(name, "asked"))) })
-				if b.deleted(kind, fmt.Sprintf(name, "kept")) {
-					t.Errorf("a %s was deleted", kind)
-				}
-			}
+			b.awaitOnlyAskedDeleted(kinds)
 		})
 	}
 }
