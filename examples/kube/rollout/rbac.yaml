@@ -17,6 +17,10 @@ rules:
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [list, watch, patch]
+  # They keep the record that `kubectl replace` drops from a Deployment.
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [list]
   # For --leader-elect. Kubernetes cannot limit "create" to a name.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

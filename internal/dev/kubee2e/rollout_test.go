@@ -2,17 +2,10 @@ package kubee2e
 
 import (
 	"fmt"
-	"io"
-	"log"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/marathonlb/marathon-lb/internal/dev/kubetest"
 )
@@ -57,7 +50,7 @@ func (b *rolloutFixture) restarts(name string) string {
 	if kubetest.Text(d, "status", "observedGeneration") != fmt.Sprint(d.GetGeneration()) {
 		return "not known yet"
 	}
-	sets, err := b.Client("apps/v1 ReplicaSet").List(b.t.Context(), metav1.ListOptions{LabelSelector: "app=" + name})
+	sets, err := b.Client(replicaSet).List(b.t.Context(), metav1.ListOptions{LabelSelector: "app=" + name})
 	if err != nil {
 		return err.Error()
 	}
@@ -217,69 +210,8 @@ func TestRolloutSurvivesFailedListsWatchesAndPatches(t *testing.T) {
 func TestRolloutReachesTheClusterThroughConfigmasterHost(t *testing.T) {
 	b := newRolloutFixture(t)
 	b.example("example.yaml")
-	// What `kubectl proxy` does: it adds the credentials.
-	config, err := clientcmd.BuildConfigFromFlags("", b.kubeconfig)
-	if err != nil {
-		t.Fatal(err)
-	}
-	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "https", Host: shared.Address})
-	proxy.ErrorLog = log.New(io.Discard, "", 0)
-	if proxy.Transport, err = rest.TransportFor(config); err != nil {
-		t.Fatal(err)
-	}
-	server := httptest.NewServer(proxy)
-	t.Cleanup(server.Close)
-	kubeSync(t, "", append(b.env, "CONFIGMASTER_HOST="+server.URL), "rollout")
+	kubeSync(t, "", append(b.env, "CONFIGMASTER_HOST="+b.proxy(nil)), "rollout")
 	b.awaitRecorded("web")
-}
-
-// replace does what `kubectl replace` does with the Deployment's first manifest.
-func (b *rolloutFixture) replace(name string) {
-	b.t.Helper()
-	d := b.Get(deployment, name)
-	d.SetAnnotations(nil)
-	d.SetResourceVersion("")
-	if _, err := b.Client(deployment).Update(b.t.Context(), d, metav1.UpdateOptions{}); err != nil {
-		b.t.Fatal(err)
-	}
-}
-
-func TestRolloutRestartsAfterAReplaceWithOtherData(t *testing.T) {
-	b := newRolloutFixture(t)
-	b.set(configMap, "c", "1")
-	b.deploy("web", usesBoth, "")
-	b.start("--delay", "1")
-	b.awaitRecorded("web")
-	b.replace("web")
-	b.awaitRecorded("web")
-	b.set(configMap, "c", "2")
-	b.replace("web")
-	b.awaitRestarts("web", 1)
-}
-
-func TestRolloutAddsNoRestartToARolloutThatHasTheNewData(t *testing.T) {
-	b := newRolloutFixture(t)
-	b.set(configMap, "c", "1")
-	b.set(secret, "s", "1")
-	b.deploy("web", usesBoth, "")
-	c := b.start("--delay", "1h") // so that nothing depends on how fast this test is
-	b.awaitRecorded("web")
-	record := func() string { return b.Get(deployment, "web").GetAnnotations()["configmaster/sources"] }
-	before := record()
-	b.set(configMap, "c", "2")
-	b.set(secret, "s", "2")
-	b.deploy("web", usesBoth+", args: [new]", "")
-	await(t, "the new data is recorded", "true", func() string { return fmt.Sprint(record() != before) })
-	c.stop(t)
-	b.start()
-	b.awaitCaughtUp()
-	b.awaitRestarts("web", 1)
-
-	t.Log("data that changes after the pod template may have come too late")
-	b.deploy("web", usesBoth+", args: [newer]", "")
-	b.awaitRestarts("web", 2)
-	b.set(secret, "s", "3")
-	b.awaitRestarts("web", 3)
 }
 
 func TestRolloutLeavesAloneWhatOptsOut(t *testing.T) {

@@ -21,14 +21,16 @@ import (
 
 	"github.com/marathonlb/marathon-lb/internal/kube/cluster"
 	"github.com/marathonlb/marathon-lb/internal/kube/runner"
+	"github.com/marathonlb/marathon-lb/internal/logging"
 )
 
 const (
-	stampAnnotation  = "configmaster/last.update"
-	recordAnnotation = "configmaster/sources"
-	ignoreAnnotation = "configmaster/ignore"
+	stampAnnotation      = "configmaster/last.update"
+	recordAnnotation     = "configmaster/sources"
+	recordTimeAnnotation = "configmaster/sources.time"
+	ignoreAnnotation     = "configmaster/ignore"
 
-	patchTimeout = 30 * time.Second
+	passTimeout = 30 * time.Second
 )
 
 // Options configure the controller.
@@ -51,6 +53,7 @@ type controller struct {
 	history             history
 	configMaps, secrets *cluster.Cache[content]
 	debouncer           debouncer // the one worker owns it
+	warned              logging.Once[string]
 }
 
 // Run is a runner.Controller.
@@ -97,16 +100,54 @@ func (c *controller) lookup(s source) (content, bool) {
 	return c.configMaps.Get(c.namespace + "/" + name)
 }
 
+// assess returns a Deployment's up-to-date record, and what calls for a restart.
+func (c *controller) assess(ctx context.Context, d deployment) (now record, causes []source, err error) {
+	if d.record == nil && len(d.uses) > 0 {
+		if d.record, err = c.recoverRecord(ctx, d); err != nil {
+			return nil, nil, err
+		}
+	}
+	now, changed := d.record.compare(d.uses, c.lookup)
+	for _, s := range changed {
+		data, _ := c.lookup(s)
+		if old, ok := c.replacedSince(ctx, d, data); ok {
+			now[podsOf(old)] = outdated
+		} else {
+			causes = append(causes, s)
+		}
+	}
+	// A rollout was taken back before its end, so the pods that it had yet to replace stay.
+	takenBack := d.record[podsOf(d.template)] == outdated
+	if takenBack {
+		causes = append(causes, podsOf(d.template))
+	}
+	if takenBack || !d.rolledOut {
+		now.keepOutdated(d.record)
+	}
+	return now, causes, nil
+}
+
 func (c *controller) reconcile(ctx context.Context, key string) error {
 	d, exists := c.history.get(key)
-	now, changed := d.record.compare(d.uses, d.rolledAt, c.lookup)
-	if !exists || d.ignored || len(changed) == 0 {
+	if !exists || d.ignored {
 		c.debouncer.forget(key)
-	}
-	if !exists || d.ignored || maps.Equal(now, d.stored) {
 		return nil
 	}
+	ctx, cancel := context.WithTimeout(ctx, passTimeout)
+	defer cancel()
+	now, changed, err := c.assess(ctx, d)
+	if err != nil {
+		return err
+	}
 	restart := len(changed) > 0
+	if restart {
+		now[podsOf(d.template)] = outdated
+	} else {
+		c.debouncer.forget(key)
+	}
+	if !restart && maps.Equal(now, d.stored) {
+		return nil
+	}
 	if restart && !c.env.Dry {
 		if wait := c.debouncer.remaining(key, now.String(), time.Now()); wait > 0 {
 			c.queue.AddAfter(key, wait)
@@ -147,9 +188,9 @@ func (c *controller) patch(ctx context.Context, d deployment, r record, restart 
 	if c.env.Dry {
 		return nil
 	}
-	p := patch{Metadata: metadata{d.version, map[string]string{recordAnnotation: r.String()}}}
+	stamp := time.Now().UTC().Format(time.RFC3339Nano)
+	p := patch{Metadata: metadata{d.version, map[string]string{recordAnnotation: r.String(), recordTimeAnnotation: stamp}}}
 	if restart {
-		stamp := time.Now().UTC().Format(time.RFC3339Nano)
 		p.Metadata.Annotations[stampAnnotation] = stamp
 		p.Spec = &patchSpec{patch{Metadata: metadata{Annotations: map[string]string{stampAnnotation: stamp}}}}
 	}
@@ -157,7 +198,5 @@ func (c *controller) patch(ctx context.Context, d deployment, r record, restart 
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patchTimeout)
-	defer cancel()
 	return c.env.Cluster.Apps.Patch(types.MergePatchType).Namespace(c.namespace).Resource("deployments").Name(d.name).Body(body).Do(ctx).Error()
 }

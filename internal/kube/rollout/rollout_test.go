@@ -25,37 +25,11 @@ func TestCompareDecidesOnARestart(t *testing.T) {
 		"awaited source arrives":  {`{"secret/s": "absent"}`, required, "a", "a", false},
 		"optional source arrives": {`{"secret/s": "absent"}`, optional, "a", "a", true},
 	} {
-		now, changed := parseRecord(c.annotation).compare(uses{secret("s"): c.optional}, "", func(source) (content, bool) {
+		now, changed := parseRecord(c.annotation).compare(uses{secret("s"): c.optional}, func(source) (content, bool) {
 			return content{digest: c.current}, c.current != ""
 		})
 		if len(now) != 1 || now[secret("s")] != c.want || len(changed) > 0 != c.restart {
 			t.Errorf("%s: got %v and a restart for %v", name, now, changed)
-		}
-	}
-}
-
-func TestOnlyARolloutThatIsSureToHaveTheDataSavesARestart(t *testing.T) {
-	for name, c := range map[string]struct {
-		change  func(before, after *deployment)
-		restart bool
-	}{
-		"template edited after the data":  {func(_, _ *deployment) {}, false},
-		"the same, by kubectl replace":    {func(_, d *deployment) { d.stored, d.record = nil, nil }, false},
-		"template edited before the data": {func(_, d *deployment) { d.version = "9" }, true},
-		"only scaled":                     {func(before, d *deployment) { d.template = before.template }, true},
-		"edit seen late":                  {func(_, d *deployment) { d.justEdited = false }, true},
-		"a version was missed":            {func(_, d *deployment) { d.generation++ }, true},
-		"older pods still run":            {func(before, _ *deployment) { before.rolledOut = false }, true},
-		"undone":                          {func(before, _ *deployment) { before.record = record{secret("s"): "new"} }, true},
-	} {
-		old := record{secret("s"): "old"}
-		before := deployment{uid: "u", generation: 1, stored: old, record: old, rolledOut: true}
-		after := deployment{uid: "u", generation: 2, stored: old, record: old, version: "11", template: [32]byte{1}, justEdited: true}
-		c.change(&before, &after)
-		d := after.following(before)
-		_, changed := d.record.compare(uses{secret("s"): false}, d.rolledAt, func(source) (content, bool) { return content{digest: "new", version: "10"}, true })
-		if len(changed) > 0 != c.restart {
-			t.Errorf("%s: got a restart for %v", name, changed)
 		}
 	}
 }

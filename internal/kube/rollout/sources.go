@@ -1,9 +1,7 @@
 package rollout
 
 import (
-	"cmp"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -126,48 +124,4 @@ func digestOf(namespace string, s source, data map[string][]byte) digest {
 		fmt.Fprintf(hash, "%q %d %s", key, len(data[key]), data[key])
 	}
 	return digest(fmt.Sprintf("%x", hash.Sum(nil)[:12]))
-}
-
-// A record is the data that a Deployment's pods were started with.
-type record map[source]digest
-
-// parseRecord returns an empty record for a missing or damaged annotation. An
-// empty record causes no restart.
-func parseRecord(annotation string) record {
-	var r record
-	if json.Unmarshal([]byte(annotation), &r) != nil {
-		return nil
-	}
-	return r
-}
-
-func (r record) String() string {
-	text, _ := json.Marshal(r) // a map of strings always encodes
-	return string(text)
-}
-
-// compare returns a Deployment's up-to-date record, and the changed sources
-// that call for a restart.
-func (r record) compare(u uses, rolledAt string, lookup func(source) (content, bool)) (now record, changed []source) {
-	now = record{}
-	for _, s := range slices.Sorted(maps.Keys(u)) {
-		before, known := r[s]
-		current, exists := lookup(s)
-		now[s] = current.digest
-		switch {
-		case !exists:
-			// New pods might not start. If the source comes back, its data decides.
-			now[s] = cmp.Or(before, absent)
-		case !known:
-			// The Deployment is new to us, or has rolled out to use this source.
-		case before == absent && !u[s]:
-			// The pods have been waiting for it, and start by themselves.
-		case current.ignored:
-		case current.precedes(rolledAt):
-			// The pods are being replaced anyway, and the new ones get this data.
-		case before != current.digest:
-			changed = append(changed, s)
-		}
-	}
-	return now, changed
 }
