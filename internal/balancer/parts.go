@@ -125,6 +125,6 @@ func (s *Settings) haproxyLog(sys System) haproxy.LogTarget {
 func (s *Settings) stateOptions(options pipeline.Options) state.Options {
 	return state.Options{
 		HealthCheck: s.HealthCheck || s.AllHealthChecks, AllHealthChecks: s.AllHealthChecks, IgnoreReadiness: s.IgnoreReadiness,
-		CacheCapacity: s.CacheCapacity, MayServe: options.MayServe, InGroups: options.Labels.Concerns,
+		CacheCapacity: s.CacheCapacity, MayServe: options.MayServe, InGroups: options.Labels.Concerns, TakesPorts: options.TakesPorts,
 	}
 }

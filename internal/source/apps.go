@@ -19,6 +19,10 @@ const (
 	// then not fetched for floodPause.
 	maxAppsWaiting = 12
 	floodPause     = time.Second
+	// Fetches that were asked for in advance are in no hurry, so more of them may wait, and
+	// they leave room for those that an event asks for.
+	maxAppsPlanned     = 100
+	maxPlannedInFlight = maxAppsInFlight / 2
 )
 
 // appGap is the time between two fetches of one app, which grows while they show no change.
@@ -38,10 +42,29 @@ type appFetch struct {
 	events    int
 	// terminated is set if one of those events said that the app is gone.
 	terminated bool
-	inFlight   bool
+	// plannedAt is when a fetch is wanted even without another event, or zero.
+	plannedAt time.Time
+	inFlight  bool
 	// gapStep says how far the gap has grown since the last change.
 	gapStep   int
 	notBefore time.Time
+}
+
+func (a *appFetcher) app(id string) *appFetch {
+	if a.byID[id] == nil {
+		a.byID[id] = &appFetch{}
+	}
+	return a.byID[id]
+}
+
+// requestAt asks for a fetch of an app at a later time. It returns false in a flood, or if too many wait for one.
+func (a *appFetcher) requestAt(id string, at, now time.Time) bool {
+	if now.Before(a.pausedUntil) || a.byID[id] == nil && len(a.byID) >= maxAppsPlanned {
+		return false
+	}
+	app := a.app(id)
+	app.plannedAt = schedule.Earliest(app.plannedAt, at)
+	return true
 }
 
 // request asks for a fetch of an app. It returns false in a flood of events about many apps.
@@ -49,10 +72,7 @@ func (a *appFetcher) request(id string, now time.Time) bool {
 	if now.Before(a.pausedUntil) {
 		return false
 	}
-	if a.byID[id] == nil {
-		a.byID[id] = &appFetch{}
-	}
-	app := a.byID[id]
+	app := a.app(id)
 	app.eventTime = schedule.Earliest(app.eventTime, now)
 	app.events++
 	waiting := 0
@@ -65,7 +85,7 @@ func (a *appFetcher) request(id string, now time.Time) bool {
 		return true
 	}
 	for _, other := range a.byID {
-		other.eventTime = time.Time{}
+		other.eventTime, other.plannedAt = time.Time{}, time.Time{}
 	}
 	a.pausedUntil = now.Add(floodPause)
 	return false
@@ -78,9 +98,15 @@ func (f *follower) startAppFetches(ctx context.Context, now time.Time) (next tim
 		case app.inFlight:
 		case now.Before(app.notBefore):
 			next = schedule.Earliest(next, app.notBefore)
-		case app.eventTime.IsZero():
+		case !app.eventTime.IsZero():
+			if f.apps.inFlight < maxAppsInFlight {
+				f.startAppFetch(ctx, id, app, now)
+			}
+		case app.plannedAt.IsZero():
 			delete(f.apps.byID, id)
-		case f.apps.inFlight < maxAppsInFlight:
+		case now.Before(app.plannedAt):
+			app.gapStep, next = 0, schedule.Earliest(next, app.plannedAt)
+		case f.apps.inFlight < maxPlannedInFlight:
 			f.startAppFetch(ctx, id, app, now)
 		}
 	}
@@ -90,6 +116,9 @@ func (f *follower) startAppFetches(ctx context.Context, now time.Time) (next tim
 func (f *follower) startAppFetch(ctx context.Context, id string, app *appFetch, startedAt time.Time) {
 	stamp, eventTime, busy, terminated := f.cluster.NewStamp(), app.eventTime, app.events > manyEvents, app.terminated
 	app.eventTime, app.events, app.terminated, app.inFlight = time.Time{}, 0, false, true
+	if !startedAt.Before(app.plannedAt) {
+		app.plannedAt = time.Time{}
+	}
 	f.apps.inFlight++
 	f.workers.Go(func() {
 		fetchCtx, cancel := withTimeout(ctx, stalledAfter)
@@ -102,7 +131,9 @@ func (f *follower) startAppFetch(ctx context.Context, id string, app *appFetch, 
 				f.changed(eventTime)
 			}
 			app.inFlight = false
-			app.pace(now, now.Sub(startedAt), changed, busy)
+			if !eventTime.IsZero() { // a planned fetch has its own pace, and must not hold up the next event
+				app.pace(now, now.Sub(startedAt), changed, busy)
+			}
 			f.apps.inFlight--
 			f.afterAppFetch(id, err, eventTime, now)
 		})
@@ -129,6 +160,9 @@ func (a *appFetch) pace(now time.Time, took time.Duration, changed, busy bool) {
 func (f *follower) afterAppFetch(id string, err error, eventTime, now time.Time) {
 	if err == nil {
 		f.poll(f.lists[state.Apps], now)
+		if f.isAway() {
+			f.resync(now.Add(confirmDelay), time.Time{})
+		}
 		return
 	}
 	if !errors.Is(err, marathon.ErrNotFound) {

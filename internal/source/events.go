@@ -8,9 +8,12 @@ import (
 	"github.com/marathonlb/marathon-lb/marathon"
 )
 
-// resyncDelay is how long the whole lists may wait after an event that we have
-// handled in a quicker way.
-const resyncDelay = time.Second
+const (
+	// resyncDelay is how long the whole lists may wait after an event that a smaller fetch covers.
+	resyncDelay = 30 * time.Second
+	// confirmDelay is the time from an event to a last fetch of its app, in case Marathon's answers lag behind its events.
+	confirmDelay = time.Second
+)
 
 func (f *follower) handle(e marathon.Event, now time.Time) {
 	switch e.Kind {
@@ -30,10 +33,10 @@ func (f *follower) handle(e marathon.Event, now time.Time) {
 	case marathon.TaskDying:
 		f.handleKill(e, now)
 	case marathon.TaskChanged:
-		f.cluster.MarkStale(e.AppID)
-		f.refresh(e, now)
+		f.handleTask(e.AppID, now)
 	case marathon.AppChanged:
-		f.refresh(e, now)
+		f.refresh(e.AppID, now)
+		f.confirmLater(e.AppID, now)
 	case marathon.AppDeleted:
 		f.confirmDeletion(e.AppID, now)
 		f.expectDeletions(now)
@@ -44,17 +47,50 @@ func (f *follower) handle(e marathon.Event, now time.Time) {
 	}
 }
 
-// refresh fetches the app that an event is about, ahead of the whole list.
-func (f *follower) refresh(e marathon.Event, now time.Time) {
-	switch kind, mayServe := f.cluster.About(e.AppID); {
-	case kind == state.Pods:
+func (f *follower) handleTask(id string, now time.Time) {
+	if f.skipsTasksOf(id) {
+		f.cluster.Skip(id)
+		return
+	}
+	f.cluster.MarkStale(id)
+	f.refresh(id, now)
+	f.confirmLater(id, now)
+}
+
+// skipsTasksOf is false for any app while the config is not built from the present labels: during
+// a freeze, and while that of an earlier run stays.
+func (f *follower) skipsTasksOf(id string) bool {
+	return f.cluster.IsUnserved(id) && f.hasPublished && !f.frozen()
+}
+
+// fetchRivals fetches the unserved apps whose new tasks may have the address of one of ours.
+func (f *follower) fetchRivals(now time.Time) {
+	for _, id := range f.cluster.Rivals() {
+		f.refresh(id, now)
+	}
+}
+
+// refresh fetches an app now, alone if it can.
+func (f *follower) refresh(id string, now time.Time) {
+	switch {
+	case f.cluster.KindOf(id) == state.Pods:
 		f.lists[state.Pods].request(now, now)
-	case !mayServe && e.Kind == marathon.TaskChanged:
-		f.resync(now.Add(resyncDelay), time.Time{})
-	case f.cluster.Listed(state.Apps) && f.apps.request(e.AppID, now):
-		f.resync(now.Add(resyncDelay), now)
-	default:
+	case !f.cluster.Listed(state.Apps) || !f.apps.request(id, now):
 		f.resync(now, now)
+	}
+}
+
+// confirmLater asks for the fetches that have the last word on an event: of its app soon, and then of the whole lists.
+func (f *follower) confirmLater(id string, now time.Time) {
+	f.fetchAfter(confirmDelay, id, now)
+	f.resync(now.Add(resyncDelay), time.Time{})
+}
+
+// fetchAfter fetches an app later, alone if it can.
+func (f *follower) fetchAfter(wait time.Duration, id string, now time.Time) {
+	at := now.Add(wait)
+	if kind := f.cluster.KindOf(id); kind == state.Pods || !f.cluster.Listed(state.Apps) || !f.apps.requestAt(id, at, now) {
+		f.lists[kind].request(at, time.Time{})
 	}
 }
 
@@ -62,7 +98,7 @@ func (f *follower) refresh(e marathon.Event, now time.Time) {
 // alone is not enough, since it can come after the app has been created again.
 func (f *follower) confirmDeletion(id string, now time.Time) {
 	f.cluster.MarkTerminated(id)
-	if kind, _ := f.cluster.About(id); kind == state.Apps && f.cluster.Listed(state.Apps) && f.apps.request(id, now) {
+	if f.cluster.KindOf(id) == state.Apps && f.cluster.Listed(state.Apps) && f.apps.request(id, now) {
 		f.apps.byID[id].terminated = true
 	}
 }

@@ -76,6 +76,7 @@ func TestBurstCostsAHandfulOfFetches(t *testing.T) {
 				}
 				w.pass(2 * time.Second)
 				w.serves("/a[3]")
+				w.pass(resyncDelay)
 				between(t, "lists", len(w.calls(&w.list)), 1, 3)
 				between(t, "fetches of one app", len(w.calls(&w.single)), 0, 6)
 			})
@@ -109,20 +110,22 @@ func TestBackToBackChangesToOneAppStayQuick(t *testing.T) {
 }
 
 func TestSteadyStreamStarvesNothing(t *testing.T) {
-	for _, kind := range []marathon.EventKind{marathon.TaskChanged, marathon.TaskDying, marathon.Changed} {
+	const step = 20 * time.Millisecond
+	for kind, gap := range map[marathon.EventKind]time.Duration{marathon.TaskChanged: resyncDelay + step, marathon.TaskDying: resyncDelay + step, marathon.Changed: listGap.Max} {
 		t.Run(kind.String(), func(t *testing.T) {
 			inWorld(t, func(t *testing.T, w *world) {
 				w.start()
-				for i := range 1000 {
-					if i == 800 {
+				steps := int(10*gap/step) + 1
+				for i := range steps {
+					if i == steps*8/10 {
 						w.put(app("/unannounced", "3"))
 					}
 					w.tell(kind, "/a", "9")
-					w.pass(20 * time.Millisecond)
+					w.pass(step)
 				}
 				w.serves("/a[1 2] /unannounced[3]")
-				gapsBetween(t, w.calls(&w.list), listGap.First, listGap.Max)
-				between(t, "lists in 20 s", len(w.calls(&w.list)), 10, 20)
+				gapsBetween(t, w.calls(&w.list), listGap.First, gap)
+				between(t, "lists in ten gaps", len(w.calls(&w.list)), 10, 20)
 			})
 		})
 	}
@@ -135,6 +138,7 @@ func TestKillAndDeletionOvertakeASlowFetch(t *testing.T) {
 		w.set(&w.list, 5*time.Second, nil)
 		w.put(app("/c", "4"))
 		w.tell(marathon.Changed, "", "")
+		w.put(app("/a", "2"))
 		w.tell(marathon.TaskDying, "/a", "1")
 		w.serves("/a[2] /b[3]")
 		w.remove("/b")
@@ -293,8 +297,9 @@ func TestReadinessIsPolledWhileItMatters(t *testing.T) {
 		w.put(deploying(marathon.Yes, marathon.Yes, "TASK_KILLING"))
 		w.pass(3 * time.Second)
 		w.serves("/a[2 3 4]")
-		polls := len(w.calls(&w.list))
+		polls, lists := len(w.calls(&w.single)), len(w.calls(&w.list))
 		w.pass(time.Minute)
-		equal(t, "lists once all are ready", len(w.calls(&w.list)), polls)
+		equal(t, "polls once all are ready", len(w.calls(&w.single)), polls)
+		equal(t, "lists, of which the kill has asked for one", len(w.calls(&w.list)), lists+1)
 	})
 }

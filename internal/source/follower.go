@@ -89,14 +89,18 @@ func (f *follower) run(ctx context.Context, syncDue, thawed <-chan struct{}) {
 // act does all that is due, and returns when more will be, or zero. The snapshot
 // comes after the kills, versions and lookups, because it depends on them.
 func (f *follower) act(ctx context.Context, now time.Time) time.Time {
-	return schedule.Earliest(
+	next := schedule.Earliest(
 		f.startVersionFetches(ctx, now),
 		f.endDeferredKills(now),
 		f.dropDeadTasks(now),
-		f.startAppFetches(ctx, now),
 		f.startStepFetch(ctx, now),
 		f.startLookups(ctx, now),
 		f.publishIfDue(now),
+	)
+	f.fetchRivals(now)
+	return schedule.Earliest(
+		next,
+		f.startAppFetches(ctx, now),
 		f.startListFetch(ctx, f.lists[state.Apps], now),
 		f.startListFetch(ctx, f.lists[state.Pods], now),
 	)

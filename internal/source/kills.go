@@ -26,7 +26,8 @@ type deferredKill struct {
 // handleKill takes a dying task out, without waiting for a fetch if it can.
 func (f *follower) handleKill(e marathon.Event, now time.Time) {
 	stamp := f.cluster.NewStamp()
-	awaitsSuccessor := f.cluster.AwaitsSuccessor(e.AppID, e.TaskID)
+	skips := f.skipsTasksOf(e.AppID)
+	awaitsSuccessor := !skips && f.cluster.AwaitsSuccessor(e.AppID, e.TaskID)
 	if awaitsSuccessor {
 		f.deferKill(stamp, e, now)
 	} else if f.cluster.Kill(stamp, e) {
@@ -34,9 +35,11 @@ func (f *follower) handleKill(e marathon.Event, now time.Time) {
 	}
 	// A kill is the only sign that a successor has passed its readiness check.
 	if awaitsSuccessor || f.cluster.HasUnready(e.AppID) {
-		f.refresh(e, now)
+		f.refresh(e.AppID, now)
 	}
-	f.resync(now.Add(resyncDelay), now)
+	if !skips {
+		f.confirmLater(e.AppID, now)
+	}
 }
 
 func (f *follower) deferKill(stamp state.Stamp, e marathon.Event, now time.Time) {

@@ -170,11 +170,11 @@ func (f *follower) accept(l *listFetcher, fetch *listFetch, apps []marathon.App,
 	if f.streamDown {
 		l.request(now.Add(streamDownInterval), time.Time{})
 	}
-	if f.streamHost == "" || f.streamHost == f.Marathon.Host() {
-		l.away = 0
-	} else {
+	if f.isAway() {
 		l.away++
 		l.request(now.Add(awayRetry.After(l.away)), time.Time{})
+	} else {
+		l.away = 0
 	}
 	f.poll(l, now)
 	f.changed(fetch.eventTime)
@@ -184,10 +184,18 @@ func (f *follower) accept(l *listFetcher, fetch *listFetch, apps []marathon.App,
 	}
 }
 
+// isAway reports whether answers come from another host than the events, and so may be stale.
+func (f *follower) isAway() bool { return f.streamHost != "" && f.streamHost != f.Marathon.Host() }
+
 // poll fetches again soon if we wait for results that no event announces.
 func (f *follower) poll(l *listFetcher, now time.Time) {
-	if wait := f.cluster.Poll(l.kind); wait > 0 {
-		l.request(now.Add(wait), time.Time{})
+	polls := f.cluster.Polls(l.kind)
+	for id, wait := range polls {
+		if len(polls) > maxAppsWaiting || f.PollInterval > 0 {
+			l.request(now.Add(wait), time.Time{})
+		} else {
+			f.fetchAfter(wait, id, now)
+		}
 		f.steps.due = true
 	}
 }

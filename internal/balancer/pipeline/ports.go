@@ -49,6 +49,9 @@ func (o Options) assignPorts(apps []*App) [][]int {
 	return assigned
 }
 
+// TakesPorts reports whether an app is assigned service ports while it has tasks, whatever its groups.
+func (o Options) TakesPorts(def *marathon.App) bool { return needsPorts(def) && !o.KeepEmptyBackends }
+
 func needsPorts(def *marathon.App) bool {
 	return def.IPPerTask && !def.Pod && !slices.ContainsFunc(def.Ports, func(p marathon.Port) bool { return p.Service != 0 })
 }

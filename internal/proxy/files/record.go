@@ -26,5 +26,9 @@ func (r Record) Write(text []byte) error {
 	if displaced != nil {
 		return displaced
 	}
-	return write{path: r.store.statePath(r.Name), text: bytes.NewReader(text), private: true}.do()
+	w := write{path: r.store.statePath(r.Name), text: bytes.NewReader(text), private: true}
+	if w.isDone() {
+		return nil
+	}
+	return w.do()
 }

@@ -31,6 +31,9 @@ type Options struct {
 	MayServe func(labels map[string]string) bool
 	// InGroups narrows MayServe to the apps that count as served in a Loss. It may be nil.
 	InGroups func(labels map[string]string) bool
+	// TakesPorts tells whether an app takes service ports from others while it has tasks, even if we
+	// do not serve it. It may be nil.
+	TakesPorts func(*marathon.App) bool
 	// AddressLifetime is how long a lookup's answer is used before the next lookup. 0 means 30 s.
 	AddressLifetime time.Duration
 	// LastAddress returns an agent's address from before a restart. It may be nil.
@@ -71,6 +74,8 @@ type Cluster struct {
 	mayClash bool
 	// held has the records whose published app is an earlier one, and until when at most, or zero.
 	held map[*record]time.Time
+	// skipped has the unserved records whose news we have not fetched, and whether that came since the last call of Rivals.
+	skipped map[*record]bool
 }
 
 type list struct {
@@ -117,7 +122,7 @@ func New(options Options) *Cluster {
 	deaths, _ := lru.New[string, kill](maxDeaths)
 	return &Cluster{
 		options: options, records: map[string]*record{}, kills: map[string]kills{}, held: map[*record]time.Time{},
-		deaths: deaths, incomplete: map[*record]answer{},
+		deaths: deaths, incomplete: map[*record]answer{}, skipped: map[*record]bool{},
 		health: health, addresses: newAddresses(capacity, cmp.Or(options.AddressLifetime, addressLifetime), options.LastAddress),
 	}
 }
@@ -309,22 +314,21 @@ func (c *Cluster) Has(kind Kind) bool {
 	return slices.ContainsFunc(c.lists[kind].order, func(r *record) bool { return r.app != nil && r.kind == kind })
 }
 
-// About returns an id's kind and whether we may serve it. An unknown id counts as an app that we may.
-func (c *Cluster) About(id string) (kind Kind, mayServe bool) {
+// KindOf returns an id's kind. An unknown id counts as an app.
+func (c *Cluster) KindOf(id string) Kind {
 	if r := c.records[id]; r != nil && r.app != nil {
-		return r.kind, r.mayServe
+		return r.kind
 	}
-	return Apps, true
+	return Apps
 }
 
-// Poll says how soon to fetch a list again for results that no event will
-// announce, or 0 if none is awaited.
-func (c *Cluster) Poll(kind Kind) time.Duration {
-	var soonest time.Duration
+// Polls says, by id, how soon to fetch again those of a kind that await results which no event will announce.
+func (c *Cluster) Polls(kind Kind) map[string]time.Duration {
+	polls := map[string]time.Duration{}
 	for _, r := range c.lists[kind].order {
-		if r.kind == kind && r.poll != 0 && (soonest == 0 || r.poll < soonest) {
-			soonest = r.poll
+		if r.kind == kind && r.poll != 0 {
+			polls[r.id] = r.poll
 		}
 	}
-	return soonest
+	return polls
 }

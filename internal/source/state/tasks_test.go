@@ -65,7 +65,7 @@ func TestHealthVerdicts(t *testing.T) {
 				s.list(a)
 			}
 			s.serves(test.want)
-			equal(t, "poll", s.Poll(Apps), test.poll)
+			equal(t, "poll", s.Polls(Apps)["/a"], test.poll)
 		})
 	}
 }
@@ -74,7 +74,7 @@ func TestVerdictsCountOnlyWhenAskedFor(t *testing.T) {
 	s := newScene(t, Options{})
 	s.list(checked(yes, no, unknown))
 	s.serves("/a[0 1 2]")
-	equal(t, "poll", s.Poll(Apps), 0)
+	equal(t, "poll", s.Polls(Apps)["/a"], 0)
 }
 
 func TestOneFailingCheckCountsOnlyWhenAskedFor(t *testing.T) {
@@ -157,7 +157,7 @@ func TestReadiness(t *testing.T) {
 				s.list(a)
 			}
 			s.serves(test.want)
-			equal(t, "poll", s.Poll(Apps), test.poll)
+			equal(t, "poll", s.Polls(Apps)["/a"], test.poll)
 		})
 	}
 }
