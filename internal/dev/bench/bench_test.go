@@ -45,7 +45,7 @@ func BenchmarkBesideTraefik(b *testing.B) {
 func compare(b *testing.B, apps int, flags []string) string {
 	const forConnections = 1000
 	// HAProxy holds a descriptor for each health check and each service port.
-	if need, limit := apps*(tasksPerApp+1)+forConnections, int(process.DescriptorLimit()); limit < need {
+	if need, limit := apps*(tasksPerApp+1)+forConnections, process.DescriptorLimit(); limit < need {
 		return fmt.Sprintf("%d apps: not measured, since they need a descriptor limit of %d, and it is %d.\n", apps, need, limit)
 	}
 	var (
