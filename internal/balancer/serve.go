@@ -60,7 +60,7 @@ func (b *balancer) serve(ctx context.Context, store *files.Store, signals <-chan
 	options.Orders, options.KeepOrders = standing.first, standing.set
 	l := loop.New(options, b.newSource(store, pipeline.ReadInherited(applier.Inherited())))
 	control := admin.NewServer(b.pipeline.Renderer.Places().ControlSocket, admin.Handler(admin.Options{
-		Tracker: b.tracker, Files: store.Load, PIDs: target.PIDs, Sync: l.Sync, Reload: applier.ReloadFiles,
+		Tracker: b.tracker, Files: applier.Files, PIDs: target.PIDs, Sync: l.Sync, Reload: applier.ReloadFiles,
 		Token: b.token(), Obey: obeyAndSave(l, standing),
 		Redact: logging.Redactor(b.Log.Secrets), Version: b.sys.Version,
 	}))

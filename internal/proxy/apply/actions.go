@@ -26,11 +26,11 @@ func (s *shared) failed(ctx context.Context, how Result, topic problem.Topic, me
 }
 
 // checkUnlessItDies drops a check, which can take minutes, if HAProxy needs a restart meanwhile.
-func (s *slowPath) checkUnlessItDies(ctx context.Context, desired *Desired) result {
+func (s *slowPath) checkUnlessItDies(ctx context.Context, c check) result {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	checked, unconfirmed := make(chan result), s.state.disk.unconfirmed
-	go func() { checked <- s.check(ctx, desired, unconfirmed) }()
+	go func() { checked <- s.check(ctx, c, unconfirmed) }()
 	for {
 		select {
 		case r := <-checked:
@@ -44,12 +44,16 @@ func (s *slowPath) checkUnlessItDies(ctx context.Context, desired *Desired) resu
 }
 
 // check runs beside the slow path, so it has none of its fields.
-func (s *shared) check(ctx context.Context, desired *Desired, unconfirmed bool) result {
+func (s *shared) check(ctx context.Context, c check, unconfirmed bool) result {
+	desired := c.desired
 	if busy := s.busyPorts(ctx, desired, unconfirmed); len(busy) > 0 {
 		return result{failure: &Outcome{Result: PortsBusy, Ports: busy}}
 	}
 	if desired.Checked {
 		return result{}
+	}
+	if c.trusted != nil && s.passesInPart(ctx, c.trusted, desired.Document) {
+		return result{partlyChecked: true}
 	}
 	alerts, err := s.Check(ctx, desired.Document)
 	if err != nil {
@@ -61,6 +65,16 @@ func (s *shared) check(ctx context.Context, desired *Desired, unconfirmed bool) 
 	}
 	s.Monitor.ClearError(TopicCheck, validAgain)
 	return result{}
+}
+
+// passesInPart checks an excerpt. Its alerts prove nothing, since it may lack an app that a line names.
+func (s *shared) passesInPart(ctx context.Context, running, next *conf.Document) bool {
+	part := excerpt(running, next)
+	if part == nil {
+		return false
+	}
+	alerts, err := s.Check(ctx, part)
+	return err == nil && len(alerts) == 0
 }
 
 // CheckFailure words the error of a Check.
@@ -106,7 +120,7 @@ func (s *slowPath) writeFailed(err error) result {
 
 // reload puts a config in the files, and has HAProxy load it.
 func (s *slowPath) reload(ctx context.Context, r reload) result {
-	if err := s.install(r.doc); err != nil {
+	if err := s.install(r); err != nil {
 		return s.writeFailed(err)
 	}
 	s.Monitor.ClearError(TopicWrite, writtenAgain)
@@ -117,14 +131,28 @@ func (s *slowPath) reload(ctx context.Context, r reload) result {
 		if busy := s.unbindable(r.desired, err); len(busy) > 0 {
 			return result{failure: &Outcome{Result: PortsBusy, Ports: busy}}
 		}
+		if refusal, refused := s.checkAfterAll(ctx, r); refused {
+			return refusal
+		}
 		return s.failed(ctx, ReloadFailed, TopicReload, err.Error())
 	}
 	s.Monitor.Changed(Change{Kind: Reloaded, Reason: r.reason, Delay: since(r.changedAt)})
 	return result{}
 }
 
+// checkAfterAll finds out whether a reload has failed on a fault that the excerpt did not show.
+// The files go back first, since the check takes a while.
+func (s *slowPath) checkAfterAll(ctx context.Context, r reload) (_ result, refused bool) {
+	if !r.partlyChecked || ctx.Err() != nil {
+		return result{}, false
+	}
+	s.write(s.state.haproxy.running) // a failure is reported, and the write repeated
+	checked := s.checkUnlessItDies(ctx, check{attempt: r.attempt})
+	return checked, checked.failure != nil && checked.failure.Result == Refused
+}
+
 // install marks the files as pending first, so that a crash before the reload is noticed too.
-func (s *slowPath) install(doc *conf.Document) error {
+func (s *slowPath) install(r reload) error {
 	confirmed := !s.state.disk.unconfirmed
 	if confirmed { // a config that never ran must not push one that did out of the archive
 		if err := s.Store.Archive(); err != nil {
@@ -132,14 +160,16 @@ func (s *slowPath) install(doc *conf.Document) error {
 		}
 	}
 	if running := s.state.haproxy.running; s.child != nil && running != nil {
-		if err := s.Store.KeepConfirmed(filesOf(running)); err != nil {
+		if err := s.Store.KeepConfirmed(filesOf(running)); err != nil && r.partlyChecked {
+			return err // a crash could leave no files that are known to load
+		} else if err != nil {
 			s.Log.Debugf("going on without a copy to restart from: %v", err)
 		}
 	}
 	if err := s.Store.SetPending(true); err != nil {
 		return err
 	}
-	changed, err := s.Store.Install(filesOf(s.prepareCerts(doc)))
+	changed, err := s.Store.Install(filesOf(s.prepareCerts(r.doc)))
 	if err != nil && confirmed && !changed {
 		_ = s.Store.SetPending(false) // at worst, one reload too many after a restart
 	}

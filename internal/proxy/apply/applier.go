@@ -14,7 +14,9 @@ import (
 	"cmp"
 	"context"
 	"net/netip"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -102,10 +104,13 @@ type Applier struct {
 	onDisk *conf.Document
 }
 
-// shared is what the goroutines have in common. No field changes after New.
+// shared is what the goroutines have in common. Only unwritten changes after New.
 type shared struct {
 	Options
 	child child // nil if someone else runs HAProxy
+
+	// unwritten is the running config while its write waits for the gap to end, and otherwise nil.
+	unwritten atomic.Pointer[conf.Document]
 
 	toFast   *schedule.Mailbox[fastNews]
 	toSlow   *schedule.Mailbox[slowNews]
@@ -135,6 +140,24 @@ func (a *Applier) Inherited() *conf.Document { return a.onDisk }
 
 // Running returns the config that HAProxy runs, or nil if it runs none that we know. It does not wait.
 func (a *Applier) Running() *conf.Document { return a.Servers.Running() }
+
+// Files returns the config on disk with the named maps, as they are once a write that waits for its turn has been done.
+func (a *Applier) Files(mapNames ...string) (files.Set, error) {
+	doc := a.unwritten.Load()
+	if doc == nil {
+		return a.Store.Load(mapNames...)
+	}
+	doc, _ = a.withGoodCerts(doc)
+	set := files.Set{Config: doc.Bytes()}
+	for _, name := range mapNames {
+		m := conf.Map{Name: name}
+		if i := slices.IndexFunc(doc.Maps, func(m conf.Map) bool { return m.Name == name }); i >= 0 {
+			m = doc.Maps[i]
+		}
+		set.Maps = append(set.Maps, m)
+	}
+	return set, nil
+}
 
 // Set replaces the desired config. It does not wait.
 func (a *Applier) Set(desired Desired, trigger Trigger) {

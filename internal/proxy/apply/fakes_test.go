@@ -48,6 +48,15 @@ func nameIn(text string) string {
 	return name
 }
 
+// Lines that HAProxy refuses: always, only beside a plain app, and only without one.
+const invalid, clash, needsOthers = "# invalid", "# clash", "# needs others"
+
+func hasPlainApp(text string) bool { return strings.Contains(text, "backend plain") }
+
+func hasFaultyLine(text string) bool {
+	return strings.Contains(text, invalid) || strings.Contains(text, clash) && hasPlainApp(text) || strings.Contains(text, needsOthers) && !hasPlainApp(text)
+}
+
 // faults say what goes wrong, and how long things take.
 type faults struct {
 	check, write, reload  bool
@@ -67,9 +76,11 @@ type machine struct {
 	disk, confirmed string
 	pending         bool
 	// loads holds when HAProxy was asked to load, and ran the name of each config that it has run.
-	loads  []time.Time
-	ran    []string
-	checks int
+	loads []time.Time
+	ran   []string
+	// loaded is what the last reload read.
+	loaded                        string
+	checks, wholeChecks, installs int
 }
 
 func newMachine(t *testing.T) *machine { return &machine{t: t, exited: make(chan error, 1000)} }
@@ -117,10 +128,10 @@ func (m *machine) Reload(ctx context.Context) error {
 	if err := sleep(ctx, f.reloadTime); err != nil {
 		return err
 	}
-	if f.reload {
+	if f.reload || hasFaultyLine(text) {
 		return errors.New("out of order")
 	}
-	m.with(func() { m.runs, m.ran = text, append(m.ran, nameIn(text)) })
+	m.with(func() { m.runs, m.loaded, m.ran = text, text, append(m.ran, nameIn(text)) })
 	return nil
 }
 
@@ -128,13 +139,17 @@ func (m *machine) BusyPorts(context.Context, []netip.AddrPort) []netip.AddrPort 
 
 func (m *machine) checkConfig(ctx context.Context, doc *conf.Document) ([]process.Alert, error) {
 	var f faults
-	m.with(func() { f, m.checks = m.faults, m.checks+1 })
+	m.with(func() {
+		if f, m.checks = m.faults, m.checks+1; hasPlainApp(textOf(doc)) {
+			m.wholeChecks++
+		}
+	})
 	switch err := sleep(ctx, f.checkTime); {
 	case err != nil:
 		return nil, err
 	case f.check:
 		return nil, errors.New("cannot fork")
-	case strings.HasPrefix(nameIn(textOf(doc)), "bad"):
+	case strings.HasPrefix(nameIn(textOf(doc)), "bad"), hasFaultyLine(textOf(doc)):
 		return []process.Alert{{Text: "no"}}, nil
 	}
 	return nil, nil
@@ -163,6 +178,7 @@ type run struct {
 	errorsEnded  int
 	serving      bool
 	outcome      string
+	reports      int
 	reconcileErr error
 	lastChange   Change
 }
@@ -198,7 +214,7 @@ func (r *run) set(doc *conf.Document, trigger Trigger) {
 	name := nameIn(textOf(doc))
 	r.Set(Desired{Document: doc, Incomplete: strings.HasPrefix(name, "incomplete"), Report: func(_ context.Context, o Outcome) {
 		r.m.with(func() {
-			r.outcome = name + " " + string(o.Result)
+			r.outcome, r.reports = name+" "+string(o.Result), r.reports+1
 			if o.Result == Applied && !slices.Contains(r.m.ran, name) {
 				r.m.t.Errorf("the config %s is reported as applied, but HAProxy never ran it", name)
 			}
@@ -280,7 +296,7 @@ func (s *runStore) change(do func()) (err error) {
 }
 
 func (s *runStore) Install(set files.Set) (bool, error) {
-	err := s.change(func() { s.m.disk = string(set.Config) })
+	err := s.change(func() { s.m.disk, s.m.installs = string(set.Config), s.m.installs+1 })
 	return err == nil, err
 }
 

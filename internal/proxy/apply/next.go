@@ -24,7 +24,7 @@ func (p policy) next(s state, in input) (state, action) {
 	switch {
 	case act != nil:
 	case s.phase == checking:
-		act = p.beginReload(&s)
+		act = p.beginReload(&s, in.partlyChecked)
 	default:
 		act = p.decide(&s, in.now)
 	}
@@ -37,6 +37,8 @@ func (p policy) decide(s *state, now time.Time) action {
 	restart := &s.haproxy.restart
 	isDown := !s.haproxy.up
 	switch {
+	case s.goal.reloadFiles && s.disk.holds != nil && p.mustWrite(s, now): // or tasks that have died would come back
+		return beginWrite(s)
 	case s.goal.reloadFiles:
 		return beginReloadFiles(s)
 	case isDown && now.Before(restart.at):
@@ -80,7 +82,7 @@ func (p policy) decide(s *state, now time.Time) action {
 		resting.in = down
 	}
 	if p.filesLag(s) {
-		resting.until = schedule.Earliest(resting.until, s.disk.retryAt)
+		resting.until = schedule.Earliest(resting.until, p.writeAt(s))
 	}
 	return resting
 }
@@ -158,7 +160,26 @@ func (p policy) filesLag(s *state) bool {
 }
 
 func (p policy) mustWrite(s *state, now time.Time) bool {
-	return p.filesLag(s) && !now.Before(s.disk.retryAt)
+	return p.filesLag(s) && !now.Before(p.writeAt(s))
+}
+
+// writeAt is when files that lag may be written. They wait for the gap only if they lack
+// nothing but changes made over the socket, and nothing can load them before we write them.
+// Someone else's HAProxy can be restarted at any time.
+func (p policy) writeAt(s *state) time.Time {
+	mayWait := p.ours && s.haproxy.up && s.disk.holds != nil && !s.disk.unconfirmed && !s.goal.reloadFiles && s.goal.rewrite == ""
+	if mayWait && s.disk.gapEnd.After(s.disk.retryAt) {
+		return s.disk.gapEnd
+	}
+	return s.disk.retryAt
+}
+
+// unwritten returns the running config if only the gap keeps it out of the files, or else nil.
+func (p policy) unwritten(s *state, now time.Time) *conf.Document {
+	if p.filesLag(s) && !p.mustWrite(s, now) && !now.Before(s.disk.retryAt) {
+		return s.haproxy.running
+	}
+	return nil
 }
 
 func beginWrite(s *state) action {
@@ -179,19 +200,29 @@ func (p policy) beginAttempt(s *state, reason string, now time.Time) action {
 	case desired.Incomplete:
 		return p.fail(s, Outcome{Result: Refused}, now)
 	case p.checks:
-		return check{s.attempt}
+		return check{s.attempt, p.trusted(s)}
 	}
-	return p.beginReload(s)
+	return p.beginReload(s, false)
+}
+
+// trusted returns the running config if what it shares with the next one needs no check, or else nil.
+// Only with an HAProxy of ours do we know that a failed reload does no harm, and that
+// nothing else loads the files meanwhile.
+func (p policy) trusted(s *state) *conf.Document {
+	if p.ours && s.haproxy.up && !s.disk.unconfirmed && s.lastFailure.result == "" {
+		return s.haproxy.running
+	}
+	return nil
 }
 
 // beginReload loads the config of the attempt, with the server changes that have come
 // since it began. Otherwise the new worker would start with tasks that have died.
-func (p policy) beginReload(s *state) action {
+func (p policy) beginReload(s *state, partlyChecked bool) action {
 	if latest := s.goal.desired; latest != s.attempt.desired && !latest.Incomplete {
 		s.attempt.doc = p.diff(s.attempt.doc, latest).After
 	}
 	isRetry := s.lastFailure.failures > 0 && p.differOnlyInServers(s.lastFailure.desired, s.attempt.desired)
-	return reload{s.attempt, s.goal.changedAt, isRetry}
+	return reload{s.attempt, s.goal.changedAt, isRetry, partlyChecked}
 }
 
 // updateServersForStart keeps HAProxy from starting with tasks that died while it was down.

@@ -105,6 +105,8 @@ func awaitsNews(_ *policy, s *state, _ *input) {
 	s.goal, s.haproxy.restart.newsDueAt = goal{}, noon.Add(time.Second)
 }
 
+func writtenJustNow(_ *policy, s *state, _ *input) { s.disk.gapEnd = noon.Add(writeGap) }
+
 func unconfirmed(_ *policy, s *state, _ *input) {
 	s.disk = diskState{holds: second.Document, unconfirmed: true}
 }
@@ -118,6 +120,9 @@ func TestNext(t *testing.T) {
 		"nothing has happened":                    {nil, "idle"},
 		"the same config again":                   {setups{wants(first)}, "idle"},
 		"a server has changed":                    {setups{wants(firstMoved)}, "write first/2"},
+		"the files were written just now":         {setups{wants(firstMoved), writtenJustNow}, "report first/2 applied"},
+		"they follow after the gap":               {setups{wants(firstMoved), writtenJustNow, func(_ *policy, s *state, _ *input) { s.applied = firstMoved }}, "idle for 3s"},
+		"someone else may load them any time":     {setups{wants(firstMoved), writtenJustNow, external}, "write first/2"},
 		"a resync looks at the files":             {setups{hears(first, Trigger{Resync: true})}, "write first/1"},
 		"a new config with the same document":     {setups{wants(&Desired{Document: first.Document})}, "report first/1 applied"},
 		"a change that needs a reload":            {setups{wants(second)}, "check second/1"},

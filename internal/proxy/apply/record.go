@@ -14,6 +14,8 @@ const (
 	// recheckInterval is the wait after a refusal. The config may lack only a file
 	// or a name that comes back.
 	recheckInterval = time.Minute
+	// writeGap is the least time between two writes that only bring servers up to date.
+	writeGap = 3 * time.Second
 	// An HAProxy that ran for steadyAfter before it died is restarted at once.
 	steadyAfter = 30 * time.Second
 )
@@ -91,7 +93,7 @@ func (p policy) recordResult(s *state, in input) action {
 }
 
 func (p policy) recordReload(s *state, in input) action {
-	if in.failure != nil && in.failure.Result == WriteFailed { // HAProxy was not asked
+	if in.failure != nil && (in.failure.Result == WriteFailed || in.failure.Result == Refused) { // HAProxy cannot have loaded it
 		s.disk.holds = nil
 		return p.fail(s, *in.failure, in.now)
 	}
@@ -139,6 +141,9 @@ func (s *state) recordWrite(in input) action {
 			return nil
 		}
 		return report{s.goal.desired, *in.failure}
+	}
+	if s.disk.holds != nil {
+		s.disk.gapEnd = in.now.Add(writeGap)
 	}
 	s.disk.holds = s.attempt.doc
 	if desired := s.attempt.desired; desired != nil && desired != s.applied {

@@ -48,6 +48,7 @@ func (s *slowPath) run(ctx context.Context) (last result) {
 		var act action
 		s.state, act = s.policy.next(before, in)
 		s.announce(before, in)
+		s.unwritten.Store(s.policy.unwritten(&s.state, in.now))
 		last = s.do(ctx, act)
 	}
 	return last
@@ -91,7 +92,7 @@ func (s *slowPath) announce(before state, in input) {
 func (s *slowPath) do(ctx context.Context, act action) result {
 	switch act := act.(type) {
 	case check:
-		return s.checkUnlessItDies(ctx, act.desired)
+		return s.checkUnlessItDies(ctx, act)
 	case reload:
 		return s.reload(ctx, act)
 	case updateCerts:

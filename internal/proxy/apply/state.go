@@ -120,6 +120,8 @@ type diskState struct {
 	// unconfirmed is set from a failed reload until one succeeds. HAProxy may then run either config.
 	unconfirmed bool
 	retryAt     time.Time
+	// gapEnd is writeGap after the last write of changed servers.
+	gapEnd time.Time
 }
 
 // An input is all that has happened since the last one.
@@ -143,6 +145,8 @@ type result struct {
 	failure *Outcome // nil if it succeeded
 	// loaded is the config that a start or reloadFiles loaded, or nil if there was none to load.
 	loaded *conf.Document
+	// partlyChecked is set if a check has passed on an excerpt of the config.
+	partlyChecked bool
 	// certReload says why updateCerts was not enough, or is empty.
 	certReload string
 }
@@ -151,13 +155,18 @@ type result struct {
 type action interface{ phase() phase }
 
 type (
-	check  struct{ attempt }
+	check struct {
+		attempt
+		// trusted is a config whose parts need no check, or nil.
+		trusted *conf.Document
+	}
 	write  struct{ attempt }
 	reload struct {
 		attempt
 		changedAt time.Time
 		// isRetry keeps a failing reload from being announced again and again.
-		isRetry bool
+		isRetry       bool
+		partlyChecked bool
 	}
 	report struct {
 		desired *Desired
