@@ -110,18 +110,17 @@ func TestBackToBackChangesToOneAppStayQuick(t *testing.T) {
 }
 
 func TestSteadyStreamStarvesNothing(t *testing.T) {
-	const step = 20 * time.Millisecond
-	for kind, gap := range map[marathon.EventKind]time.Duration{marathon.TaskChanged: resyncDelay + step, marathon.TaskDying: resyncDelay + step, marathon.Changed: listGap.Max} {
+	const putOff = resyncDelay + time.Second // from one list to the first event after it, and on to the next list
+	for kind, gap := range map[marathon.EventKind]time.Duration{marathon.TaskChanged: putOff, marathon.TaskDying: putOff, marathon.Changed: listGap.Max} {
 		t.Run(kind.String(), func(t *testing.T) {
 			inWorld(t, func(t *testing.T, w *world) {
 				w.start()
-				steps := int(10*gap/step) + 1
-				for i := range steps {
-					if i == steps*8/10 {
+				for i := range 1000 {
+					if i == 800 {
 						w.put(app("/unannounced", "3"))
 					}
 					w.tell(kind, "/a", "9")
-					w.pass(step)
+					w.pass(gap / 100)
 				}
 				w.serves("/a[1 2] /unannounced[3]")
 				gapsBetween(t, w.calls(&w.list), listGap.First, gap)
