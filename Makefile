@@ -5,7 +5,7 @@ ARCHES  ?= amd64 arm64
 FUZZ_TIME     ?= 30s
 SOAK_DURATION ?= 3m
 BENCH_APPS    ?= 300 3000 10000
-BENCH_FLAGS   ?= --haproxy-map
+BENCH_FLAGS   ?= --map-paths
 
 GOLANGCI_LINT_VERSION := v2.15.0
 TRAEFIK_VERSION       := 2.11.2
