@@ -62,7 +62,7 @@ func TestFilesThatLagBringNoDeadTaskBack(t *testing.T) {
 }
 
 func TestLargeConfigIsCheckedInPartAndBlameStillFallsRight(t *testing.T) {
-	withAndWithoutMaps(t, func(t *testing.T, flags ...string) {
+	forEachRouting(t, []string{"rules", "map paths"}, func(t *testing.T, flags ...string) {
 		sim := rig.Marathon(t, rig.WebApp("/shop", 1), rig.WebApp("/hsts", 1, "0_USE_HSTS", "true"))
 		for i := range 110 {
 			app := rig.WebApp(fmt.Sprint("/filler", i), 1)
