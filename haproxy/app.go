@@ -52,6 +52,7 @@ type entry struct {
 	used     map[string]bool
 	problems []problem.Problem
 	fault    *TemplateError
+	size     size
 
 	// The backend's binds and mentions when the entry was made. With an override,
 	// they can change with the tasks.
@@ -80,7 +81,7 @@ func (r *Renderer) App(services []labels.MarathonService, previous *App) *App {
 }
 
 func (r *Renderer) renderApp(services []labels.MarathonService, previous *App) *App {
-	app := &App{services: services}
+	app, m, entries := &App{services: services}, newMeter(services), previous.entries()
 	for i := range services {
 		s := &services[i]
 		app.awaited = s.Awaited
@@ -88,14 +89,23 @@ func (r *Renderer) renderApp(services []labels.MarathonService, previous *App) *
 			continue
 		}
 		e := r.newEmitter(s)
-		p := part{backend: e.backend(), entry: previous.entry(s.Index)}
+		e.meter = m
+		p := part{backend: e.backend(), entry: entries[s.Index]}
 		p.checkEntries = e.checkEntries.String()
-		if p.entry == nil || !p.fits(p.backend, e.mentions) {
-			p.entry = r.newEntry(s, p.backend, e.mentions)
+		if p.entry != nil && p.fits(p.backend, e.mentions) {
+			m.add(p.size, conf.Origin{})
+		} else {
+			p.entry = r.newEntry(s, p.backend, e.mentions, m)
+		}
+		switch {
+		case m.exceeded() && previous != nil: // the problem must not depend on what was reused
+			return r.renderApp(services, nil)
+		case m.exceeded():
+			return &App{services: services, awaited: s.Awaited, Problems: []problem.Problem{m.problem(s)}}
 		}
 		e.checkBackend(p)
 		app.parts = append(app.parts, p)
-		app.Problems = slices.Concat(app.Problems, e.problems, p.problems)
+		app.Problems = append(append(app.Problems, e.problems...), p.problems...)
 		app.fault = cmp.Or(app.fault, e.fault, p.fault)
 	}
 	return app
@@ -116,22 +126,23 @@ func (en *entry) fits(backend []*conf.Section, mentions []mention) bool {
 	return slices.Equal(en.backendBinds, sectionBinds(backend)) && slices.Equal(en.backendMentions, mentions)
 }
 
-func (a *App) entry(index int) *entry {
+// entries returns them by port index. The app may be nil.
+func (a *App) entries() map[int]*entry {
 	if a == nil {
 		return nil
 	}
+	entries := make(map[int]*entry, len(a.parts))
 	for _, p := range a.parts {
-		if p.service.Index == index {
-			return p.entry
-		}
+		entries[p.service.Index] = p.entry
 	}
-	return nil
+	return entries
 }
 
-func (r *Renderer) newEntry(service *labels.MarathonService, backend []*conf.Section, mentions []mention) *entry {
+func (r *Renderer) newEntry(service *labels.MarathonService, backend []*conf.Section, mentions []mention, m *meter) *entry {
 	s := *service
 	s.Servers, s.OtherChecks, s.Awaited, s.AwaitedCheckPort = nil, nil, false, 0
-	e := r.newEmitter(&s)
+	e, before := r.newEmitter(&s), m.used
+	e.meter = m
 	en := &entry{service: &s, name: s.Backend(), backendless: backend == nil, backendBinds: sectionBinds(backend), backendMentions: mentions}
 	if s.Auth != nil {
 		en.userlist = e.sections(e.head("USERLIST_HEAD")...)
@@ -142,6 +153,8 @@ func (r *Renderer) newEntry(service *labels.MarathonService, backend []*conf.Sec
 		en.frontend = r.options.renameFrontend(e.sections(append(head, glue)...), en.name)
 	}
 	en.rules = e.rules(en, neighbours{})
+	e.meterRepeats(en.rules)
+	en.size = m.since(before)
 	en.binds = sectionBinds(slices.Concat(en.userlist, en.frontend, en.rules.sections, backend))
 	if !e.failed() {
 		e.checkRoutes(en)

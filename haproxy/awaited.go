@@ -45,30 +45,25 @@ type incumbents struct {
 	byPort  map[uint16][]*placement
 	// lastOfID holds the last position of an HTTP service, by lower-case app id.
 	lastOfID map[string]int
-	// byHost holds them by hostKey.
-	byHost map[string][]*placement
+	// byHost holds their vhosts by name, without a port. A wildcard is there under its
+	// domain, and in wildcardsIn under that and each domain above it.
+	byHost, wildcardsIn map[string][]heldHost
 	// custom are those whose labels write rules, which may match any request.
 	custom []*placement
 	// fallback is set if one of them gets the requests that no rule matches.
 	fallback bool
 }
 
-// wildcardKey is the hostKey of all wildcards.
-const wildcardKey = "*"
-
-// hostKey is the same for vhosts that differ only in their ports.
-func hostKey(vhost string) string {
-	if isWildcard(vhost) {
-		return wildcardKey
-	}
-	host, _, _ := strings.Cut(vhost, ":")
-	return host
+// A heldHost is one vhost of an incumbent.
+type heldHost struct {
+	name string
+	by   *placement
 }
 
 func (r *Renderer) incumbentsOf(apps []*App, holders *Holders) *incumbents {
 	in := &incumbents{
 		holders: holders, grouped: r.options.GroupByVHost, names: make(map[string]bool, len(apps)), byPort: make(map[uint16][]*placement, len(apps)),
-		lastOfID: make(map[string]int, len(apps)), byHost: make(map[string][]*placement, len(apps)),
+		lastOfID: make(map[string]int, len(apps)), byHost: make(map[string][]heldHost, len(apps)), wildcardsIn: map[string][]heldHost{},
 	}
 	for i, app := range apps {
 		if app.awaited {
@@ -94,7 +89,14 @@ func (in *incumbents) add(c *placement, byVHost bool) {
 		return
 	}
 	for _, host := range c.service.VHosts {
-		in.byHost[hostKey(host)] = append(in.byHost[hostKey(host)], c)
+		held, key := heldHost{host, c}, withoutPort(host)
+		if isWildcard(host) {
+			key = domainOf(host)
+			for domain := range domainsAbove(host) {
+				in.wildcardsIn[domain] = append(in.wildcardsIn[domain], held)
+			}
+		}
+		in.byHost[key] = append(in.byHost[key], held)
 	}
 	if text := c.rules.fromLabels(); text != "" {
 		in.custom = append(in.custom, c)
@@ -129,71 +131,111 @@ func (in *incumbents) loseHTTPTo(c *placement) bool {
 	case len(c.service.VHosts) > 0 && slices.ContainsFunc(in.custom, c.answersBefore):
 		return true
 	}
+	rivalries := map[*placement]rivalry{}
 	for _, host := range c.service.VHosts {
-		for _, key := range distinct([]string{hostKey(host), wildcardKey}) {
-			for _, other := range in.byHost[key] {
-				if slices.ContainsFunc(other.service.VHosts, func(held string) bool { return in.loseHost(other, held, c, host) }) {
-					return true
-				}
+		for _, held := range in.near(host) {
+			r, known := rivalries[held.by]
+			if !known {
+				r = rivalry{in.keepsRoutesFrom(c, held.by), pathsOverlap(c.service.Path, held.by.service.Path)}
+				rivalries[held.by] = r
+			}
+			if in.loseHost(held, c, host, r) {
+				return true
 			}
 		}
 	}
 	return false
 }
 
-// loseHost reports whether c's vhost takes requests from one that the other has.
-func (in *incumbents) loseHost(other *placement, held string, c *placement, host string) bool {
+// A rivalry is what holds between two services, whichever of their vhosts meet.
+type rivalry struct{ keepsRoutes, pathsOverlap bool }
+
+// near returns the vhosts from which one could take requests.
+func (in *incumbents) near(host string) []heldHost {
+	near := slices.Clone(in.byHost[withoutPort(host)])
+	for domain := range domainsAbove(host) {
+		near = append(near, in.byHost[domain]...)
+	}
+	if isWildcard(host) && strings.Contains(host, ":") { // the port can make it the longer match
+		near = append(near, in.wildcardsIn[domainOf(host)]...)
+	}
+	return near
+}
+
+// loseHost reports whether c's vhost takes requests from one that is held.
+func (in *incumbents) loseHost(held heldHost, c *placement, host string, r rivalry) bool {
 	switch s := c.service; {
-	case host == held && in.keepsRoutesFrom(c, other):
+	case host == held.name && r.keepsRoutes:
 		return false
-	case host == held && in.grouped && len(s.SSLCerts)+len(s.BindOptions) > 0:
+	case host == held.name && in.grouped && len(s.SSLCerts)+len(s.BindOptions) > 0:
 		return true // it would change the TLS of the vhost's frontend
-	case host == held:
-		return c.answersBefore(other) && pathsOverlap(s.Path, other.service.Path)
-	case !isWildcard(held):
-		return strings.HasPrefix(host, held+":") // the other would stop matching that port
-	case isWildcard(host) && len(host) < len(held):
+	case host == held.name:
+		return c.answersBefore(held.by) && r.pathsOverlap
+	case !isWildcard(held.name):
+		return strings.HasPrefix(host, held.name+":") // the other would stop matching that port
+	case isWildcard(host) && len(host) < len(held.name):
 		return false
 	}
 	// The closer match wins. A grouped frontend is chosen before the path is known.
-	return (covers(held, host) || isWildcard(host) && covers(host, held)) && (in.grouped || pathsOverlap(c.service.Path, other.service.Path))
+	return (covers(held.name, host) || isWildcard(host) && covers(host, held.name)) && (in.grouped || r.pathsOverlap)
 }
 
 // keepsRoutesFrom reports whether c is the holder of all its routes, and the other
 // only waits for one of them. Then it takes nothing, and its 503 beats another app's answer.
 func (in *incumbents) keepsRoutesFrom(c, other *placement) bool {
-	held, waits := slices.Collect(in.holders.heldBy(c)), false
-	for r := range other.routes() {
-		waits = waits || slices.Contains(held, r.key())
+	held := map[string]bool{}
+	for r := range c.routes() {
+		if held[r.key()] = true; in.holders.Routes[r.key()] != c.service.AppID {
+			return false
+		}
 	}
-	return waits && c.service.Weight == other.service.Weight && len(held) == len(slices.Collect(c.routes()))
+	for r := range other.routes() {
+		if held[r.key()] {
+			return c.service.Weight == other.service.Weight
+		}
+	}
+	return false
 }
 
 // pathsOverlap reports whether one path could pass both path_beg tests.
 func pathsOverlap(a, b []string) bool {
 	as, aAnyCase, aPlain := conf.PathPrefixes(a)
 	bs, bAnyCase, bPlain := conf.PathPrefixes(b)
-	for _, x := range as {
-		for _, y := range bs {
-			n := min(len(x), len(y))
-			if x[:n] == y[:n] || (aAnyCase || bAnyCase) && strings.EqualFold(x[:n], y[:n]) {
-				return true
+	if !aPlain || !bPlain {
+		return true
+	}
+	sorted := func(paths []string) []string {
+		paths = slices.Clone(paths)
+		for i := range paths {
+			if aAnyCase || bAnyCase {
+				paths[i] = strings.ToLower(paths[i])
 			}
 		}
+		return distinct(paths)
 	}
-	return !aPlain || !bPlain
+	as, bs = sorted(as), sorted(bs)
+	return anyStartsWith(as, bs) || anyStartsWith(bs, as)
+}
+
+// anyStartsWith reports whether one of the sorted paths has one of the prefixes.
+func anyStartsWith(sorted, prefixes []string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool {
+		at, _ := slices.BinarySearch(sorted, prefix)
+		return at < len(sorted) && strings.HasPrefix(sorted[at], prefix)
+	})
 }
 
 // fromLabels returns the rules that come from template labels.
-func (r *rules) fromLabels() (text string) {
+func (r *rules) fromLabels() string {
+	var text strings.Builder
 	for _, fragments := range [][]conf.Fragment{r.http, r.https, {r.appID}} {
 		for _, f := range fragments {
 			if f.Label != "" {
-				text += f.Text
+				text.WriteString(f.Text)
 			}
 		}
 	}
-	return text
+	return text.String()
 }
 
 // fallbacksOf returns the default backends in a config that has no apps.

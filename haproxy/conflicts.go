@@ -9,6 +9,7 @@ import (
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/problem"
+	"github.com/marathonlb/marathon-lb/labels"
 )
 
 func (l *layout) inPortOrder() []*placement {
@@ -66,15 +67,13 @@ func (l *layout) resolveBindConflicts(shared []*conf.Section) {
 // reportShadows warns of each route that gets no request, because an earlier rule
 // always matches first. It returns the service that gets each of the others, by key.
 func (l *layout) reportShadows() map[string]*placement {
-	first, winners := make(map[route]*placement, len(l.routed)), make(map[string]*placement, len(l.routed))
+	first, winners := newRouteIndex(len(l.routed)), make(map[string]*placement, len(l.routed))
 	for _, p := range slices.SortedStableFunc(slices.Values(l.routed), precedence) {
 		for r := range p.routes() {
-			earlier, by := shadowOf(r, first)
+			earlier, by := first.shadowOf(r)
 			if earlier == nil || earlier == p {
-				if r.anyCase {
-					r.path = strings.ToLower(r.path)
-				}
-				first[r], winners[r.key()] = p, cmp.Or(winners[r.key()], p)
+				first.add(r, p)
+				winners[r.key()] = cmp.Or(winners[r.key()], p)
 				continue
 			}
 			l.contested = true
@@ -88,11 +87,37 @@ func (l *layout) reportShadows() map[string]*placement {
 	return winners
 }
 
+// A routeIndex finds the routes that are prefixes of another.
+type routeIndex struct {
+	services map[route]*placement
+	// lengths holds those of each host's paths, in order. Only prefixes of these lengths are looked up.
+	lengths map[string][]int
+}
+
+func newRouteIndex(size int) routeIndex {
+	return routeIndex{make(map[route]*placement, size), make(map[string][]int, size)}
+}
+
+func (x routeIndex) add(r route, p *placement) {
+	if r.anyCase {
+		r.path = strings.ToLower(r.path)
+	}
+	x.services[r] = p
+	if at, found := slices.BinarySearch(x.lengths[r.host], len(r.path)); !found {
+		x.lengths[r.host] = slices.Insert(x.lengths[r.host], at, len(r.path))
+	}
+}
+
 // shadowOf returns a service with a route that matches all that r does, and that route's path.
-func shadowOf(r route, among map[route]*placement) (*placement, string) {
-	for end := range len(r.path) + 1 {
-		for _, prefix := range []route{{r.host, r.path[:end], false}, {r.host, strings.ToLower(r.path[:end]), true}} {
-			if p := among[prefix]; p != nil {
+func (x routeIndex) shadowOf(r route) (*placement, string) {
+	forms := []route{{r.host, r.path, false}, {r.host, strings.ToLower(r.path), true}}
+	for _, end := range x.lengths[r.host] {
+		for _, prefix := range forms {
+			if end > len(prefix.path) {
+				continue
+			}
+			prefix.path = prefix.path[:end]
+			if p := x.services[prefix]; p != nil {
 				return p, prefix.path
 			}
 		}
@@ -113,23 +138,25 @@ func (l *layout) reportShadow(p, earlier *placement, route, by string) {
 // Their ACLs get the same name, and HAProxy merges such ACLs. We cannot rename
 // them, because overrides rely on the name.
 func (l *layout) reportSharedACLs() {
-	for i, p := range l.placed {
-		for _, q := range slices.Backward(l.placed[:i]) {
-			a, b := q.service, p.service
-			if a.AppID != b.AppID {
-				break
-			}
-			if p.rules.http == nil || q.rules.http == nil || hostACLName(a) != hostACLName(b) {
-				continue
-			}
-			if a.Auth != nil && b.Auth != nil && (a.Auth.User != b.Auth.User || a.Auth.Hash != b.Auth.Hash) {
-				l.warn(b, "AUTH", fmt.Sprintf("%s starts with the same host, so each port also lets in the other's user; "+
-					"put a different host first in one of the lists", a.Label("VHOST")))
-			}
-			if !slices.Equal(distinct(a.VHosts), distinct(b.VHosts)) {
-				l.warn(b, "VHOST", fmt.Sprintf("%s starts with the same host, so over HTTP each port also matches the other's hosts; "+
-					"put a different host first in one of the lists", a.Label("VHOST")))
-			}
+	type acl struct{ app, name string }
+	first, firstWithAuth := map[acl]*labels.MarathonService{}, map[acl]*labels.MarathonService{}
+	hosts := map[acl][]string{}
+	for _, p := range l.placed {
+		if p.rules.http == nil || len(l.apps[p.position].parts) == 1 {
+			continue
+		}
+		s, key := p.service, acl{p.service.AppID, hostACLName(p.service)}
+		if a := firstWithAuth[key]; a == nil && s.Auth != nil {
+			firstWithAuth[key] = s
+		} else if s.Auth != nil && (a.Auth.User != s.Auth.User || a.Auth.Hash != s.Auth.Hash) {
+			l.warn(s, "AUTH", fmt.Sprintf("%s starts with the same host, so each port also lets in the other's user; "+
+				"put a different host first in one of the lists", a.Label("VHOST")))
+		}
+		if a := first[key]; a == nil {
+			first[key], hosts[key] = s, distinct(s.VHosts)
+		} else if !slices.Equal(hosts[key], distinct(s.VHosts)) {
+			l.warn(s, "VHOST", fmt.Sprintf("%s starts with the same host, so over HTTP each port also matches the other's hosts; "+
+				"put a different host first in one of the lists", a.Label("VHOST")))
 		}
 	}
 }

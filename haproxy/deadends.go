@@ -33,10 +33,16 @@ func (e *emitter) checkServers(p part) {
 // checkServersPlace reports an override that opens another section before the servers,
 // so that the service's own backend stays empty.
 func (e *emitter) checkServersPlace(p part, other *conf.Section) {
-	reached := func(s *conf.Section) bool {
-		return answers(s) && (s.Name == p.name || s.Has("bind") ||
-			slices.ContainsFunc(p.routing(), func(f conf.Fragment) bool { return routesTo(f.Text, s.Name) }))
+	if other.Name == p.name {
+		return
 	}
+	targets := map[string]bool{p.name: true}
+	for _, f := range p.routing() {
+		for target := range targetsOf(f.Text) {
+			targets[target] = true
+		}
+	}
+	reached := func(s *conf.Section) bool { return answers(s) && (targets[s.Name] || s.Has("bind")) }
 	if slices.ContainsFunc(p.backend, func(s *conf.Section) bool { return s.Name == p.name }) && !slices.ContainsFunc(p.backend, reached) {
 		origin := other.Fragments[0].Origin
 		e.outage(origin, e.quote(origin)+" opens a section that takes in the servers, and no rule leads there; open `backend {backend}` last")

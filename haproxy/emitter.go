@@ -20,10 +20,14 @@ type emitter struct {
 	service       *labels.MarathonService
 	values        templates.Values
 	shared        sharedSettings
+	meter         *meter
+	// parsed holds the service's template labels that have been needed so far.
+	parsed map[string]*templates.Template
 
-	problems []problem.Problem
-	fault    *TemplateError
-	mentions []mention
+	problems  []problem.Problem
+	fault     *TemplateError
+	mentions  []mention
+	mentioned map[mention]bool
 	// customised is set once an override has run. used holds the names of those from labels.
 	customised bool
 	used       map[string]bool
@@ -105,8 +109,14 @@ func (e *emitter) template(origin conf.Origin) *templates.Template {
 	if origin.Label == "" {
 		return e.global(origin.Template)
 	}
-	info, _ := templates.Lookup(origin.Template)
-	return templates.FromLabel(info, e.service.Templates[origin.Template])
+	if e.parsed == nil {
+		e.parsed = map[string]*templates.Template{}
+	}
+	if e.parsed[origin.Template] == nil {
+		info, _ := templates.Lookup(origin.Template)
+		e.parsed[origin.Template] = templates.FromLabel(info, e.service.Templates[origin.Template])
+	}
+	return e.parsed[origin.Template]
 }
 
 func (e *emitter) run(name string, template *templates.Template, label string) conf.Fragment {
@@ -114,7 +124,16 @@ func (e *emitter) run(name string, template *templates.Template, label string) c
 	if e.service != nil {
 		origin.App = e.service.AppID
 	}
+	expected := 0
+	if template.Overridden() && !e.meter.exceeded() { // it can repeat a long value thousands of times
+		expected = template.Size(e.values)
+		e.meter.add(size{bytes: expected}, origin)
+	}
+	if e.meter.exceeded() {
+		return conf.Fragment{Origin: origin}
+	}
 	text, err := template.Execute(e.values)
+	e.meter.add(sizeOf(text, expected, origin), origin)
 	switch {
 	case err != nil:
 	case template.Overridden():
@@ -152,7 +171,9 @@ func (e *emitter) fail(origin conf.Origin, err error) {
 
 // failed reports whether a template could not be rendered. The gaps that this leaves
 // are no mistakes of their own.
-func (e *emitter) failed() bool { return e.fault != nil || problem.Fatal(e.problems) }
+func (e *emitter) failed() bool {
+	return e.fault != nil || e.meter.exceeded() || problem.Fatal(e.problems)
+}
 
 // serverOnce drops a repeated server line. A template that ignores the task
 // produces the same line for each task, and HAProxy refuses duplicate names.

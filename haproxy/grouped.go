@@ -11,16 +11,32 @@ import (
 	"github.com/marathonlb/marathon-lb/templates"
 )
 
+// A vhostGroup is the services of one vhost, in the order of their rules.
+type vhostGroup struct {
+	routed []*placement
+	// place says which of a service's vhosts it is.
+	place map[*placement]int
+}
+
+func (g *vhostGroup) add(p *placement, place int) {
+	if _, listed := g.place[p]; !listed {
+		g.routed, g.place[p] = append(g.routed, p), place
+	}
+}
+
 // groupedFrontends renders a frontend that reads SNI without terminating TLS,
 // and behind it a frontend for each vhost, with that vhost's own certificates.
 func (l *layout) groupedFrontends(others []*conf.Section) []*conf.Section {
-	byVHost := map[string][]*placement{}
+	byVHost := map[string]*vhostGroup{}
 	for _, p := range l.routed {
 		if p.service.Mode == labels.TCP {
 			continue
 		}
-		for _, host := range distinct(p.service.VHosts) {
-			byVHost[host] = append(byVHost[host], p)
+		for i, host := range p.service.VHosts {
+			if byVHost[host] == nil {
+				byVHost[host] = &vhostGroup{place: map[*placement]int{}}
+			}
+			byVHost[host].add(p, i)
 		}
 	}
 	head := l.global.head("HTTPS_GROUPED_FRONTEND_HEAD")
@@ -82,7 +98,8 @@ func (l *layout) groupName(host string, taken map[string]bool) string {
 	return name
 }
 
-func (l *layout) vhostFrontend(host string, routed []*placement) []*conf.Section {
+func (l *layout) vhostFrontend(host string, group *vhostGroup) []*conf.Section {
+	routed := group.routed
 	var certs, options []string
 	owner := "" // the app whose labels can break the bind line
 	for _, p := range routed {
@@ -105,7 +122,7 @@ func (l *layout) vhostFrontend(host string, routed []*placement) []*conf.Section
 		if p.rules.mapped {
 			return nil
 		}
-		return []conf.Fragment{p.rules.https[0], p.rules.https[1+slices.Index(p.service.VHosts, host)]}
+		return []conf.Fragment{p.rules.https[0], p.rules.https[1+group.place[p]]}
 	}, l.httpsMapRule(routed))...))
 }
 

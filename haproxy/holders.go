@@ -161,14 +161,20 @@ func (l *layout) withoutRoutes(p *placement, lost []route) *labels.MarathonServi
 	for r := range p.routes() {
 		holdsOn[r.host] = holdsOn[r.host] || l.machine.Holders.Routes[r.key()] == s.AppID
 	}
+	prefixes, _, _ := conf.PathPrefixes(s.Path)
+	paths, lostPaths, lostHosts := setOf(prefixes), map[string]bool{}, map[string]bool{}
 	for _, r := range lost {
-		paths, _, _ := conf.PathPrefixes(s.Path)
-		if len(distinct(paths)) > 1 && (len(s.VHosts) == 1 || holdsOn[r.host]) {
-			s.Path = slices.DeleteFunc(slices.Clone(s.Path), func(path string) bool { return path == r.path })
-		} else if slices.Contains(paths, r.path) {
-			s.VHosts = slices.DeleteFunc(slices.Clone(s.VHosts), func(host string) bool { return host == r.host })
+		switch {
+		case !paths[r.path]:
+		case len(paths) > 1 && (len(holdsOn)-len(lostHosts) == 1 || holdsOn[r.host]):
+			lostPaths[r.path] = true
+			delete(paths, r.path)
+		default:
+			lostHosts[r.host] = true
 		}
 	}
+	s.Path = slices.DeleteFunc(slices.Clone(s.Path), func(path string) bool { return lostPaths[path] })
+	s.VHosts = slices.DeleteFunc(slices.Clone(s.VHosts), func(host string) bool { return lostHosts[host] })
 	return &s
 }
 

@@ -3,6 +3,7 @@ package haproxy
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"maps"
 	"regexp"
 	"slices"
@@ -111,6 +112,7 @@ func (s source) wildcardRules(routed []*placement, claimed claimedPorts) []conf.
 
 func (s source) rulesToChoose(candidates []servedHost, claimed claimedPorts) []conf.Fragment {
 	var fragments []conf.Fragment
+	pathACLs := map[*labels.MarathonService]string{}
 	for i, v := range candidates {
 		action, condition := "set-var(txn.vhost) str("+v.name+")", "{ "+s.test(v.name, claimed)+" }"
 		if !isWildcard(v.name) { // the first term skips the test if no wildcard matched
@@ -118,9 +120,11 @@ func (s source) rulesToChoose(candidates []servedHost, claimed claimedPorts) []c
 		}
 		text := ""
 		if len(v.service.Path) > 0 {
-			acl := fmt.Sprintf("marathon_lb_path_%d", i)
-			text = conf.SplitLongACL("  acl " + acl + " path_beg" + joined(" ", v.service.Path) + "\n")
-			condition += " " + acl
+			if pathACLs[v.service] == "" {
+				pathACLs[v.service] = fmt.Sprintf("marathon_lb_path_%d", i)
+				text = conf.SplitLongACL("  acl " + pathACLs[v.service] + " path_beg" + joined(" ", v.service.Path) + "\n")
+			}
+			condition += " " + pathACLs[v.service]
 		}
 		text += conf.Directive("http-request", action, "if", condition)
 		fragments = append(fragments, conf.Fragment{Text: text, Origin: conf.Origin{App: v.service.AppID}})
@@ -137,17 +141,23 @@ type servedHost struct {
 // that they cover. Of those that match a request, the last one wins.
 func wildcardCandidates(routed []*placement) []servedHost {
 	var wildcards, exact []servedHost
+	domains := map[string]bool{}
 	for _, p := range routed {
 		for _, name := range p.service.VHosts {
 			if isWildcard(name) {
-				wildcards = append(wildcards, servedHost{name, p.service})
+				wildcards, domains[domainOf(name)] = append(wildcards, servedHost{name, p.service}), true
 			} else {
 				exact = append(exact, servedHost{name, p.service})
 			}
 		}
 	}
 	exact = slices.DeleteFunc(exact, func(host servedHost) bool {
-		return !slices.ContainsFunc(wildcards, func(w servedHost) bool { return covers(w.name, host.name) })
+		for domain := range domainsAbove(host.name) {
+			if domains[domain] {
+				return false
+			}
+		}
+		return true
 	})
 	slices.SortStableFunc(wildcards, func(a, b servedHost) int { return cmp.Compare(len(a.name), len(b.name)) })
 	return append(wildcards, exact...)
@@ -155,9 +165,27 @@ func wildcardCandidates(routed []*placement) []servedHost {
 
 // covers reports whether a host is in a wildcard's domain, ignoring ports.
 func covers(wildcard, host string) bool {
-	wildcard, _, _ = strings.Cut(wildcard, ":")
-	host, _, _ = strings.Cut(host, ":")
-	return strings.HasSuffix(host, wildcard[1:])
+	return strings.HasSuffix(withoutPort(host), domainOf(wildcard))
+}
+
+func withoutPort(vhost string) string {
+	host, _, _ := strings.Cut(vhost, ":")
+	return host
+}
+
+// domainOf returns what a wildcard's hosts end in, such as ".example.test".
+func domainOf(wildcard string) string { return withoutPort(wildcard)[1:] }
+
+// domainsAbove yields the domain of each wildcard that would cover a vhost.
+func domainsAbove(vhost string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		host := withoutPort(vhost)
+		for i := range len(host) {
+			if host[i] == '.' && !yield(host[i:]) {
+				return
+			}
+		}
+	}
 }
 
 // noVHost is what the original writes for the vhost of a service that has none.

@@ -3,6 +3,7 @@ package haproxy
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"maps"
 	"regexp"
 	"slices"
@@ -28,9 +29,13 @@ func (e *emitter) noteMentions(text string, origin conf.Origin) {
 			m.routedBy = origin.Template
 		}
 		own := e.service != nil && m.name == e.service.Backend() || m.name == e.server
-		if !own && !slices.Contains(e.mentions, m) {
-			e.mentions = append(e.mentions, m)
+		if own || e.mentioned[m] {
+			continue
 		}
+		if e.mentioned == nil {
+			e.mentioned = map[mention]bool{}
+		}
+		e.mentions, e.mentioned[m] = append(e.mentions, m), true
 	}
 }
 
@@ -96,11 +101,22 @@ func (a *App) backendNames() []string {
 
 // routesTo reports whether any line of the text sends traffic to the backend.
 func routesTo(text, backend string) bool {
-	for line := range strings.Lines(text) {
-		keyword := conf.Keyword(line)
-		if (keyword == "use_backend" || keyword == "default_backend") && wordAt(conf.Words(line), 1) == backend {
+	for target := range targetsOf(text) {
+		if target == backend {
 			return true
 		}
 	}
 	return false
+}
+
+// targetsOf yields the backends that the text sends traffic to.
+func targetsOf(text string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for line := range strings.Lines(text) {
+			keyword := conf.Keyword(line)
+			if (keyword == "use_backend" || keyword == "default_backend") && !yield(wordAt(conf.Words(line), 1)) {
+				return
+			}
+		}
+	}
 }

@@ -30,7 +30,7 @@ func (d *draft) fail(err error) {
 	d.problems = append(d.problems, problem.Fail(d.AppID, d.key, err.Error()))
 }
 
-func newDraft(app *marathon.App, index int, o Options) *draft {
+func newDraft(app *marathon.App, index int, templateKeys []string, o Options) *draft {
 	d := &draft{app: app, checkIndex: -1, MarathonService: MarathonService{
 		AppID: app.ID, ConfiguredAt: app.ConfiguredAt, Index: index, BindAddr: o.BindAddr,
 	}}
@@ -42,7 +42,7 @@ func newDraft(app *marathon.App, index int, o Options) *draft {
 	case app.IPPerTask && !app.Pod: // the balancer has assigned it no service port
 		return d
 	}
-	d.readTemplates(o)
+	d.readTemplates(templateKeys, o)
 	var inUse []label
 	for _, l := range portLabels {
 		if d.read(l) {
@@ -54,15 +54,23 @@ func newDraft(app *marathon.App, index int, o Options) *draft {
 	return d
 }
 
-func (d *draft) readTemplates(o Options) {
-	for key, value := range d.app.Labels {
-		index, name, ok := splitKey(key)
-		if !ok || index != d.Index {
-			continue
+// templateKeysOf returns the names of an app's template labels, by port index.
+func templateKeysOf(app *marathon.App) map[int][]string {
+	keys := map[int][]string{}
+	for key := range app.Labels {
+		if index, name, ok := splitKey(key); ok {
+			if info, _ := templates.Lookup(name); info.PerApp {
+				keys[index] = append(keys[index], key)
+			}
 		}
-		if info, _ := templates.Lookup(name); !info.PerApp {
-			continue
-		}
+	}
+	return keys
+}
+
+func (d *draft) readTemplates(keys []string, o Options) {
+	for _, key := range keys {
+		_, name, _ := splitKey(key)
+		value := d.app.Labels[key]
 		d.key = key
 		if o.NoTemplates {
 			d.fail(errTemplatesOff)

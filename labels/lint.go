@@ -2,6 +2,7 @@ package labels
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -44,9 +45,12 @@ func isPerPort(name string) bool {
 // lint reports the labels that do nothing because of their names.
 func lint(app *marathon.App) []problem.Problem {
 	var problems []problem.Problem
-	for key, value := range app.Labels {
-		if message := lintLabel(key, value, len(app.Ports)); message != "" {
+	for _, key := range slices.Sorted(maps.Keys(app.Labels)) {
+		if message := lintLabel(key, app.Labels[key], len(app.Ports)); message != "" {
 			problems = append(problems, problem.Warn(app.ID, key[:min(len(key), maxShownKey)], message))
+		}
+		if len(problems) > problem.MostPerApp { // no more are shown, and a suggestion takes time
+			break
 		}
 	}
 	return problems

@@ -28,17 +28,8 @@ func Services(app App, o Options) ([]MarathonService, []problem.Problem) {
 			problem.Quote(def.ID)+" cannot name a backend; use only letters, digits and - _ . /")}
 	}
 	problems := append(lint(def), o.groupProblems(def)...)
-	var drafts []*draft
-	for index := range def.Ports {
-		if o.Hidden(def.Labels, index) != "" {
-			continue
-		}
-		d := newDraft(def, index, o)
-		problems = append(problems, d.problems...)
-		if d.Port != 0 {
-			drafts = append(drafts, d)
-		}
-	}
+	drafts, draftProblems := draftsOf(def, o)
+	problems = append(problems, draftProblems...)
 	if problem.Fatal(problems) {
 		return nil, problem.Sorted(problems)
 	}
@@ -47,6 +38,27 @@ func Services(app App, o Options) ([]MarathonService, []problem.Problem) {
 		await(services, drafts)
 	}
 	return services, problem.Sorted(append(problems, duplicates...))
+}
+
+// draftsOf reads the labels of each exposed port.
+func draftsOf(def *marathon.App, o Options) (drafts []*draft, problems []problem.Problem) {
+	var counted tally
+	templateKeys := templateKeysOf(def)
+	for index := range def.Ports {
+		if o.Hidden(def.Labels, index) != "" {
+			continue
+		}
+		d := newDraft(def, index, templateKeys[index], o)
+		counted.add(d)
+		problems = append(problems, d.problems...)
+		if d.Port != 0 {
+			drafts = append(drafts, d)
+		}
+		if len(drafts) > maxPorts {
+			return nil, append(problems, problem.Fail(def.ID, "", tooManyPorts))
+		}
+	}
+	return drafts, problems
 }
 
 func idLabel(def *marathon.App) string {
@@ -80,9 +92,11 @@ func finish(drafts []*draft, tasks []Task) (services []MarathonService, problems
 
 // await marks the services of an app that has no task to serve.
 func await(services []MarathonService, drafts []*draft) {
+	checkPorts := make(map[int]int, len(drafts))
+	for _, d := range drafts {
+		checkPorts[d.Index] = d.sharedCheckPort()
+	}
 	for i := range services {
-		s := &services[i]
-		s.Awaited = true
-		s.AwaitedCheckPort = drafts[slices.IndexFunc(drafts, func(d *draft) bool { return d.Index == s.Index })].sharedCheckPort()
+		services[i].Awaited, services[i].AwaitedCheckPort = true, checkPorts[services[i].Index]
 	}
 }

@@ -103,6 +103,10 @@ var hostName = regexp.MustCompile(`^(\*\.)?[a-z0-9_][a-z0-9_.-]*(:[0-9]+)?$|^\[[
 
 func setVHosts(d *draft, value string) error {
 	hosts, report := fields(strings.ToLower(value)), problem.Warn
+	if len(hosts) > maxVHosts { // the tally refuses them, whatever they are
+		d.VHosts, d.namesVHost = hosts, true
+		return nil
+	}
 	if !slices.ContainsFunc(hosts, func(host string) bool { return !strings.Contains(host, "/") }) {
 		report = problem.Outage // no host name has a slash, however a template tests it
 	}

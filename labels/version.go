@@ -115,17 +115,17 @@ func matchPort(def *marathon.App, index int, other *marathon.App) int {
 func portLike(def *marathon.App, index int, other *marathon.App) int {
 	for _, trait := range portTraits {
 		want := trait(def, index)
-		var alike []int
-		for i, port := range other.Ports {
-			if want != "" && trait(other, i) == want && port.UDP == def.Ports[index].UDP {
-				alike = append(alike, i)
-			}
+		if want == "" {
+			continue
 		}
-		switch {
-		case slices.Contains(alike, index):
+		isAlike := func(i int) bool { return trait(other, i) == want && other.Ports[i].UDP == def.Ports[index].UDP }
+		if index < len(other.Ports) && isAlike(index) {
 			return index
-		case len(alike) > 0:
-			return alike[0]
+		}
+		for i := range other.Ports {
+			if isAlike(i) {
+				return i
+			}
 		}
 	}
 	return -1

@@ -112,6 +112,14 @@ func (t *Template) Execute(values Values) (string, error) {
 	return string(out), nil
 }
 
+// Size returns how long the result of Execute is at least, without building it.
+func (t *Template) Size(values Values) (bytes int) {
+	for _, p := range t.parts {
+		bytes += len(p.literal) + len(values[p.placeholder].text)
+	}
+	return bytes
+}
+
 func parse(info Info, source string) *Template {
 	if source != "" && !strings.HasSuffix(source, "\n") {
 		source += "\n"

@@ -15,9 +15,16 @@ import (
 // strangers reports the apps that seem to be in the group by accident, as after a
 // definition was copied. Of two such apps, the one whose labels are not served gets the problem.
 func strangers(colours []labels.App, served *marathon.App) (problems []problem.Problem) {
+	if len(colours) < 2 {
+		return nil
+	}
+	isServed := map[string]bool{}
+	for _, id := range identities(served) {
+		isServed[id] = true
+	}
 	for _, colour := range colours {
 		def := colour.Definition
-		if def.Malformed != "" || def == served || slices.ContainsFunc(identities(def), func(id string) bool { return slices.Contains(identities(served), id) }) {
+		if def.Malformed != "" || def == served || slices.ContainsFunc(identities(def), func(id string) bool { return isServed[id] }) {
 			continue
 		}
 		problems = append(problems, problem.Warn(def.ID, labels.DeploymentGroup, fmt.Sprintf(

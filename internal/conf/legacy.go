@@ -84,8 +84,34 @@ var removedDirectives = map[string]removed{
 	"no option http-use-htx": {translate: dropped},
 }
 
+// surroundings are the section of a removed directive. They keep what has been
+// read from it, since it can hold thousands of such directives.
+type surroundings struct {
+	*Section
+	tcp *bool
+	// later holds the result of fromAllowOn for each keyword.
+	later map[string]string
+}
+
+func (s *surroundings) inTCP() bool {
+	if s.tcp == nil {
+		s.tcp = new(s.Has("mode", "tcp"))
+	}
+	return *s.tcp
+}
+
+func (s *surroundings) laterRules(keyword string) string {
+	if s.later == nil {
+		s.later = map[string]string{}
+	}
+	if _, known := s.later[keyword]; !known {
+		s.later[keyword] = fromAllowOn(s.Section, keyword)
+	}
+	return s.later[keyword]
+}
+
 // findRemoved returns the removed directive that a line holds, and its arguments.
-func findRemoved(line string, s *Section) (removed, []Word, bool) {
+func findRemoved(line string, s *surroundings) (removed, []Word, bool) {
 	name, size := Keyword(line), 1
 	switch name {
 	case "option", "stats":
@@ -109,7 +135,7 @@ func findRemoved(line string, s *Section) (removed, []Word, bool) {
 	case "grace": // the global setting of that name still exists
 		ok = s.Kind != "global"
 	case "monitor-net":
-		if s.Has("mode", "tcp") || s.Kind == "defaults" {
+		if s.inTCP() || s.Kind == "defaults" {
 			directive.translate = nil
 		}
 	}
@@ -119,7 +145,8 @@ func findRemoved(line string, s *Section) (removed, []Word, bool) {
 // Translate rewrites the directives that HAProxy has removed since 2.0, and
 // reports each one. A line that has no exact translation stays as it is.
 func Translate(s *Section) (*Section, []Translation) {
-	if !hasRemoved(s) {
+	around := &surroundings{Section: s}
+	if !hasRemoved(around) {
 		return s, nil
 	}
 	var (
@@ -128,8 +155,8 @@ func Translate(s *Section) (*Section, []Translation) {
 	)
 	for line, origin := range s.Lines() {
 		next := phased{Fragment: Fragment{line, origin}}
-		if directive, args, ok := findRemoved(line, s); ok {
-			text, t := directive.apply(line, args, s)
+		if directive, args, ok := findRemoved(line, around); ok {
+			text, t := directive.apply(line, args, around)
 			t.Origin = origin
 			if t.Advice == "" {
 				next.Text, next.phase = text, directive.phase
@@ -141,7 +168,7 @@ func Translate(s *Section) (*Section, []Translation) {
 	return &Section{Kind: s.Kind, Name: s.Name, Fragments: inOldOrder(lines)}, report
 }
 
-func hasRemoved(s *Section) bool {
+func hasRemoved(s *surroundings) bool {
 	for line := range s.Lines() {
 		if _, _, ok := findRemoved(line, s); ok {
 			return true
@@ -150,7 +177,7 @@ func hasRemoved(s *Section) bool {
 	return false
 }
 
-func (r removed) apply(line string, args []Word, s *Section) (string, Translation) {
+func (r removed) apply(line string, args []Word, s *surroundings) (string, Translation) {
 	t := Translation{Old: strings.TrimSpace(line), Advice: cmp.Or(r.advice, "a line with balanced quotes")}
 	if _, open := Split(line); r.translate == nil || open != Bare {
 		return "", t

@@ -110,9 +110,9 @@ var namesTarget = regexp.MustCompile(`\b(?:path|url|uri|base|query)`)
 // affectsLaterRules reports whether a translated rule changes something that an
 // `allow`, or a rule after it, reads. Those rules used to see the unchanged
 // message, and no order of lines can reproduce that.
-func affectsLaterRules(translated string, s *Section) bool {
+func affectsLaterRules(translated string, s *surroundings) bool {
 	words := Words(translated)
-	switch later := fromAllowOn(s, words[0]); words[1] {
+	switch later := s.laterRules(words[0]); words[1] {
 	case "replace-pathq":
 		return namesTarget.MatchString(later)
 	case "add-header", "del-header", "replace-header":
@@ -132,11 +132,14 @@ func fromAllowOn(s *Section, keyword string) string {
 			words = append(words, Words(line)...)
 		}
 	}
-	text := strings.Join(words, " ")
+	named := make(map[string]bool, len(words))
+	for _, word := range words {
+		named[strings.TrimPrefix(word, "!")] = true
+	}
 	for acl := range s.Directives("acl") {
-		if len(acl) > 1 && (slices.Contains(words, acl[0]) || slices.Contains(words, "!"+acl[0])) {
-			text += " " + acl[1]
+		if len(acl) > 1 && named[acl[0]] {
+			words = append(words, acl[1])
 		}
 	}
-	return strings.ToLower(text)
+	return strings.ToLower(strings.Join(words, " "))
 }

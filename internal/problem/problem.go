@@ -59,6 +59,26 @@ func Sorted(problems []Problem) []Problem {
 	return slices.Compact(problems)
 }
 
+// MostPerApp is how many of one app's problems are shown.
+const MostPerApp = 200
+
+// Abridged drops each app's problems past MostPerApp, and adds a warning that says so.
+// It takes and returns them sorted.
+func Abridged(problems []Problem) []Problem {
+	var notes []Problem
+	counts := map[string]int{}
+	problems = slices.DeleteFunc(problems, func(p Problem) bool {
+		if counts[p.App]++; counts[p.App] == MostPerApp+1 {
+			notes = append(notes, Warn(p.App, "", fmt.Sprintf("only the first %d problems are shown; fix those to see the rest", MostPerApp)))
+		}
+		return counts[p.App] > MostPerApp
+	})
+	if notes == nil {
+		return problems
+	}
+	return Sorted(append(problems, notes...))
+}
+
 // Quote shows a user's text inside a message: escaped, and cut to a readable length.
 func Quote(text string) string {
 	const maxLength = 120

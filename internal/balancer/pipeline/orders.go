@@ -1,7 +1,7 @@
 package pipeline
 
 import (
-	"slices"
+	"net/netip"
 
 	"github.com/marathonlb/marathon-lb/internal/balancer/orders"
 	"github.com/marathonlb/marathon-lb/internal/conf"
@@ -65,9 +65,12 @@ func (r *Result) Draining(matches func(labels.Task) bool) (effect DrainEffect) {
 // namesIn reads the names from the config, since a template may name servers as it likes.
 func namesIn(doc *conf.Document, byBackend map[string][]labels.Server) (names []orders.Server) {
 	for backend := range doc.Backends(conf.Version{}, func(s *conf.Section) bool { return byBackend[s.Name] != nil }) {
+		hasAddr, hasName := map[netip.AddrPort]bool{}, map[string]bool{}
+		for _, s := range byBackend[backend.Name] {
+			hasAddr[s.Addr], hasName[s.Name] = true, true
+		}
 		for _, line := range backend.Servers {
-			addr, _ := line.AddrPort()
-			if slices.ContainsFunc(byBackend[backend.Name], func(s labels.Server) bool { return s.Addr == addr || s.Name == line.Name }) {
+			if addr, _ := line.AddrPort(); hasAddr[addr] || hasName[line.Name] {
 				names = append(names, orders.Server{Backend: backend.Name, Name: line.Name})
 			}
 		}

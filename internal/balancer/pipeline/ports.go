@@ -58,13 +58,13 @@ func needsPorts(def *marathon.App) bool {
 
 // assign takes a service port for each of the app's ports, or 0 where the range is used up.
 func (r *portRange) assign(def *marathon.App) []int {
-	assigned := make([]int, len(def.Ports))
+	assigned, byContainer := make([]int, len(def.Ports)), map[int]int{}
 	for i, port := range def.Ports {
-		if twin := slices.IndexFunc(def.Ports[:i], func(p marathon.Port) bool { return p.Container == port.Container }); twin >= 0 {
-			assigned[i] = assigned[twin]
+		if twin, ok := byContainer[port.Container]; ok {
+			assigned[i] = twin
 		} else if len(r.taken) < r.size {
 			assigned[i] = r.free(def.ID, port.Container)
-			r.taken[assigned[i]] = true
+			r.taken[assigned[i]], byContainer[port.Container] = true, assigned[i]
 		}
 	}
 	return assigned

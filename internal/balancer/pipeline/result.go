@@ -50,7 +50,7 @@ func (r *Result) Problems() []problem.Problem {
 	for _, app := range r.Apps {
 		problems = append(problems, app.Problems...)
 	}
-	return problem.Sorted(problems)
+	return problem.Abridged(problem.Sorted(problems))
 }
 
 // ServicePorts returns the addresses of the services' own frontends.

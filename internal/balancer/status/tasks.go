@@ -67,9 +67,10 @@ func asRunning(tasks []Task, running, wanted map[string]conf.Server, earlier []i
 			delete(running, task.Address)
 		}
 	}
+	earlierIDs := idsByAddress(earlier)
 	for _, address := range slices.Sorted(maps.Keys(running)) {
 		if stateIn(running, address) == inspect.In && stateIn(wanted, address) != inspect.In {
-			id := cmp.Or(idAt(earlier, address), running[address].Name)
+			id := cmp.Or(earlierIDs[address], running[address].Name)
 			tasks = append(tasks, Task{Task: inspect.Task{ID: id, Address: address, State: inspect.In}, Pending: true})
 		}
 	}
@@ -86,11 +87,13 @@ func stateIn(servers map[string]conf.Server, address string) inspect.TaskState {
 	return inspect.In
 }
 
-func idAt(tasks []inspect.Task, address string) string {
-	if i := slices.IndexFunc(tasks, func(task inspect.Task) bool { return task.Address == address }); i >= 0 {
-		return tasks[i].ID
+// idsByAddress gives each address the id of its first task.
+func idsByAddress(tasks []inspect.Task) map[string]string {
+	ids := make(map[string]string, len(tasks))
+	for _, task := range slices.Backward(tasks) {
+		ids[task.Address] = task.ID
 	}
-	return ""
+	return ids
 }
 
 func serversByAddress(section *conf.Section) map[string]conf.Server {
