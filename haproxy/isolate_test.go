@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -138,5 +139,44 @@ func TestRefusalHidesThePasswordHash(t *testing.T) {
 	refusals, err := c.Isolate(t.Context(), validate, alerts)
 	if err != nil || len(refusals) != 1 || strings.Contains(refusals[0].Problem.Message, "sesame") {
 		t.Errorf("got %v, %v", refusals, err)
+	}
+}
+
+// tablesMissing refuses, one at a time and with no line, each use of a table that the config lacks.
+func tablesMissing(config string) []Alert {
+	for line := range strings.Lines(config) {
+		if table, uses := strings.CutPrefix(line, "  stick on src table "); uses && !strings.Contains(config, "backend "+table) {
+			return []Alert{{Text: "no such table"}}
+		}
+	}
+	return nil
+}
+
+func TestIsolateRefusesJustTheBadAppsAndThoseThatNeedThem(t *testing.T) {
+	const apps = 100
+	for seed := range uint64(10) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		needs := make([][]int, apps) // no app has the table of the number apps
+		cluster := webApps(apps, func(i int) []string {
+			head := fmt.Sprintf("backend table%d\nbackend {backend}\n  mode http\n", i)
+			for random.IntN(5) < 2 {
+				needs[i] = append(needs[i], min(apps, random.IntN(apps+10)))
+				head += fmt.Sprintf("  stick on src table table%d\n", needs[i][len(needs[i])-1])
+			}
+			return []string{"BACKEND_HEAD", head}
+		})
+		var want []string
+		for lost, grown := map[int]bool{apps: true}, true; grown; {
+			grown = false
+			for i := range apps {
+				if !lost[i] && slices.ContainsFunc(needs[i], func(n int) bool { return lost[n] }) {
+					lost[i], grown, want = true, true, append(want, webID(i)+" HAPROXY_0_BACKEND_HEAD")
+				}
+			}
+		}
+		blamed, _, err := isolated(t, configOf(rendererWith(t, Options{}), cluster...), tablesMissing, 0)
+		if slices.Sort(blamed); err != nil || !slices.Equal(blamed, distinct(want)) {
+			t.Errorf("seed %d: blamed %q (%v), want %q", seed, blamed, err, distinct(want))
+		}
 	}
 }
