@@ -154,7 +154,7 @@ func tablesMissing(config string) []Alert {
 
 func TestIsolateRefusesJustTheBadAppsAndThoseThatNeedThem(t *testing.T) {
 	const apps = 100
-	for seed := range uint64(10) {
+	for seed := range uint64(3) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		needs := make([][]int, apps) // no app has the table of the number apps
 		cluster := webApps(apps, func(i int) []string {

@@ -22,8 +22,18 @@ type mention struct {
 
 var backendName = regexp.MustCompile(`[A-Za-z0-9_.-]+_[0-9]+\b`)
 
+// backendNamesIn spares the regexp most of the text, since it is slow on megabytes.
+func backendNamesIn(text string) (names []string) {
+	for word := range strings.FieldsSeq(text) {
+		if strings.Contains(word, "_") {
+			names = append(names, backendName.FindAllString(word, -1)...)
+		}
+	}
+	return names
+}
+
 func (e *emitter) noteMentions(text string, origin conf.Origin) {
-	for _, name := range backendName.FindAllString(text, -1) {
+	for _, name := range backendNamesIn(text) {
 		m := mention{name: name}
 		if origin.Label == "" && routesTo(text, m.name) {
 			m.routedBy = origin.Template

@@ -62,15 +62,15 @@ func TestAppIsServedUpToEachLimitAndExcludedPastIt(t *testing.T) {
 		"ports": {app: func(n int) *labels.App { return bigApp(n, 1) }, within: 2000, past: 2001, limit: "2000 ports"},
 		"a long path for each vhost": {app: func(n int) *labels.App {
 			return bigApp(1, 1, "VHOST", numbered(n, "%d.t"), "PATH", "/"+strings.Repeat("a", 60000))
-		}, within: 50, past: 100, label: "HAPROXY_0_PATH", limit: "4 MiB"},
+		}, within: 60, past: 75, label: "HAPROXY_0_PATH", limit: "4 MiB"},
 		"bind options for each grouped vhost": {app: func(n int) *labels.App {
 			return bigApp(1, 1, "VHOST", numbered(n, "%d.t"), "BIND_OPTIONS", "ciphers "+strings.Repeat("a", 60000))
-		}, within: 50, past: 100, label: "HAPROXY_0_BIND_OPTIONS", limit: "4 MiB", grouped: true},
+		}, within: 60, past: 75, label: "HAPROXY_0_BIND_OPTIONS", limit: "4 MiB", grouped: true},
 		"a template for each vhost": {app: func(n int) *labels.App {
 			return bigApp(1, 1, "VHOST", numbered(n, "%d.t"), "HTTPS_FRONTEND_ACL", route+comment(60000))
-		}, within: 50, past: 100, label: "HAPROXY_0_HTTPS_FRONTEND_ACL", limit: "4 MiB"},
+		}, within: 60, past: 75, label: "HAPROXY_0_HTTPS_FRONTEND_ACL", limit: "4 MiB"},
 		"a template for each task": {app: func(n int) *labels.App { return bigApp(1, n, "BACKEND_SERVER_OPTIONS", server+comment(60000)) },
-			within: 50, past: 100, label: "HAPROXY_0_BACKEND_SERVER_OPTIONS", limit: "4 MiB"},
+			within: 60, past: 75, label: "HAPROXY_0_BACKEND_SERVER_OPTIONS", limit: "4 MiB"},
 		"a repeated placeholder": {app: func(n int) *labels.App {
 			return bigApp(1, 1, "VHOST", numbered(200, "%d.t"), "BACKEND_HEAD", "#"+strings.Repeat("{hostRegex}", n))
 		}, within: 100, past: 5000, label: "HAPROXY_0_BACKEND_HEAD", limit: "4 MiB"},
@@ -105,7 +105,7 @@ func TestAppIsServedUpToEachLimitAndExcludedPastIt(t *testing.T) {
 }
 
 func TestScalingUpNeverMakesAnOrdinaryAppTooLarge(t *testing.T) {
-	app := bigApp(100, 250, "BACKEND_SERVER_OPTIONS", "  server {serverName} {host_ipv4}:{port} #"+strings.Repeat("x", 150))
+	app := bigApp(20, 250, "BACKEND_SERVER_OPTIONS", "  server {serverName} {host_ipv4}:{port} #"+strings.Repeat("x", 900))
 	result := New(options(t, haproxy.Options{})).Build(Input{Apps: []*labels.App{app}})
 	if size := len(text(result)); size < 4<<20 || len(result.Problems()) > 0 {
 		t.Errorf("%d bytes, problems %v", size, result.Problems())
@@ -146,7 +146,8 @@ func hugeApps() map[string][]*labels.App {
 	}
 }
 
-// BenchmarkBesideAHugeApp times what other apps wait for: its own first build, a kill and a new app.
+// BenchmarkBesideAHugeApp times what other apps wait for: its own first build, a kill and a
+// new app. Each round makes the change and undoes it.
 func BenchmarkBesideAHugeApp(b *testing.B) {
 	modes := map[string]haproxy.Options{"rules": {}, "maps": {Maps: true}, "path maps": {Maps: true, MapPaths: true}, "grouped": {GroupByVHost: true}}
 	small := shop(2)
