@@ -13,6 +13,7 @@ import (
 type Machine struct {
 	// Certs are the files and folders of the shared HTTPS frontend.
 	Certs []string
+	ACME  ACMECerts
 	Busy  []BusyPort
 	// Holders is what [Config.Holders] returned for the running config, or nil.
 	Holders *Holders
@@ -123,7 +124,7 @@ func (c *Config) patch(apps []*App, machine Machine) *Config {
 }
 
 func sameMachine(a, b Machine) bool {
-	return slices.Equal(a.Certs, b.Certs) && slices.Equal(a.Busy, b.Busy)
+	return slices.Equal(a.Certs, b.Certs) && a.ACME.equal(b.ACME) && slices.Equal(a.Busy, b.Busy)
 }
 
 func sameButForTasks(a, b *App) bool {

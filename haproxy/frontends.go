@@ -14,12 +14,12 @@ func (l *layout) sharedFrontends() []*conf.Section {
 		return l.appIDFrontend()
 	}
 	v, stripPort := l.global.values, l.claimed.stripPort()
-	v["stripPort"], v["sslCerts"] = templates.Code(stripPort), certWords(l.machine.Certs)
+	v["stripPort"], v["sslCerts"] = templates.Code(stripPort), templates.Code(certWords(l.machine.Certs))
 	v["httpsHost"] = templates.Code("ssl_fc_sni,lower")
 	if l.options.RouteHTTPSByHost {
 		v["httpsHost"] = templates.Code("req.hdr(host),lower," + stripPort)
 	}
-	plain := slices.Concat(l.httpFrontend(), l.appIDFrontend())
+	plain := slices.Concat(l.withChallenges(l.httpFrontend()), l.appIDFrontend())
 	if l.options.GroupByVHost {
 		return append(plain, l.groupedFrontends(plain)...)
 	}

@@ -109,6 +109,9 @@ func (l *layout) vhostFrontend(host string, group *vhostGroup) []*conf.Section {
 			owner = s.AppID
 		}
 	}
+	if issued := l.issuedFor(host); issued != "" {
+		certs = append(certs, issued)
+	}
 	l.global.values["bindOpts"] = templates.Code(strings.Join(distinct(options), ""))
 	head := l.tlsHead("HTTPS_GROUPED_VHOST_FRONTEND_HEAD", distinct(certs))
 	for i := range head {

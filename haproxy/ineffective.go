@@ -24,6 +24,7 @@ func (e *emitter) checkLabels(en *entry, backend []*conf.Section) {
 	e.checkPaths(en)
 	e.checkRewrites()
 	e.checkTLS()
+	e.checkACME()
 	e.checkNetworks(backend)
 	if e.customised || e.global("BACKEND_HEAD").Overridden() || e.overrides("BACKEND_HEAD") {
 		e.checkOverruled(en, fragmentsOf(backend))

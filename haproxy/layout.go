@@ -24,6 +24,8 @@ type layout struct {
 	// routeMaps has the text of each route map by its name, and ruledHosts the keys of the RuledHostMap.
 	routeMaps  map[string]string
 	ruledHosts map[string]bool
+	// acme has the hosts that need a certificate from the authority.
+	acme map[string]*labels.MarathonService
 }
 
 // A placement is a service with what the layout decided for it.
@@ -51,6 +53,7 @@ func (r *Renderer) layOut(apps []*App, machine Machine) *Config {
 	l.place()
 	l.keepRoutesWithHolders()
 	l.adjustForNeighbours()
+	l.acme = l.acmeHosts()
 	head, notice := r.head.fitted(r.options.DescriptorLimit, len(l.placed))
 	shared := l.sharedFrontends()
 	l.resolveBindConflicts(slices.Concat(head, shared))
@@ -163,9 +166,9 @@ func (l *layout) maps() []conf.Map {
 			apps.WriteString(strings.ToLower(p.service.AppID) + " " + p.name + "\n")
 		}
 	}
-	return append([]conf.Map{
+	return slices.Concat([]conf.Map{
 		{Name: VHostMap, Text: vhosts.String()}, {Name: AppMap, Text: apps.String()}, {Name: CertList, Text: l.certList}, checkMap(l.apps),
-	}, l.pathMaps()...)
+	}, l.pathMaps(), l.acmeMaps())
 }
 
 // mapWeight is the weight of the map rule. It comes before other rules of the

@@ -22,6 +22,9 @@ const (
 	HTTPRouteMap  = "marathon-lb-http.map"
 	HTTPSRouteMap = "marathon-lb-https.map"
 	RuledHostMap  = "marathon-lb-rules.map"
+	// ACMEMap has a line for each host that needs a certificate: its name, its app and the label.
+	ACMEMap      = "marathon-lb-acme.map"
+	ACMECertList = "marathon-lb-acme.crt-list"
 )
 
 // Options are the settings that stay the same while the balancer runs. An empty
@@ -47,6 +50,8 @@ type Options struct {
 	// SSLCerts are the files and folders that the HTTPS frontend is set up with, whether
 	// or not they exist. They tell whether it serves an app's certificate too.
 	SSLCerts []string
+	// ACMEThumbprint is that of the ACME account key. Without one, the ACME label has no effect.
+	ACMEThumbprint string
 
 	HTTPBind, HTTPSBind, AppIDBind, StatsBind string
 

@@ -18,6 +18,8 @@ type sharedSettings struct {
 	httpInTCP, httpsInTCP bool
 	// passesTLS is set if the HTTPS frontend hands TLS on to the tasks.
 	passesTLS bool
+	// whyNoACME says why the ACME label has no effect, and is empty if it has.
+	whyNoACME string
 }
 
 // RoutesTCP reports whether a shared frontend can route the vhosts of a service in tcp mode.
@@ -26,7 +28,7 @@ func (r *Renderer) RoutesTCP() bool { return r.shared.httpInTCP || r.shared.http
 
 // sharedSettingsOf reads the config that has no apps.
 func (r *Renderer) sharedSettingsOf(bare *conf.Document) sharedSettings {
-	shared := sharedSettings{certs: r.sharedCertsOf(bare)}
+	shared := sharedSettings{certs: r.sharedCertsOf(bare), whyNoACME: r.options.whyNoACME(bare)}
 	for _, s := range r.head.sections {
 		if s.Kind == "defaults" { // the last one holds for the apps
 			shared.serverOptions = defaultServerOptions(s)
@@ -53,7 +55,7 @@ func (r *Renderer) sharedCertsOf(bare *conf.Document) (certs []string) {
 				certs = append(certs, file)
 			case word == "crt-list" && filepath.Base(file) == CertList:
 				certs = append(certs, r.options.SSLCerts...)
-			case word == "crt-list":
+			case word == "crt-list" && filepath.Base(file) != ACMECertList:
 				return nil
 			}
 		}

@@ -13,8 +13,8 @@ import (
 // certificates or else the shared ones. The shared ones move to a crt-list file
 // if they do not fit on the bind line.
 func (l *layout) tlsHead(name string, own []string) []conf.Fragment {
-	with := func(certs templates.Value) []conf.Fragment {
-		l.global.values["sslCerts"] = certs
+	with := func(certs string) []conf.Fragment {
+		l.global.values["sslCerts"] = templates.Code(certs + l.options.acmeCertList())
 		return l.withALPN(l.global.head(name))
 	}
 	if len(own) > 0 {
@@ -26,9 +26,7 @@ func (l *layout) tlsHead(name string, own []string) []conf.Fragment {
 	return with(l.listCerts())
 }
 
-func certWords(certs []string) templates.Value {
-	return templates.Code(strings.TrimPrefix(joined(" crt ", certs), " "))
-}
+func certWords(certs []string) string { return strings.TrimPrefix(joined(" crt ", certs), " ") }
 
 func hasTooManyWords(f conf.Fragment) bool {
 	for line := range strings.Lines(f.Text) {
@@ -42,7 +40,7 @@ func hasTooManyWords(f conf.Fragment) bool {
 // listCerts moves the certificates to the crt-list. The list takes the position
 // of its first file, so that the first certificate, which is the default, stays
 // the same.
-func (l *layout) listCerts() templates.Value {
+func (l *layout) listCerts() string {
 	var words, list strings.Builder
 	for _, cert := range l.machine.Certs {
 		if !listable(cert) {
@@ -55,7 +53,7 @@ func (l *layout) listCerts() templates.Value {
 		list.WriteString(cert + "\n")
 	}
 	l.certList = list.String()
-	return templates.Code(strings.TrimPrefix(words.String(), " "))
+	return strings.TrimPrefix(words.String(), " ")
 }
 
 // listable reports whether a path can go into a crt-list: it must be one word,

@@ -72,6 +72,8 @@ type MarathonService struct {
 	Weight          int
 	Auth            *Auth
 	RedirectToHTTPS bool
+	// ACME asks for certificates for the vhosts.
+	ACME bool
 
 	BindAddr    string
 	BindOptions []string

@@ -66,6 +66,8 @@ var portLabels = []label{
 		set: setAuth, guard: true, emptyCounts: true},
 	{Info: Info{"REDIRECT_TO_HTTPS", "Answer HTTP requests for the vhosts with a 301 to HTTPS.", "true"},
 		set: boolean(func(d *draft) *bool { return &d.RedirectToHTTPS }), needs: needsVHost},
+	{Info: Info{"ACME", "Get and renew a certificate for each vhost, if the balancer has `--acme-email`.", "true"},
+		set: boolean(func(d *draft) *bool { return &d.ACME }), needs: needsVHost},
 	{Info: Info{"USE_HSTS", "Send `Strict-Transport-Security: max-age=15768000`.", "true"},
 		set: boolean(func(d *draft) *bool { return &d.HSTS }), needs: needsHTTP},
 	{Info: Info{"STICKY", "Pin each client to one task with the cookie `mesosphere_server_id`.", "true"},

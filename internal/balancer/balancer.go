@@ -19,6 +19,7 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/balancer/status"
 	"github.com/marathonlb/marathon-lb/internal/certs"
+	"github.com/marathonlb/marathon-lb/internal/certs/acme"
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/marathonapi"
 	"github.com/marathonlb/marathon-lb/internal/proxy/apply"
@@ -41,6 +42,7 @@ type balancer struct {
 	tracker  *status.Tracker
 
 	certWatcher *certs.Watcher // nil if certificates are not read
+	acme        *acme.Manager  // nil without an account
 }
 
 // Run runs the balancer until its work is done or ctx ends, which SIGINT
@@ -69,7 +71,7 @@ func Run(ctx context.Context, s *Settings, sys System, log *logrus.Logger, signa
 		return err
 	}
 	defer store.Close()
-	if err := errors.Join(b.makeFolders(b.pipeline.Renderer.Places()), b.writeCerts()); err != nil {
+	if err := errors.Join(b.makeFolders(b.pipeline.Renderer.Places()), b.writeCerts(), b.openACME()); err != nil {
 		return err
 	}
 	b.certWatcher = b.watchCerts(ctx, store)
@@ -178,7 +180,7 @@ func (b *balancer) loopOptions(applier *apply.Applier, memory *record[pipeline.M
 	}
 	return loop.Options{
 		Pipeline: b.pipeline, ReadPipeline: reread, Applier: applier, Check: applier.Check, RefuseWhole: b.SkipConfigCleanup,
-		Certs: b.certPoller(), Memory: memory.first, Remember: memory.set, Monitor: b.tracker, Log: b.log,
+		Certs: b.certPoller(applier.Running), Memory: memory.first, Remember: memory.set, Monitor: b.tracker, Log: b.log,
 	}
 }
 
@@ -206,5 +208,6 @@ func (b *balancer) sourceOptions(inherited pipeline.Inherited) source.Options {
 
 // mapNames are the files that belong to a config.
 var mapNames = []string{
-	haproxy.VHostMap, haproxy.AppMap, haproxy.HTTPRouteMap, haproxy.HTTPSRouteMap, haproxy.RuledHostMap, haproxy.CertList, conf.CheckMap,
+	haproxy.VHostMap, haproxy.AppMap, haproxy.HTTPRouteMap, haproxy.HTTPSRouteMap, haproxy.RuledHostMap,
+	haproxy.ACMEMap, haproxy.ACMECertList, haproxy.CertList, conf.CheckMap,
 }

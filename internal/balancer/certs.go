@@ -37,7 +37,7 @@ func (b *balancer) logCertProblems() {
 	}
 }
 
-func (b *balancer) certPoller() *certs.Poller {
+func (b *balancer) certPoller(running func() *conf.Document) *certs.Poller {
 	if b.certWatcher == nil {
 		return certs.Unwatched(b.Certs.Paths)
 	}
@@ -46,7 +46,7 @@ func (b *balancer) certPoller() *certs.Poller {
 		if len(set.Paths) == 0 { // HAProxy then refuses a config that has them, and says why
 			set.Paths = b.Certs.Paths
 		}
-		return set
+		return b.withIssued(set, running())
 	})
 }
 

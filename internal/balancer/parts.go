@@ -87,7 +87,7 @@ func (s *Settings) buildOptions(sys System, binary *process.Binary) (pipeline.Op
 		Templates: set, Version: versionOf(binary), Dir: filepath.Dir(s.ConfigPath),
 		Maps: s.HAProxyMap || s.MapPaths, MapPaths: s.MapPaths, NoSharedFrontends: s.DontBindHTTPHTTPS, GroupByVHost: s.GroupHTTPSByVhost,
 		RouteHTTPSByHost: s.RouteHTTPSByHost, KeepEmptyBackends: s.KeepEmptyBackends, StrictAuth: s.StrictAuth,
-		RefuseUnusable: !s.SkipValidation && !s.Dry, SSLCerts: s.Certs.Paths,
+		RefuseUnusable: !s.SkipValidation && !s.Dry, SSLCerts: s.Certs.Paths, ACMEThumbprint: s.thumbprint(),
 		HTTPBind: s.HTTPBind, HTTPSBind: s.HTTPSBind, AppIDBind: s.AppIDBind, StatsBind: s.StatsBind,
 		DefaultOptions: s.DefaultOptions, HardStopAfter: s.HardStopAfter, AdminAllow: s.AdminAllow,
 		AdminSocket: p.socket("socket"), ControlSocket: p.socket("marathon-lb.sock"), StateFile: p.serverState,

@@ -11,6 +11,7 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/balancer/loop"
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/balancer/status"
+	"github.com/marathonlb/marathon-lb/internal/certs/acme"
 	"github.com/marathonlb/marathon-lb/internal/logging"
 	"github.com/marathonlb/marathon-lb/internal/proxy/apply"
 	"github.com/marathonlb/marathon-lb/internal/proxy/files"
@@ -92,6 +93,9 @@ func (b *balancer) serve(ctx context.Context, store *files.Store, signals <-chan
 	running.Go(func() { l.Run(work) })
 	running.Go(func() { keeper.run(work) })
 	running.Go(func() { b.tracker.Watch(work, status.ServersAt(b.pipeline.Renderer.Places().AdminSocket)) })
+	if b.acme != nil {
+		running.Go(func() { b.acme.Run(work, func() []acme.Host { return acmeHosts(applier.Running()) }) })
+	}
 	running.Go(func() { memory.run(work) })
 	running.Go(func() { standing.run(work) })
 	running.Go(func() {

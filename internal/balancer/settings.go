@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/marathonlb/marathon-lb/haproxy"
+	"github.com/marathonlb/marathon-lb/internal/certs/acme"
 	"github.com/marathonlb/marathon-lb/internal/logging"
 	"github.com/marathonlb/marathon-lb/internal/marathonapi"
 	"github.com/marathonlb/marathon-lb/internal/source"
@@ -73,6 +74,7 @@ type Settings struct {
 	MinServicePort, MaxServicePort int // both 0: none are assigned
 
 	Certs                                     Certificates
+	ACME                                      acme.Options // its Dir is absolute, or empty for the default
 	HAProxyMap                                bool
 	MapPaths                                  bool // implies HAProxyMap
 	GroupHTTPSByVhost                         bool
@@ -108,6 +110,9 @@ type Settings struct {
 	Log             logging.Options
 	AccessLog       haproxy.AccessLog
 	RequestIDHeader string
+
+	// accountThumbprint is set once the ACME account key has been read.
+	accountThumbprint string
 }
 
 // Certificates says what the HTTPS frontend serves, and which of those files

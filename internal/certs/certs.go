@@ -6,6 +6,9 @@
 package certs
 
 import (
+	"crypto"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/marathonlb/marathon-lb/internal/problem"
@@ -29,6 +32,17 @@ type Set struct {
 	Problems []problem.Problem
 	// Version counts the changes to any of the files.
 	Version int
+
+	// Issued has the files of the certificates from an ACME authority by host, and
+	// OwnNames the names in the operator's. A Watcher sets neither.
+	Issued   map[string]string
+	OwnNames []string
+}
+
+func (s Set) equal(other Set) bool {
+	sameCert := func(a, b Cert) bool { return a.Path == b.Path && a.NotAfter.Equal(b.NotAfter) }
+	return s.Version == other.Version && slices.Equal(s.Problems, other.Problems) &&
+		slices.EqualFunc(s.Certs, other.Certs, sameCert) && maps.Equal(s.Issued, other.Issued)
 }
 
 // A Group is the certificates behind one `crt` of a config: a file, a folder, or a
@@ -76,4 +90,12 @@ func Usable(text string) (string, error) {
 		return string(c.encode()), nil
 	}
 	return text, nil
+}
+
+// ParseKey returns the private key in PEM text, or nil.
+func ParseKey(text []byte) crypto.Signer {
+	if block := parse(text).key; block != nil {
+		return parseKey(block.Bytes)
+	}
+	return nil
 }

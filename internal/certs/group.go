@@ -210,7 +210,7 @@ func (g *group) problems(now time.Time) (problems []problem.Problem) {
 		report(problem.Warn, g.path, "is skipped: %v", g.listErr)
 	}
 	if g.saveErr != nil {
-		report(problem.Warn, g.path, "has no last good copy to fall back on: %v; make room in the state folder, and check its permissions", cause(g.saveErr))
+		report(problem.Warn, g.path, "has no last good copy to fall back on: %v; make room in the state folder, and check its permissions", problem.Cause(g.saveErr))
 	}
 	for _, s := range g.suffixes() {
 		m, path := g.members[s], s.after(g.path)
@@ -225,12 +225,4 @@ func (g *group) problems(now time.Time) (problems []problem.Problem) {
 		}
 	}
 	return problems
-}
-
-// cause drops a temporary file's random name from an error, which would make it look new at each poll.
-func cause(err error) error {
-	for errors.Unwrap(err) != nil {
-		err = errors.Unwrap(err)
-	}
-	return err
 }

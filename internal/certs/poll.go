@@ -2,7 +2,6 @@ package certs
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/marathonlb/marathon-lb/internal/schedule"
@@ -48,7 +47,7 @@ func (p *Poller) Run(ctx context.Context, changed func(Set)) {
 		if latest := p.labelPaths.Take(); latest != nil {
 			labelPaths = latest()
 		}
-		if set := p.poll(labelPaths); set.Version != last.Version || !slices.Equal(set.Problems, last.Problems) {
+		if set := p.poll(labelPaths); !set.equal(last) {
 			last = set
 			changed(set)
 		}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -66,7 +67,7 @@ func balancerEnv() []entry {
 }
 
 func (s *settings) run(ctx context.Context, in invocation) error {
-	if err := s.resolve(in); err != nil {
+	if err := cmp.Or(s.resolve(in), s.checkACMEMode()); err != nil {
 		return err
 	}
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)

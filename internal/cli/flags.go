@@ -15,6 +15,7 @@ const (
 	groupCredentials = "Credentials"
 	groupApps        = "Choosing apps and tasks"
 	groupRouting     = "Routing"
+	groupACME        = "Automatic certificates"
 	groupGuards      = "Guards"
 	groupApplying    = "Applying the config"
 	groupLogging     = "Logging"
@@ -61,7 +62,7 @@ func (s *settings) marathonFlags() []cli.Flag {
 
 // renderFlags are those that decide what the config says.
 func (s *settings) renderFlags() []cli.Flag {
-	return slices.Concat(s.appFlags(), s.routingFlags(), s.guardFlags())
+	return slices.Concat(s.appFlags(), s.routingFlags(), s.acmeFlags(), s.guardFlags())
 }
 
 func (s *settings) appFlags() []cli.Flag {

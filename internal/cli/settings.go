@@ -128,7 +128,7 @@ func (s *settings) resolveRendering(in invocation) error {
 			s.DefaultOptions = append(s.DefaultOptions, option)
 		}
 	}
-	return s.resolveTemplateDirs(in)
+	return cmp.Or(s.resolveACME(in), s.resolveTemplateDirs(in))
 }
 
 func (s *settings) resolveTemplateDirs(in invocation) error {

@@ -4,6 +4,7 @@ package problem
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -86,4 +87,12 @@ func Quote(text string) string {
 		return fmt.Sprintf("%q…", strings.ToValidUTF8(text[:maxLength], ""))
 	}
 	return fmt.Sprintf("%q", text)
+}
+
+// Cause returns the innermost error. It drops a temporary file's random name, which would make a problem look new each time.
+func Cause(err error) error {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return err
 }

@@ -26,6 +26,7 @@ type Route struct {
 	ByAppID         bool     `json:"byAppId"`
 	Auth            bool     `json:"auth"`
 	RedirectToHTTPS bool     `json:"redirectToHttps"`
+	ACME            bool     `json:"acme"`
 	// Custom is set when labels replace the routing rules, which may then match anything.
 	Custom bool `json:"customRules"`
 }
@@ -129,7 +130,7 @@ func (r routes) services(app *pipeline.App) []Service {
 func (r routes) service(app *pipeline.App, s *labels.MarathonService) Service {
 	service := Service{App: s.AppID, Tasks: tasksOf(app, s, r.config.Servers(s)), Route: Route{
 		PortIndex: s.Index, Mode: s.Mode, Port: s.Port, Backend: s.Backend(), VHosts: s.VHosts, Path: s.Path,
-		Weight: s.Weight, Auth: s.Auth != nil, RedirectToHTTPS: s.RedirectToHTTPS,
+		Weight: s.Weight, Auth: s.Auth != nil, RedirectToHTTPS: s.RedirectToHTTPS, ACME: s.ACME,
 	}}
 	placed := r.byBackend[service.Backend]
 	if placed.service != s {

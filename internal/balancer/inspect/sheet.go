@@ -68,6 +68,7 @@ func (r Route) ways() string {
 	add(routed && len(r.Path) > 0, "path "+strings.Join(r.Path, " "))
 	add(routed && r.Weight != min(len(r.Path), 1), fmt.Sprint("weight ", r.Weight))
 	add(routed && r.RedirectToHTTPS, "redirects to HTTPS")
+	add(routed && r.ACME, "automatic certificates")
 	add(r.Auth, "password")
 	add(r.Custom, "custom rules")
 	add(r.ByAppID, "by app id")

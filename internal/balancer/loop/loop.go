@@ -14,6 +14,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/marathonlb/marathon-lb/haproxy"
 	"github.com/marathonlb/marathon-lb/internal/balancer/orders"
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/certs"
@@ -98,11 +99,10 @@ type loopState struct {
 	templatesDue  bool
 
 	// What a build is made from.
-	apps        map[int][]*labels.App
-	certPaths   []string
-	certVersion int
-	feedback    *pipeline.Feedback
-	overlay     orders.Overlay
+	apps     map[int][]*labels.App
+	certs    certs.Set
+	feedback *pipeline.Feedback
+	overlay  orders.Overlay
 
 	// latest is the last build, and running the last one that was applied.
 	latest, running *pipeline.Result
@@ -123,7 +123,7 @@ func New(options Options, sources ...Source) *Loop {
 	options.Monitor.SetCerts(options.Certs.First())
 	return &Loop{schedule.NewMailbox[news](), &loopState{
 		Options: options, sources: sources, builder: pipeline.New(options.Pipeline),
-		apps: map[int][]*labels.App{}, certPaths: options.Certs.First().Paths, feedback: &pipeline.Feedback{Memory: options.Memory},
+		apps: map[int][]*labels.App{}, certs: options.Certs.First(), feedback: &pipeline.Feedback{Memory: options.Memory},
 		reports: make(chan report), done: make(chan func(context.Context)),
 	}}
 }
@@ -205,7 +205,7 @@ func (l *Loop) takeNews(ctx context.Context, n news) {
 	maps.Copy(l.apps, n.apps)
 	if n.certs != nil {
 		l.Monitor.SetCerts(*n.certs)
-		l.certPaths, l.certVersion = n.certs.Paths, n.certs.Version
+		l.certs = *n.certs
 	}
 	if n.sync {
 		l.Log.Info("syncing now, as asked")
@@ -236,7 +236,10 @@ func (o *loopState) sourceApps() (apps []*labels.App) {
 }
 
 func (o *loopState) input() pipeline.Input {
-	return pipeline.Input{Apps: o.overlay.Apply(o.Orders, o.sourceApps()), Certs: o.certPaths, Feedback: o.feedback}
+	return pipeline.Input{
+		Apps: o.overlay.Apply(o.Orders, o.sourceApps()), Feedback: o.feedback,
+		Certs: o.certs.Paths, ACME: haproxy.ACMECerts{Issued: o.certs.Issued, OwnNames: o.certs.OwnNames},
+	}
 }
 
 // build runs the pipeline, and hands the result to the applier.
@@ -246,7 +249,7 @@ func (o *loopState) build(trigger apply.Trigger) {
 	o.latest = result
 	monitor, reports := o.Monitor, o.reports
 	o.Applier.Set(apply.Desired{
-		Document: result.Config.Document, CertVersion: o.certVersion, Incomplete: result.Config.Fault != nil,
+		Document: result.Config.Document, CertVersion: o.certs.Version, Incomplete: result.Config.Fault != nil,
 		OptionalPorts: result.ServicePorts, FateOf: fatesIn(result),
 		Sent:   func() { monitor.SetBuild(result) },
 		Report: func(ctx context.Context, outcome apply.Outcome) { deliver(ctx, reports, result, outcome) },

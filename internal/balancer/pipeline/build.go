@@ -40,6 +40,7 @@ type Input struct {
 	// Apps are in Marathon's order. One that has not changed must be the same pointer as before.
 	Apps  []*labels.App
 	Certs []string
+	ACME  haproxy.ACMECerts
 	// Feedback may be nil.
 	Feedback *Feedback
 }
@@ -67,7 +68,7 @@ func New(options Options) *Builder {
 func (b *Builder) Build(in Input) *Result {
 	feedback := cmp.Or(in.Feedback, noFeedback)
 	result := &Result{Apps: b.mergeAll(in.Apps), input: in.Apps, options: b.options, feedback: feedback,
-		machine: haproxy.Machine{Certs: in.Certs, Busy: feedback.Busy, Holders: feedback.Memory.Holders}}
+		machine: haproxy.Machine{Certs: in.Certs, ACME: in.ACME, Busy: feedback.Busy, Holders: feedback.Memory.Holders}}
 	for i, assigned := range b.options.assignPorts(result.Apps) {
 		result.Apps[i] = b.update(result.Apps[i], assigned, feedback)
 	}

@@ -104,6 +104,9 @@ func (b *Balancer) Start(args ...string) *Balancer {
 		argv = append(argv, "--group", group)
 	}
 	cmd := exec.Command(argv[0], slices.Concat(argv[1:], b.flags, args)...)
+	if line := fmt.Sprint(cmd.Args); strings.Contains(line, "--acme-email") && !strings.Contains(line, "--acme-directory https://127.0.0.1:") {
+		b.t.Fatal("a test must name an authority on loopback")
+	}
 	b.cmd, b.exited, b.stdout, b.stderr = cmd, make(chan struct{}), &testbed.Output{}, &testbed.Output{}
 	cmd.Dir, cmd.Stdout, cmd.Stderr = cmp.Or(b.WorkDir, b.Dir), b.stdout, b.stderr
 	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0"}, b.Env...)

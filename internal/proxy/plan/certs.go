@@ -154,13 +154,16 @@ func (d *certDiffer) compare(old, next certGroup, isFirst bool) certGroup {
 	return after
 }
 
+// isList reports whether a group is a crt-list, the only kind that may be empty.
+func isList(g certGroup) bool { return g.name != "" && !g.folder }
+
 // fixedMembers says why a group cannot gain and lose the files that it should, or is empty.
 func fixedMembers(old, next certGroup, had map[string]certs.File, isFirst bool) string {
 	samePath := func(a, b certs.File) bool { return a.Path == b.Path }
 	switch {
 	case slices.EqualFunc(old.files, next.files, samePath):
 		return ""
-	case len(old.files) == 0 || len(next.files) == 0:
+	case (len(old.files) == 0 || len(next.files) == 0) && (isFirst || !isList(old) || !isList(next)):
 		return "the list of certificates changed"
 	case old.name == "" || next.name == "":
 		return "the files of certificate " + next.files[0].Path + " changed"

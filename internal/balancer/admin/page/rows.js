@@ -69,6 +69,7 @@ function drawRoute(service) {
     routed ? element("span", "", vhosts.slice(0, shown).join(", ")) : muted(pending === "unconfirmed" ? "not known yet" : "no vhost"),
     routed && path.length > 0 && code(path.join(" ")),
     routed && service.redirectToHttps && tag("", "to HTTPS"),
+    routed && service.acme && tag("", "ACME"),
     service.auth && tag("", "password"),
     service.customRules && tag("", "custom rules"),
     vhosts.length > shown &&
