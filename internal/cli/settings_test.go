@@ -179,6 +179,11 @@ func TestBadSettingsAreUsageErrors(t *testing.T) {
 		{"--runtime-api --no-runtime-api", nil, "contradict"},
 		{"--sse --shutdown-delay 30", nil, "need the mode sse or poll"},
 		{"--route-https-by-host --group-https-by-vhost", nil, "drop one"},
+		{"sse --acme-email ops", nil, "want one address"},
+		{"sse --acme-email o@a.test --acme-directory http://127.0.0.1:1/dir", nil, "want an https URL"},
+		{"sse --acme-dir certs", nil, "does nothing without --acme-email"},
+		{"sse --acme-email o@a.test --acme-dir my~certs", nil, "name another folder"},
+		{"sse --acme-email o@a.test --dont-bind-http-https", nil, "needs the shared HTTP and HTTPS frontends"},
 		{"--templates-dir missing", nil, "--templates-dir: stat missing"},
 		{"--templates-dir cli.go", nil, "not a folder"},
 		{"--log-level loud", nil, `--log-level="loud": want`},
@@ -193,6 +198,18 @@ func TestBadSettingsAreUsageErrors(t *testing.T) {
 		expectError(t, tt.line, err, tt.want)
 		if !errors.As(err, new(usageError)) {
 			t.Errorf("%s: %v is no usage error", tt.line, err)
+		}
+	}
+}
+
+
+func TestACMENeedsABalancerThatRunsAndReadsCertificates(t *testing.T) {
+	for line, want := range map[string]string{"": "keeps running", "sse --skip-validation": "drop one", "--dry": "", "--sse": "", "poll": ""} {
+		err := mustSettings(t, testSystem(t, nil), line+" --acme-email o@a.test").checkACMEMode()
+		if want != "" {
+			expectError(t, line, err, want)
+		} else if err != nil {
+			t.Errorf("%s: %v", line, err)
 		}
 	}
 }

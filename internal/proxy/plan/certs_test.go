@@ -37,6 +37,8 @@ func TestDiffCerts(t *testing.T) {
 		"one file on two lines":      {"crt a;crt b crt a", "a=1 b=1", "a=2 b=1", "replace a", ""},
 		"a rename adds first":        {"crt d", "d/a=1 d/b=1", "d/a=1 d/c=1", "add d/c d, remove d/b d", ""},
 		"a crt-list":                 {"crt-list /x.crt-list", "la=1 lb=1", "la=1 lc=1", "add lc /x.crt-list, remove lb /x.crt-list", ""},
+		"its first file":             {"crt a crt-list /x.crt-list", "a=1", "a=1 la=1", "add la /x.crt-list", ""},
+		"its last file":              {"crt a crt-list /x.crt-list", "a=1 la=1", "a=1", "remove la /x.crt-list", ""},
 		"a crt-list in a new order":  {"crt-list /x.crt-list", "la=1 lb=1 lc=1", "la=1 lc=1 lb=1", "", "order"},
 		"a new default":              {"crt d", "d/b=1", "d/a=1 d/b=2", "replace d/b", "default"},
 		"the default is removed":     {"crt d", "d/a=1 d/b=1", "d/b=1", "", "default"},
