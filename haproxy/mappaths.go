@@ -27,9 +27,9 @@ const (
 	routeACL  = "marathon_lb_route"
 )
 
-// usualDepth is how many labels after the star the lookups always allow for, so that
+// usualDepths are the numbers of labels after a star that always have their lookup, so that
 // a new wildcard changes only the map.
-const usualDepth = 5
+var usualDepths = []int{1, 2, 3, 4, 5}
 
 // A mappedFrontend is a shared frontend that routes by a route map.
 type mappedFrontend struct {
@@ -105,10 +105,10 @@ func (f mappedFrontend) find(vhost string) string {
 // wildcardChoice does what wildcardRules does, with one lookup for each length of a wildcard.
 // If a key cannot stand for some wildcard, only the order of rules can tell which one is the longest.
 func (f mappedFrontend) wildcardChoice(routed []*placement) []conf.Fragment {
-	candidates, depth, allMapped := wildcardCandidates(routed), usualDepth, true
+	candidates, depths, allMapped := wildcardCandidates(routed), setOf(usualDepths), true
 	for _, c := range candidates {
 		if isWildcard(c.name) {
-			depth, allMapped = max(depth, strings.Count(c.name, ".")), allMapped && f.expresses(c.name, c.service.Path)
+			depths[strings.Count(c.name, ".")], allMapped = true, allMapped && f.expresses(c.name, c.service.Path)
 		}
 	}
 	others := f.source.rulesToChoose(slices.DeleteFunc(candidates, func(c servedHost) bool {
@@ -122,7 +122,7 @@ func (f mappedFrontend) wildcardChoice(routed []*placement) []conf.Fragment {
 		return slices.Concat([]conf.Fragment{{Text: text}}, others, []conf.Fragment{{Text: unset}})
 	}
 	text += conf.Directive("acl", chosenACL, "var("+exactVar+") -m found") + conf.Directive("acl", chosenACL, "var(txn.vhost) -m found")
-	for ; depth > 0; depth-- {
+	for _, depth := range slices.Backward(slices.Sorted(maps.Keys(depths))) {
 		wildcard := fmt.Sprintf("%s,field(-1,.,%d),regsub(^[^.]*,*)", f.lowerName(), depth+1)
 		text += conf.Directive("http-request set-var(txn.vhost)", f.find(wildcard)+","+conf.RouteWildcard.Converter(), "unless", chosenACL)
 	}
