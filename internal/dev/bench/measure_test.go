@@ -11,11 +11,8 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/dev/rig"
 )
 
-const (
-	samples = 5
-	// staging is how long a new app's first task takes to start.
-	staging = 6 * time.Second
-)
+// staging is how long a new app's first task takes to start.
+const staging = 6 * time.Second
 
 func middle[T cmp.Ordered](values []T) T {
 	slices.Sort(values)
@@ -24,7 +21,7 @@ func middle[T cmp.Ordered](values []T) T {
 
 // median measures several times, each time with an idle proxy.
 func (p *proxy) median(measure func(sample int) time.Duration) time.Duration {
-	times := make([]time.Duration, samples)
+	times := make([]time.Duration, p.samples)
 	for i := range times {
 		p.awaitIdle()
 		times[i] = measure(i)
@@ -106,17 +103,16 @@ func (p *proxy) newApp(sample int) time.Duration {
 	return p.toTraffic(app.ID, func() error { return p.sim.Deploy(app) }, 1, from(app.ID))
 }
 
-// bytesReadForRestarts crashes tasks of served apps, which Marathon replaces. It counts on
-// after the last, so that a list which a proxy puts off for 30 s is counted too.
+// bytesReadForRestarts crashes tasks of served apps, which Marathon replaces. It counts
+// for as long as that lasts, or until the proxy has fetched the list that it puts off.
 func (p *proxy) bytesReadForRestarts() float64 {
-	const restarts, gap, counted = 40, 500 * time.Millisecond, 32 * time.Second
+	const restarts, gap = 40, 500 * time.Millisecond
 	p.awaitIdle()
 	start, before := time.Now(), p.sim.BytesSent()
 	for i := range restarts {
 		time.Sleep(time.Until(start.Add(time.Duration(i) * gap)))
 		rig.Must(p.b, p.sim.Crash(p.sim.Tasks(filler(i % p.fillers).id)[0].ID))
 	}
-	time.Sleep(time.Until(start.Add(counted)))
-	p.awaitIdle()
+	time.Sleep(time.Until(start.Add(max(restarts*gap, p.putsListOff))))
 	return float64(p.sim.BytesSent() - before)
 }

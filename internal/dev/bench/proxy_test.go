@@ -23,6 +23,10 @@ type proxy struct {
 	pid int
 	// fillers counts the apps that the cluster began with, besides the probe.
 	fillers int
+	// samples is how often each time is measured. Traefik takes seconds to come to rest after each.
+	samples int
+	// putsListOff is how long after an event the proxy may still read a list because of it.
+	putsListOff time.Duration
 }
 
 func newProxy(b *testing.B, sim *marathonsim.Sim) *proxy {
@@ -33,6 +37,7 @@ func newProxy(b *testing.B, sim *marathonsim.Sim) *proxy {
 
 func startOurs(b *testing.B, sim *marathonsim.Sim, flags ...string) *proxy {
 	p := newProxy(b, sim)
+	p.samples, p.putsListOff = 5, 33*time.Second
 	p.Program = testbed.Program(b, "marathon-lb", "BENCH_BINARY")
 	p.pid = p.Serve(flags...).PID()
 	return p.awaitFirstRoute()
@@ -40,6 +45,7 @@ func startOurs(b *testing.B, sim *marathonsim.Sim, flags ...string) *proxy {
 
 func startTraefik(b *testing.B, sim *marathonsim.Sim) *proxy {
 	p := newProxy(b, sim)
+	p.samples = 3
 	cmd := exec.Command(testbed.Program(b, "traefik", "TEST_TRAEFIK"),
 		fmt.Sprintf("--entrypoints.web.address=%s:%d", p.Addr, p.HTTPPort),
 		"--providers.marathon.endpoint="+sim.URL(), "--providers.marathon.forceTaskHostname=true",

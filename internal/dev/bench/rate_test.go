@@ -31,7 +31,7 @@ func (p *proxy) slowestRate() rate {
 		}
 	}
 	p.b.Logf("the slowest route is %+v", slowest)
-	rates := make([]rate, samples)
+	rates := make([]rate, 5)
 	for i := range rates {
 		rates[i] = p.load(slowest, time.Second)
 	}
