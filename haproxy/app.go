@@ -148,7 +148,7 @@ func (r *Renderer) newEntry(service *labels.MarathonService, backend []*conf.Sec
 		en.userlist = e.sections(e.head("USERLIST_HEAD")...)
 		e.checkAuth(en.userlist)
 	}
-	if head := e.head("FRONTEND_HEAD"); head != nil {
+	if head := e.portHead(); head != nil {
 		glue := en.dropDeadRules(e.emit("FRONTEND_BACKEND_GLUE"))
 		en.frontend = r.options.renameFrontend(e.sections(append(head, glue)...), en.name)
 	}
@@ -162,6 +162,14 @@ func (r *Renderer) newEntry(service *labels.MarathonService, backend []*conf.Sec
 	}
 	en.mentions, en.used, en.problems, en.fault = e.mentions, e.used, e.problems, e.fault
 	return en
+}
+
+// portHead renders the head of the service's own frontend, if it has a port.
+func (e *emitter) portHead() []conf.Fragment {
+	if e.service.PortName != "" {
+		return nil
+	}
+	return e.head("FRONTEND_HEAD")
 }
 
 // dropDeadRules drops the rules that lead to the service's backend, if that has

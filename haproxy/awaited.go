@@ -170,7 +170,7 @@ func (in *incumbents) loseHost(held heldHost, c *placement, host string, r rival
 	case host == held.name && in.grouped && len(s.SSLCerts)+len(s.BindOptions) > 0:
 		return true // it would change the TLS of the vhost's frontend
 	case host == held.name:
-		return c.answersBefore(held.by) && r.pathsOverlap
+		return (c.answersBefore(held.by) || c.outranks(held.by)) && r.pathsOverlap
 	case !isWildcard(held.name):
 		return strings.HasPrefix(host, held.name+":") // the other would stop matching that port
 	case isWildcard(host) && len(host) < len(held.name):
@@ -191,7 +191,7 @@ func (in *incumbents) keepsRoutesFrom(c, other *placement) bool {
 	}
 	for r := range other.routes() {
 		if held[r.key()] {
-			return c.service.Weight == other.service.Weight
+			return c.service.Weight == other.service.Weight || c.outranks(other)
 		}
 	}
 	return false

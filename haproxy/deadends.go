@@ -176,7 +176,12 @@ func (l *layout) reportUnreachable() {
 		if named == nil {
 			named = l.missingBackends(nil)
 		}
-		if _, ok := named[p.name]; !ok {
+		if _, ok := named[p.name]; ok {
+			continue
+		}
+		if p.service.PortName != "" {
+			l.warn(p.service, "PORT", "the service has no service port, and no rule of a shared frontend leads to it; give it a port with this label")
+		} else {
 			origin := l.renderer.newEmitter(p.service).origin("FRONTEND_HEAD")
 			l.Problems = append(l.Problems, problem.Warn(origin.App, cmp.Or(origin.Label, "HAPROXY_"+origin.Template),
 				"is empty, and no other rule leads to the backend "+p.name+"; give the port a vhost, or set "+p.service.Label("ENABLED")+" to false"))

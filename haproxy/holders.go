@@ -72,7 +72,8 @@ func keep[K comparable](next, before map[K]string, keeps func(appID string) bool
 
 // portOrder sorts the services that ask for one port, the winner first. Equals go by app id.
 func (h *Holders) portOrder(a, b *placement) int {
-	return cmp.Or(cmp.Compare(one(h.holdsPort(b)), one(h.holdsPort(a))), cmp.Compare(one(a.bindsByLabel()), one(b.bindsByLabel())),
+	return cmp.Or(cmp.Compare(one(b.isMain()), one(a.isMain())),
+		cmp.Compare(one(h.holdsPort(b)), one(h.holdsPort(a))), cmp.Compare(one(a.bindsByLabel()), one(b.bindsByLabel())),
 		a.service.ConfiguredAt.Compare(b.service.ConfiguredAt))
 }
 
@@ -138,20 +139,25 @@ func (l *layout) keepRoutesWithHolders() {
 		var lost []route
 		for r := range p.routes() {
 			holder := holders[r.key()]
-			if holder != nil && holder.position != p.position && holder.service.Weight == p.service.Weight && p.answersBefore(holder) {
+			if holder != nil && holder.position != p.position && holder.service.Weight == p.service.Weight && p.answersBefore(holder) && !p.outranks(holder) {
 				lost = append(lost, r)
 				l.warn(p.service, routeLabel(p.service), fmt.Sprintf(
 					"%s stays with %s, which is serving it; change the vhost or the path, or take the route over with a higher BACKEND_WEIGHT",
 					problem.Quote(r.host+r.path), holder.service.AppID))
 			}
 		}
-		if lost != nil {
-			l.contested, p.service = true, l.withoutRoutes(p, lost)
-			rules := l.renderer.newEmitter(p.service).rules(p.entry, neighbours{})
-			rules.appID, p.rules = p.rules.appID, &rules
-		}
+		l.takeRoutes(p, lost)
 	}
 	l.routed = slices.DeleteFunc(l.routed, func(p *placement) bool { return len(p.service.VHosts) == 0 })
+}
+
+// takeRoutes renders a service's rules again without the routes that it has lost, if any.
+func (l *layout) takeRoutes(p *placement, lost []route) {
+	if lost != nil {
+		l.contested, p.service = true, l.withoutRoutes(p, lost)
+		rules := l.renderer.newEmitter(p.service).rules(p.entry, neighbours{})
+		rules.appID, p.rules = p.rules.appID, &rules
+	}
 }
 
 // withoutRoutes returns the service without some routes. Its rules pair each vhost with

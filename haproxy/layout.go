@@ -51,6 +51,7 @@ func (r *Renderer) layOut(apps []*App, machine Machine) *Config {
 		routeMaps: map[string]string{}, ruledHosts: map[string]bool{},
 	}
 	l.place()
+	l.keepRoutesWithMain()
 	l.keepRoutesWithHolders()
 	l.adjustForNeighbours()
 	l.acme = l.acmeHosts()

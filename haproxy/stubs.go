@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/marathonlb/marathon-lb/internal/appid"
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/problem"
 )
@@ -20,13 +21,20 @@ type mention struct {
 	routedBy string
 }
 
-var backendName = regexp.MustCompile(`[A-Za-z0-9_.-]+_[0-9]+\b`)
+var (
+	backendName = regexp.MustCompile(`[A-Za-z0-9_.-]+_[0-9]+\b`)
+	// The backend of another cluster need not end in a number.
+	clusterBackendName = regexp.MustCompile(`\b` + appid.ClusterPattern + `:[A-Za-z0-9_.-]+_[a-z0-9.-]+`)
+)
 
 // backendNamesIn spares the regexp most of the text, since it is slow on megabytes.
 func backendNamesIn(text string) (names []string) {
 	for word := range strings.FieldsSeq(text) {
 		if strings.Contains(word, "_") {
 			names = append(names, backendName.FindAllString(word, -1)...)
+			if strings.Contains(word, ":") {
+				names = append(names, clusterBackendName.FindAllString(word, -1)...)
+			}
 		}
 	}
 	return names

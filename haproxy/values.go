@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/marathonlb/marathon-lb/internal/appid"
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/labels"
 	"github.com/marathonlb/marathon-lb/marathon"
@@ -78,7 +79,7 @@ func (e *emitter) setServiceValues() {
 
 // hostACLName is {cleanedUpHostname}.
 func hostACLName(s *labels.MarathonService) string {
-	return labels.Clean(s.VHosts[0]) + "_" + strings.ReplaceAll(s.AppID[1:], "/", "_")
+	return labels.Clean(s.VHosts[0]) + "_" + appid.Flat(s.AppID)
 }
 
 // setHost makes a vhost the current one. claimed holds the ports that vhosts name with each host.

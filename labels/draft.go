@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/marathonlb/marathon-lb/internal/appid"
 	"github.com/marathonlb/marathon-lb/internal/problem"
 	"github.com/marathonlb/marathon-lb/marathon"
 	"github.com/marathonlb/marathon-lb/templates"
@@ -15,6 +16,7 @@ type draft struct {
 	app        *marathon.App
 	checkIndex int // of the port that is checked, or negative if the check itself says which
 	namesVHost bool
+	untrusted  bool
 	problems   []problem.Problem
 
 	// About the label being read:
@@ -31,7 +33,7 @@ func (d *draft) fail(err error) {
 }
 
 func newDraft(app *marathon.App, index int, templateKeys []string, o Options) *draft {
-	d := &draft{app: app, checkIndex: -1, MarathonService: MarathonService{
+	d := &draft{app: app, checkIndex: -1, untrusted: !o.trusts(app.ID), MarathonService: MarathonService{
 		AppID: app.ID, ConfiguredAt: app.ConfiguredAt, Index: index, BindAddr: o.BindAddr,
 	}}
 	switch port := app.Ports[index]; {
@@ -39,7 +41,7 @@ func newDraft(app *marathon.App, index int, templateKeys []string, o Options) *d
 		return d
 	case isPort(port.Service):
 		d.Port = port.Service
-	case app.IPPerTask && !app.Pod: // the balancer has assigned it no service port
+	case app.IPPerTask && !app.Pod && appid.IsMain(app.ID): // the balancer has assigned it no service port
 		return d
 	}
 	d.readTemplates(templateKeys, o)
@@ -50,6 +52,9 @@ func newDraft(app *marathon.App, index int, templateKeys []string, o Options) *d
 		}
 	}
 	d.applyDefaults(o)
+	if d.isServedWithoutPort() {
+		d.PortName = portName(app, index)
+	}
 	d.warnOfIneffective(inUse)
 	return d
 }
@@ -72,9 +77,12 @@ func (d *draft) readTemplates(keys []string, o Options) {
 		_, name, _ := splitKey(key)
 		value := d.app.Labels[key]
 		d.key = key
-		if o.NoTemplates {
+		switch {
+		case o.NoTemplates:
 			d.fail(errTemplatesOff)
-		} else if len(value) > maxLabel {
+		case d.untrusted:
+			d.fail(d.needsTrust("a template label is taken"))
+		case len(value) > maxLabel:
 			d.fail(tooLong(value))
 		}
 		if d.Templates == nil {
@@ -103,6 +111,9 @@ func (d *draft) read(l label) bool {
 	err := d.checkPlain(value)
 	if len(raw) > maxLabel {
 		err = tooLong(raw)
+	}
+	if l.needsTrust && d.untrusted {
+		err = d.needsTrust("this label is taken")
 	}
 	if err == nil {
 		err = l.set(d, value)

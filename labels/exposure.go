@@ -17,6 +17,9 @@ type Options struct {
 	BindAddr string
 	// NoTemplates excludes apps that have template labels.
 	NoTemplates bool
+	// TrustedClusters are the other clusters whose apps may, like those of the main one, have
+	// template labels and labels that name files or addresses.
+	TrustedClusters []string
 	// TCPVHosts lets a service in tcp mode keep its vhosts, since a shared frontend is in that mode too.
 	TCPVHosts bool
 }

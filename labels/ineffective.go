@@ -1,12 +1,15 @@
 package labels
 
-import "github.com/marathonlb/marathon-lb/internal/problem"
+import (
+	"github.com/marathonlb/marathon-lb/internal/appid"
+	"github.com/marathonlb/marathon-lb/internal/problem"
+)
 
 // warnOfIneffective reports the labels that parse but have no effect.
 func (d *draft) warnOfIneffective(inUse []label) {
 	d.key = d.Label("PORT")
-	if d.Port == 0 && !problem.Fatal(d.problems) {
-		if d.app.Pod && (len(inUse) > 0 || d.Index == 0) {
+	if d.Port == 0 && d.PortName == "" && !problem.Fatal(d.problems) {
+		if d.app.Pod && appid.IsMain(d.AppID) && (len(inUse) > 0 || d.Index == 0) {
 			d.warn("a pod has no service ports, so this endpoint is not exposed; give it one with this label")
 		}
 		return

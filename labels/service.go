@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/marathonlb/marathon-lb/internal/appid"
 	"github.com/marathonlb/marathon-lb/marathon"
 )
 
@@ -61,7 +62,10 @@ type MarathonService struct {
 	ConfiguredAt time.Time
 	// Index is the n of the service's HAPROXY_{n}_ labels.
 	Index int
-	Port  int
+	// Port is 0 for a service of another cluster that only the shared frontends lead to.
+	Port int
+	// PortName then takes its place in the name of the backend.
+	PortName string
 	// PortFromLabel is set if a label claims that port, and Marathon has not assigned it.
 	PortFromLabel bool
 	Mode          Mode
@@ -104,7 +108,12 @@ type MarathonService struct {
 }
 
 // Backend returns the name of the service's backend.
-func (s *MarathonService) Backend() string { return BackendName(s.AppID, s.Port) }
+func (s *MarathonService) Backend() string {
+	if s.PortName != "" {
+		return appid.Flat(s.AppID) + "_" + s.PortName
+	}
+	return BackendName(s.AppID, s.Port)
+}
 
 // Label returns the full name of one of the service's labels.
 func (s *MarathonService) Label(name string) string { return portLabel(s.Index, name) }
@@ -115,7 +124,7 @@ func portLabel(index int, name string) string {
 
 // BackendName returns the name of the backend for an app's service port.
 func BackendName(appID string, port int) string {
-	return strings.ReplaceAll(strings.TrimPrefix(appID, "/"), "/", "_") + "_" + strconv.Itoa(port)
+	return appid.Flat(appID) + "_" + strconv.Itoa(port)
 }
 
 // Clean turns everything outside a-z, A-Z, 0-9 and - into an underscore.

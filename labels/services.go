@@ -5,13 +5,14 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/marathonlb/marathon-lb/internal/appid"
 	"github.com/marathonlb/marathon-lb/internal/problem"
 	"github.com/marathonlb/marathon-lb/marathon"
 )
 
 // safeID matches every id that Marathon accepts. It is needed because a
 // deployment group's id comes from a label, which can hold any text.
-var safeID = regexp.MustCompile(`^/[A-Za-z0-9_.:-][A-Za-z0-9_./:-]*$`)
+var safeID = regexp.MustCompile(`^(` + appid.ClusterPattern + `:)?/[A-Za-z0-9_.:-][A-Za-z0-9_./:-]*$`)
 
 // Services returns the services that an app exposes, sorted by port. It
 // includes those that have no task. If any problem is an error, it returns no
@@ -51,7 +52,7 @@ func draftsOf(def *marathon.App, o Options) (drafts []*draft, problems []problem
 		d := newDraft(def, index, templateKeys[index], o)
 		counted.add(d)
 		problems = append(problems, d.problems...)
-		if d.Port != 0 {
+		if d.Port != 0 || d.PortName != "" {
 			drafts = append(drafts, d)
 		}
 		if len(drafts) > maxPorts {
@@ -78,7 +79,7 @@ func finish(drafts []*draft, tasks []Task) (services []MarathonService, problems
 	}
 	slices.SortStableFunc(drafts, func(a, b *draft) int { return rank(a) - rank(b) })
 	for _, d := range drafts {
-		if last := len(services) - 1; last < 0 || services[last].Port != d.Port {
+		if last := len(services) - 1; last < 0 || d.Port == 0 || services[last].Port != d.Port {
 			versions := d.versionsOf(tasks)
 			d.Servers, d.OtherChecks = servers(tasks, versions), otherChecks(versions)
 			services = append(services, d.MarathonService)

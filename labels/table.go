@@ -36,6 +36,9 @@ type label struct {
 	set func(*draft, string) error
 	// guard marks a label that decides who can reach the service, or where.
 	guard bool
+	// needsTrust marks a label that names a file or an address of the balancer's machine, or
+	// holds raw config. It is refused from another cluster, unless that is trusted.
+	needsTrust bool
 	// emptyCounts passes an empty value to set. Otherwise an empty label is
 	// treated as missing.
 	emptyCounts bool
@@ -59,7 +62,7 @@ var portLabels = []label{
 	{Info: Info{"VHOST", "Host names, separated by commas. `*.example.test` matches all subdomains; `host:port` matches that port only.", "shop.example.test"},
 		set: setVHosts},
 	{Info: Info{"PATH", "Route only paths that start with one of these prefixes. `-i` ignores case.", "-i /api /v2"},
-		set: words(func(d *draft) *[]string { return &d.Path }), needs: needsVHost},
+		set: setPath, needs: needsVHost},
 	{Info: Info{"BACKEND_WEIGHT", "The order of routing rules, highest first: 0 by default, 1 with a `PATH`. It is not a share of traffic.", "5"},
 		set: setWeight, needs: needsVHost},
 	{Info: Info{"AUTH", "`realm:user:crypt-hash` for basic authentication on the vhosts.", "staff:ops:$6$salt$hash"},
@@ -79,11 +82,11 @@ var portLabels = []label{
 	{Info: Info{"PORT", "The service port, instead of Marathon's. A pod's endpoint is exposed only with it.", "10080"},
 		set: setPort, guard: true},
 	{Info: Info{"BIND_ADDR", "The address of the service port, `--service-addr` by default.", "127.0.0.1"},
-		set: text(func(d *draft) *string { return &d.BindAddr }), guard: true},
+		set: text(func(d *draft) *string { return &d.BindAddr }), guard: true, needsTrust: true},
 	{Info: Info{"BIND_OPTIONS", "Extra options for the service port's `bind` line. In grouped mode they apply to its vhosts too.", "accept-proxy"},
-		set: words(func(d *draft) *[]string { return &d.BindOptions })},
+		set: words(func(d *draft) *[]string { return &d.BindOptions }), needsTrust: true},
 	{Info: Info{"SSL_CERT", "Serve the service port over TLS with this certificate. In grouped mode it serves its vhosts too.", "/etc/ssl/shop.pem"},
-		set: setCerts},
+		set: setCerts, needsTrust: true},
 	{Info: Info{"HTTP_BACKEND_PROXYPASS_PATH", "Strip this prefix from request paths, ignoring case. If there is exactly one vhost, also set Host to it.", "/api"},
 		set: text(func(d *draft) *string { return &d.ProxyPassPath }), needs: needsHTTP},
 	{Info: Info{"HTTP_BACKEND_REVPROXY_PATH", "Add this prefix to `Location` headers that are relative or name a vhost.", "/api"},
@@ -103,6 +106,9 @@ func All() []Info {
 	all := append([]Info(nil), appLabels...)
 	for _, l := range portLabels {
 		l.Name = prefix + "{n}_" + l.Name
+		if l.needsTrust {
+			l.Doc += " From another cluster only with `--cluster-trust-labels`."
+		}
 		all = append(all, l.Info)
 	}
 	return all

@@ -37,6 +37,8 @@ type Port struct {
 	NoHostPort bool
 	// Endpoint is the name of a pod's endpoint.
 	Endpoint string
+	// Name is the name of an app's port, if it has one.
+	Name string `json:",omitzero"`
 }
 
 // A HealthCheck is one of an app's checks, with Marathon's defaults filled in.

@@ -40,16 +40,19 @@ type portMapping struct {
 	Container uint16           `json:"containerPort"`
 	Host      optional[uint16] `json:"hostPort"`
 	Service   uint16           `json:"servicePort"`
+	Name      string           `json:"name"`
 	Protocol  string           `json:"protocol"`
 }
 
 type discoveryPort struct {
 	Number   uint16 `json:"number"`
+	Name     string `json:"name"`
 	Protocol string `json:"protocol"`
 }
 
 type portDefinition struct {
 	Port     uint16 `json:"port"`
+	Name     string `json:"name"`
 	Protocol string `json:"protocol"`
 }
 
@@ -90,11 +93,11 @@ func (n *networking) layout() portLayout {
 	switch {
 	case mode != hostMode && len(mappings) > 0:
 		l.ports = convert(mappings, func(m portMapping) Port {
-			return Port{Service: int(m.Service), Container: int(m.Container), UDP: isUDP(m.Protocol), NoHostPort: !m.Host.given}
+			return Port{Service: int(m.Service), Container: int(m.Container), UDP: isUDP(m.Protocol), NoHostPort: !m.Host.given, Name: m.Name}
 		})
 	case l.ipPerTask && n.IPAddress != nil && len(n.IPAddress.Discovery.Ports) > 0:
 		l.ports = convert(n.IPAddress.Discovery.Ports, func(p discoveryPort) Port {
-			return Port{Container: int(p.Number), UDP: isUDP(p.Protocol)}
+			return Port{Container: int(p.Number), UDP: isUDP(p.Protocol), Name: p.Name}
 		})
 	default:
 		l.ports = l.defined
@@ -110,7 +113,7 @@ func (n *networking) definedPorts() []Port {
 		return convert(n.Ports, func(port uint16) Port { return Port{Service: int(port)} })
 	}
 	return convert(n.PortDefinitions, func(d portDefinition) Port {
-		return Port{Service: int(d.Port), UDP: isUDP(d.Protocol)}
+		return Port{Service: int(d.Port), UDP: isUDP(d.Protocol), Name: d.Name}
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/marathonlb/marathon-lb/internal/appid"
 	"github.com/marathonlb/marathon-lb/internal/problem"
 	"github.com/marathonlb/marathon-lb/labels"
 	"github.com/marathonlb/marathon-lb/marathon"
@@ -51,7 +52,7 @@ func Merge(colours []labels.App) (labels.App, []problem.Problem) {
 	}
 	problems = append(problems, strangers(colours, merged.Definition)...)
 	def := *merged.Definition
-	def.ID = GroupID(def.Labels)
+	def.ID = appid.In(appid.Cluster(def.ID), GroupID(def.Labels))
 	merged.Definition = &def
 	return merged, problems
 }

@@ -28,7 +28,6 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/proxy/process"
 	"github.com/marathonlb/marathon-lb/internal/schedule"
 	"github.com/marathonlb/marathon-lb/internal/source"
-	"github.com/marathonlb/marathon-lb/marathon"
 )
 
 // A balancer is the parts that every mode has.
@@ -36,7 +35,7 @@ type balancer struct {
 	*Settings
 	sys      System
 	log      *logrus.Logger
-	client   *marathon.Client
+	clusters []cluster
 	binary   *process.Binary // nil if there is none and none is needed
 	pipeline pipeline.Options
 	tracker  *status.Tracker
@@ -54,7 +53,7 @@ func Run(ctx context.Context, s *Settings, sys System, log *logrus.Logger, signa
 	ctx = marathonapi.WithTimeouts(ctx, sys.Waits.Marathon)
 	b := &balancer{Settings: s, sys: sys, log: log}
 	b.tracker = status.NewTracker(log, func() { go b.notify(systemdReady) }) // the notice has no deadline
-	if b.client, err = s.client(); err != nil {
+	if b.clusters, err = s.connect(log); err != nil {
 		return err
 	}
 	if b.binary, err = s.findHAProxy(ctx, !s.Dry && (s.Mode.RunsHAProxy() || !s.SkipValidation), log); err != nil {
@@ -84,7 +83,7 @@ func Run(ctx context.Context, s *Settings, sys System, log *logrus.Logger, signa
 
 // dryRun prints the config, and changes nothing.
 func (b *balancer) dryRun(ctx context.Context) error {
-	apps, err := source.FetchOnce(ctx, b.sourceOptions(pipeline.Inherited{}))
+	apps, err := fetchAll(ctx, b.clusters, func(c cluster) source.Options { return b.sourceOptions(c, nil, nil) })
 	if err != nil {
 		return err
 	}
@@ -102,7 +101,7 @@ func (b *balancer) dryRun(ctx context.Context) error {
 // syncOnce brings an HAProxy that someone else runs up to date.
 func (b *balancer) syncOnce(ctx context.Context, store *files.Store) error {
 	applier := b.newApplier(store, b.external())
-	apps, err := source.FetchOnce(ctx, b.sourceOptions(pipeline.ReadInherited(applier.Inherited())))
+	apps, down, err := b.fetchForSync(ctx, store, applier.Inherited())
 	if err != nil {
 		return err
 	}
@@ -115,10 +114,10 @@ func (b *balancer) syncOnce(ctx context.Context, store *files.Store) error {
 	defer memory.save()
 	l := loop.New(b.loopOptions(applier, memory))
 	if err := l.Once(ctx, apps); err != nil || !b.RuntimeAPI {
-		return err
+		return errors.Join(err, down)
 	}
 	applier.Reconcile(ctx)
-	return l.Once(ctx, apps) // reloads if the drift could not be fixed over the socket
+	return errors.Join(l.Once(ctx, apps), down) // reloads if the drift could not be fixed over the socket
 }
 
 func (b *balancer) notify(state string) {
@@ -195,15 +194,6 @@ func (b *balancer) rereadTemplates() (pipeline.Options, error) {
 		return options, errors.New("HAPROXY_HEAD moves HAProxy's admin socket or ours, which takes a restart")
 	}
 	return options, b.makeFolders(next)
-}
-
-func (b *balancer) sourceOptions(inherited pipeline.Inherited) source.Options {
-	o := source.Options{
-		Marathon: b.client, Lookup: b.sys.Lookup, State: b.stateOptions(b.pipeline),
-		PollInterval: b.PollInterval, Serving: inherited.Serving, DoubtFor: b.sys.Waits.Doubt, Log: b.log,
-	}
-	o.State.LastAddress, o.State.AddressLifetime = inherited.Address, b.sys.Waits.AddressLifetime
-	return o
 }
 
 // mapNames are the files that belong to a config.

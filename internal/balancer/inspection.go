@@ -67,9 +67,9 @@ func (i *Inspection) findValidator(ctx context.Context) *process.Binary {
 	return binary
 }
 
-// LiveApps returns the live cluster's apps, with the tasks that a balancer would serve.
+// LiveApps returns the apps of all live clusters, with the tasks that a balancer would serve.
 func (i Inspection) LiveApps(ctx context.Context) ([]*labels.App, error) {
-	client, err := i.client()
+	clusters, err := i.connect(i.log)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +77,9 @@ func (i Inspection) LiveApps(ctx context.Context) ([]*labels.App, error) {
 	if len(options.Labels.Groups) == 0 {
 		options.Labels.Groups = []string{"*"}
 	}
-	return source.FetchOnce(ctx, source.Options{Marathon: client, State: i.stateOptions(options), Log: i.log})
+	return fetchAll(ctx, clusters, func(c cluster) source.Options {
+		return source.Options{Marathon: c.client, State: i.stateOptions(options), Log: c.log}
+	})
 }
 
 // DiffWith compares what the settings would serve with what some running balancers do.

@@ -17,7 +17,6 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/proxy/process"
 	"github.com/marathonlb/marathon-lb/internal/source/state"
 	"github.com/marathonlb/marathon-lb/labels"
-	"github.com/marathonlb/marathon-lb/marathon"
 	"github.com/marathonlb/marathon-lb/templates"
 )
 
@@ -44,13 +43,6 @@ func (s *Settings) paths() paths {
 }
 
 func (p paths) socket(name string) string { return filepath.Join(p.sockets, name) }
-
-func (s *Settings) client() (*marathon.Client, error) {
-	return marathon.NewClient(marathon.Options{
-		Hosts: s.Marathon, MaxBackoff: s.MaxBackoff, CACert: s.Auth.CACert, Insecure: s.Auth.Insecure,
-		User: s.Credentials.User, Password: s.Credentials.Password, DCOSCredential: s.Credentials.DCOSCredential,
-	})
-}
 
 // findHAProxy returns nil if there is none and none is needed. The config is
 // then written for the oldest version that we support.
@@ -108,7 +100,9 @@ func (s *Settings) buildOptions(sys System, binary *process.Binary) (pipeline.Op
 		Renderer: renderer, Templates: set, FrameworkName: s.FrameworkName, KeepEmptyBackends: s.KeepEmptyBackends,
 		AwaitTasks: !s.Dry && (s.Mode == ModeSSE || s.Mode == ModeFollow),
 		MinPort:    s.MinServicePort, MaxPort: s.MaxServicePort,
-		Labels: labels.Options{Groups: s.Groups, Strict: s.StrictMode, BindAddr: s.ServiceAddr, NoTemplates: s.NoLabelTemplates},
+		Labels: labels.Options{
+			Groups: s.Groups, Strict: s.StrictMode, BindAddr: s.ServiceAddr, NoTemplates: s.NoLabelTemplates, TrustedClusters: s.trustedClusters(),
+		},
 	}, err
 }
 

@@ -9,14 +9,12 @@ import (
 
 	"github.com/marathonlb/marathon-lb/internal/balancer/admin"
 	"github.com/marathonlb/marathon-lb/internal/balancer/loop"
-	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/balancer/status"
 	"github.com/marathonlb/marathon-lb/internal/certs/acme"
 	"github.com/marathonlb/marathon-lb/internal/logging"
 	"github.com/marathonlb/marathon-lb/internal/proxy/apply"
 	"github.com/marathonlb/marathon-lb/internal/proxy/files"
 	"github.com/marathonlb/marathon-lb/internal/proxy/process"
-	"github.com/marathonlb/marathon-lb/internal/source"
 )
 
 // A target is our HAProxy, or someone else's.
@@ -38,19 +36,6 @@ func (b *balancer) newTarget(store *files.Store) (target, *process.Supervisor) {
 
 func (b *balancer) masterSocket() string { return b.paths().socket("master.sock") }
 
-func (b *balancer) newSource(store *files.Store, inherited pipeline.Inherited) *source.Source {
-	o := b.sourceOptions(inherited)
-	o.Monitor, o.RemovalDelay, o.Unlisted = b.tracker.AddSource(), b.RemovalDelay, inherited.Unlisted
-	served := store.Record("apps.json")
-	o.Saved = &source.SavedApps{Read: served.Read, Write: served.Write, InConfig: inherited.Serves}
-	o.BeforeMassRemoval = func() {
-		if err := store.ArchiveBeforeRemoval(); err != nil {
-			b.log.Warn(err.Error())
-		}
-	}
-	return source.New(o)
-}
-
 // serve follows Marathon until ctx ends, and through the shutdown delay after that.
 func (b *balancer) serve(ctx context.Context, store *files.Store, signals <-chan os.Signal) error {
 	target, supervisor := b.newTarget(store)
@@ -59,9 +44,10 @@ func (b *balancer) serve(ctx context.Context, store *files.Store, signals <-chan
 	memory, standing := openMemory(store, applier.Inherited(), b.log), openOrders(store, b.log)
 	options := b.loopOptions(applier, memory)
 	options.Orders, options.KeepOrders = standing.first, standing.set
-	l := loop.New(options, b.newSource(store, pipeline.ReadInherited(applier.Inherited())))
+	l := loop.New(options, b.newSources(store, applier.Inherited())...)
+	syncFor := func(name string) bool { return b.syncFor(l, name) }
 	control := admin.NewServer(b.pipeline.Renderer.Places().ControlSocket, admin.Handler(admin.Options{
-		Tracker: b.tracker, Files: applier.Files, PIDs: target.PIDs, Sync: l.Sync, Reload: applier.ReloadFiles,
+		Tracker: b.tracker, Files: applier.Files, PIDs: target.PIDs, Sync: syncFor, Reload: applier.ReloadFiles,
 		Token: b.token(), Obey: obeyAndSave(l, standing),
 		Redact: logging.Redactor(b.Log.Secrets), Version: b.sys.Version,
 	}))
@@ -81,7 +67,7 @@ func (b *balancer) serve(ctx context.Context, store *files.Store, signals <-chan
 		l.Retry() // a config may have been refused for a missing file
 	})
 
-	b.log.Infof("marathon-lb %s is following %s for the groups %q", b.sys.Version, b.client.Host(), b.Groups)
+	b.log.Infof("marathon-lb %s is following %s for the groups %q", b.sys.Version, b.hosts(), b.Groups)
 	if b.sys.Getenv("GOGC") == "" {
 		// Each list is decoded beside the state that it replaces, and Go would let the heap grow to twice both.
 		debug.SetGCPercent(50)
@@ -99,7 +85,7 @@ func (b *balancer) serve(ctx context.Context, store *files.Store, signals <-chan
 	running.Go(func() { memory.run(work) })
 	running.Go(func() { standing.run(work) })
 	running.Go(func() {
-		dispatchSignals(work, signals, map[os.Signal]func(){syscall.SIGHUP: l.Sync, syscall.SIGUSR1: applier.ReloadFiles})
+		dispatchSignals(work, signals, map[os.Signal]func(){syscall.SIGHUP: func() { syncFor("") }, syscall.SIGUSR1: applier.ReloadFiles})
 	})
 
 	<-ctx.Done()

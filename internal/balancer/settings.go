@@ -63,6 +63,8 @@ type Settings struct {
 	CacheCapacity int           // at least 1
 	Auth          marathonapi.Auth
 	Credentials   marathonapi.Credentials
+	// Clusters are those beside the main one, by name.
+	Clusters []Cluster
 
 	Groups                         []string
 	FrameworkName                  string

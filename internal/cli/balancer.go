@@ -113,6 +113,9 @@ func (s *settings) start(ctx context.Context, sys System) (log *logrus.Logger, f
 	}
 	s.Log.Out = sys.Stderr
 	s.Log.Secrets = slices.Concat(s.Credentials.Secrets, marathonapi.URLPasswords(s.Marathon))
+	if err := s.findClusterCredentials(); err != nil {
+		return nil, nil, err
+	}
 	if log, flush, err = logging.New(s.Log); err != nil {
 		return nil, nil, err
 	}

@@ -58,10 +58,10 @@ func (s *checkSettings) flags() []cli.Flag {
 }
 
 func (s *checkSettings) run(ctx context.Context, in invocation) error {
-	if info, err := os.Stat(in.mode); err == nil && info.Mode().IsRegular() && len(s.Marathon) == 0 {
+	if info, err := os.Stat(in.mode); err == nil && info.Mode().IsRegular() && !s.isLive() {
 		in.mode, in.args = "", append(in.args, in.mode) // a file can be called sse too
 	}
-	if len(in.args) == 0 && len(s.Marathon) == 0 {
+	if len(in.args) == 0 && !s.isLive() {
 		return usageError("want files, with - for standard input, or -m URL, or both")
 	}
 	// Read first, so that Ctrl-C simply ends a wait for standard input.
@@ -80,8 +80,11 @@ func (s *checkSettings) run(ctx context.Context, in invocation) error {
 	return s.print(in.Stdout, report)
 }
 
+// isLive reports whether any cluster is named.
+func (s *checkSettings) isLive() bool { return len(s.Marathon)+len(s.clusters.urls) > 0 }
+
 func (s *checkSettings) check(ctx context.Context, i balancer.Inspection, files inspect.Subject, hasFiles bool) (*inspect.Report, error) {
-	if len(s.Marathon) == 0 {
+	if !s.isLive() {
 		return i.Check(ctx, files)
 	}
 	live, err := i.LiveApps(ctx)

@@ -46,7 +46,7 @@ func (s *explainSettings) run(ctx context.Context, in invocation) error {
 	switch asksBalancer := len(s.balancers) > 0; {
 	case err != nil:
 		return usagef("the target cannot be read: %v", err)
-	case asksBalancer && in.given("marathon"):
+	case asksBalancer && (in.given("marathon") || in.given("cluster")):
 		return usageError("-l asks a running balancer, which has its own Marathon and flags: drop -l or -m")
 	case asksBalancer:
 		return s.ask(ctx, in, target)

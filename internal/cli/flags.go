@@ -13,6 +13,7 @@ import (
 const (
 	groupMarathon    = "Marathon"
 	groupCredentials = "Credentials"
+	groupClusters    = "More clusters"
 	groupApps        = "Choosing apps and tasks"
 	groupRouting     = "Routing"
 	groupACME        = "Automatic certificates"
@@ -34,7 +35,7 @@ func env(name string) []string { return []string{"MARATHON_LB_" + name} }
 // flags returns the balancer's table. Other commands take parts of it. In a
 // flag's Usage, the word in backticks is what the help calls its value.
 func (s *settings) flags() []cli.Flag {
-	return slices.Concat(s.marathonFlags(), authFlags(&s.Auth), s.renderFlags(), s.applyFlags(), logFlags(&s.Log), s.accessLogFlags())
+	return slices.Concat(s.marathonFlags(), authFlags(&s.Auth), s.clusterFlags(), s.renderFlags(), s.applyFlags(), logFlags(&s.Log), s.accessLogFlags())
 }
 
 const marathonUsage = "Marathon's `URL`, with any base path. Give several, and the next is tried when one fails."

@@ -17,7 +17,7 @@ const wholeLineNote = "The balancer's whole command line works as FLAGS, with it
 
 // inspectionFlags are the balancer's flags, other than -m, that the help of `check`, `diff` and `explain` lists.
 func (s *settings) inspectionFlags() []cli.Flag {
-	return slices.Concat(authFlags(&s.Auth), s.renderFlags(), s.validationFlags("HAProxy"), logLineFlags(&s.Log))
+	return slices.Concat(authFlags(&s.Auth), s.clusterFlags(), s.renderFlags(), s.validationFlags("HAProxy"), logLineFlags(&s.Log))
 }
 
 // runningBalancerFlag is -l.

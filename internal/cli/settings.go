@@ -27,6 +27,7 @@ type settings struct {
 	noRuntimeAPI bool
 	sslCerts     string
 	templatesDir string
+	clusters     clusterSettings
 }
 
 // resolve completes the flags' values with the mode and the environment.
@@ -128,7 +129,7 @@ func (s *settings) resolveRendering(in invocation) error {
 			s.DefaultOptions = append(s.DefaultOptions, option)
 		}
 	}
-	return cmp.Or(s.resolveACME(in), s.resolveTemplateDirs(in))
+	return cmp.Or(s.resolveClusters(), s.resolveACME(in), s.resolveTemplateDirs(in))
 }
 
 func (s *settings) resolveTemplateDirs(in invocation) error {

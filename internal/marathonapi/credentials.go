@@ -68,6 +68,37 @@ func (a *Auth) Resolve(ctx context.Context, getenv func(string) string) (c Crede
 	return c, nil
 }
 
+// ReadFiles returns the credentials of a cluster that has files of its own: one with user:password,
+// or else one with a DC/OS service account. Both paths may be empty. No variable and no Vault has a say.
+func ReadFiles(pairFile, dcosFile string) (Credentials, error) {
+	a := Auth{File: pairFile}
+	if pairFile == "" && dcosFile != "" {
+		var err error
+		if a.DCOS, err = textfile.Read(dcosFile, maxCredentialBytes); err != nil {
+			return Credentials{}, fmt.Errorf("read --cluster-dcos-credential-file: %w", err)
+		}
+		if strings.TrimSpace(a.DCOS) == "" {
+			return Credentials{}, fmt.Errorf("read --cluster-dcos-credential-file: %s is empty", dcosFile)
+		}
+	}
+	return a.Resolve(context.Background(), func(string) string { return "" })
+}
+
+// clusterFlags turns the flags of the main cluster into those of another.
+var clusterFlags = strings.NewReplacer(
+	"--marathon-auth-credential-file", "--cluster-auth-credential-file", "--marathon-ca-cert", "--cluster-ca-cert", "--marathon-insecure", "--cluster-insecure",
+	"--dcos-auth-credentials or DCOS_SERVICE_ACCOUNT_CREDENTIAL", "--cluster-dcos-credential-file",
+)
+
+// AboutCluster returns a message with the name of its cluster in front, and with that cluster's
+// flags in its hints. That of the main cluster, whose name is empty, stays as it is.
+func AboutCluster(name, message string) string {
+	if name == "" {
+		return message
+	}
+	return "cluster " + name + ": " + clusterFlags.Replace(message)
+}
+
 func readCredentialFile(path string) (user, password string, err error) {
 	text, err := textfile.Read(path, maxCredentialBytes)
 	if err != nil {

@@ -118,6 +118,7 @@ func (f *follower) expectDeletions(now time.Time) {
 }
 
 func (f *follower) syncNow(now time.Time) {
+	f.restorer.forced = f.restorer.blocked
 	for _, l := range f.lists {
 		l.syncs.add(f.cluster.NewStamp())
 		l.fetchNow(now)

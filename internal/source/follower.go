@@ -32,6 +32,7 @@ type follower struct {
 	// saved holds the apps that an earlier run served, until the first list of their kind.
 	saved     []*labels.App
 	inherited inheritedHold
+	restorer  restorer
 	frozen    func() bool
 
 	publish func(Snapshot)
@@ -40,6 +41,7 @@ type follower struct {
 	// firstListAt is when the first list of apps was accepted.
 	firstListAt  time.Time
 	hasPublished bool
+	wasStale     bool // the last snapshot
 }
 
 func newFollower(o Options, publish func(Snapshot)) *follower {
@@ -55,8 +57,11 @@ func newFollower(o Options, publish func(Snapshot)) *follower {
 	}
 }
 
-func (f *follower) run(ctx context.Context, syncDue, thawed <-chan struct{}) {
+func (f *follower) run(ctx context.Context, syncDue, fetchDue <-chan struct{}) {
 	defer f.workers.Wait()
+	if f.Several {
+		f.restorer.at = time.Now().Add(startWait)
+	}
 	if f.Saved != nil {
 		f.startSaving(ctx)
 	}
@@ -80,7 +85,7 @@ func (f *follower) run(ctx context.Context, syncDue, thawed <-chan struct{}) {
 			}
 		case <-syncDue:
 			f.syncNow(time.Now())
-		case <-thawed:
+		case <-fetchDue:
 			f.resync(time.Now(), time.Time{})
 		}
 	}
@@ -96,6 +101,7 @@ func (f *follower) act(ctx context.Context, now time.Time) time.Time {
 		f.startStepFetch(ctx, now),
 		f.startLookups(ctx, now),
 		f.publishIfDue(now),
+		f.restoreIfDue(now),
 	)
 	f.fetchRivals(now)
 	return schedule.Earliest(
@@ -124,6 +130,9 @@ func (f *follower) changed(eventTime time.Time) {
 
 // publishIfDue returns when to call again, if the snapshot has to wait.
 func (f *follower) publishIfDue(now time.Time) time.Time {
+	if f.isStale() != f.wasStale {
+		f.changed(time.Time{})
+	}
 	if f.next == nil || !f.cluster.Listed(state.Apps) {
 		return time.Time{}
 	}
@@ -133,9 +142,9 @@ func (f *follower) publishIfDue(now time.Time) time.Time {
 	if !f.hasPublished && f.holdsFirstSnapshot() {
 		return time.Time{}
 	}
-	f.next.Apps = f.cluster.Apps()
+	f.next.Apps, f.next.Stale = f.cluster.Apps(), f.isStale()
 	f.publish(*f.next)
-	f.next, f.hasPublished = nil, true
+	f.next, f.hasPublished, f.wasStale = nil, true, f.next.Stale
 	return time.Time{}
 }
 

@@ -45,3 +45,19 @@ func FetchOnce(ctx context.Context, o Options) ([]*labels.App, error) {
 	})
 	return cluster.Apps(), ctx.Err()
 }
+
+// SyncOnce is FetchOnce for one of several clusters, in a single sync. It saves the apps, and if the
+// cluster does not answer, returns those that were saved last in a Stale snapshot, beside the error.
+func SyncOnce(ctx context.Context, o Options) (Snapshot, error) {
+	apps, err := FetchOnce(ctx, o)
+	if err == nil {
+		s := Snapshot{Apps: apps}
+		(&saver{Options: o}).save(&s)
+		return s, nil
+	}
+	apps, unknown := o.lastKnown(o.load())
+	if unknown != nil {
+		return Snapshot{}, fmt.Errorf("%w; nothing was changed, since %w", err, unknown)
+	}
+	return Snapshot{Apps: apps, Stale: true, Restored: true}, fmt.Errorf("%w; its apps stay as they were", err)
+}

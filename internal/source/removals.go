@@ -143,7 +143,7 @@ func (f *follower) reportHolds() {
 	var messages []string
 	add := func(h hold, noun, meanwhile string) {
 		if h.stands() {
-			apps, messages = apps+h.Missing, append(messages, h.describe(noun, meanwhile))
+			apps, messages = apps+h.Missing, append(messages, h.describe(noun, meanwhile, f.howToSync()))
 		}
 	}
 	for _, l := range f.lists {
@@ -158,7 +158,7 @@ func (f *follower) reportHolds() {
 	}
 }
 
-func (h hold) describe(noun, meanwhile string) string {
+func (h hold) describe(noun, meanwhile, howToSync string) string {
 	what := "Marathon suddenly lists no " + noun
 	if h.mass || h.frozen {
 		what = fmt.Sprintf("%d of the %d served %s are gone from Marathon's list or have no tasks, and no event says why", h.Missing, h.Served, noun)
@@ -167,5 +167,5 @@ func (h hold) describe(noun, meanwhile string) string {
 		return fmt.Sprintf("%s; %s until the freeze ends", what, meanwhile)
 	}
 	return fmt.Sprintf("%s; %s until that has lasted for %s. Check that our account may still see them, "+
-		"or remove them now with SIGHUP or /_mlb_signal/hup", what, meanwhile, h.wait)
+		"or remove them now with %s", what, meanwhile, h.wait, howToSync)
 }

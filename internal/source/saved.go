@@ -8,57 +8,74 @@ import (
 	"slices"
 	"time"
 
+	"github.com/marathonlb/marathon-lb/internal/logging"
 	"github.com/marathonlb/marathon-lb/internal/schedule"
 	"github.com/marathonlb/marathon-lb/labels"
 )
 
-// saveGap keeps a busy cluster from being written out for every change.
-const saveGap = 10 * time.Second
+const (
+	// saveGap keeps a busy cluster from being written out for every change.
+	saveGap = 10 * time.Second
+	// One of several clusters may have to be served from its file alone. So that is
+	// written for every change, as far as it takes only one part in saveShare of the time.
+	saveShare = 10
+)
 
-// A SavedApps is the file in which the served apps outlive the process, so that the next
-// one can go on serving those that a short list lacks.
+// A SavedApps is the file in which the served apps outlive the process, so that the next one
+// can go on serving those that a short list lacks, or all while the cluster does not answer.
 type SavedApps struct {
 	// Read returns fs.ErrNotExist if nothing was saved.
-	Read  func() ([]byte, error)
+	Read func() ([]byte, error)
+	// Write does nothing if the file has the text already.
 	Write func([]byte) error
-	// InConfig reports whether the config on disk has a server for a task. The file
-	// can be older than the config, and must not bring a dead task back.
+	// InConfig reports whether the config on disk has a server for a task. A file that is
+	// not whole can be older than the config, and must not bring a dead task back.
 	InConfig func(*labels.App, labels.Task) bool
 }
 
 type savedFile struct {
 	Apps []*labels.App `json:"apps"`
+	// Whole is set if it was written for each change, with all that a config depends on.
+	Whole bool `json:"whole,omitzero"`
 }
 
-// load returns nothing if there is no file.
-func (s *SavedApps) load() ([]*labels.App, error) {
-	text, err := s.Read()
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
+// load returns nothing if there is no file, or none that can be read.
+func (o Options) load() (file savedFile) {
+	text, err := o.Saved.Read()
+	if err == nil {
+		err = json.Unmarshal(text, &file)
 	}
-	var file savedFile
-	if err := json.Unmarshal(text, &file); err != nil {
-		return nil, err
-	}
-	return withTasks(file.Apps, s.InConfig), nil
-}
-
-func (s *SavedApps) save(apps []*labels.App) error {
-	text, err := json.Marshal(savedFile{apps})
 	if err != nil {
-		return err
+		if !errors.Is(err, fs.ErrNotExist) {
+			o.Log.Warnf("going on without the apps that the last run saved, which cannot be read: %v", err)
+		}
+		return savedFile{}
 	}
-	return s.Write(text)
+	file.Apps = slices.DeleteFunc(file.Apps, func(app *labels.App) bool { return app == nil || app.Definition == nil })
+	if !file.Whole {
+		file.Apps = withTasks(file.Apps, o.Saved.InConfig)
+	}
+	return file
+}
+
+func (o Options) isServed(app *labels.App, t labels.Task) bool {
+	return t.Why() == "" && o.State.MayServe(app.Definition.Labels)
+}
+
+func (o Options) encode(apps []*labels.App) ([]byte, error) {
+	if !o.Several {
+		return json.Marshal(savedFile{Apps: withTasks(apps, o.isServed)})
+	}
+	// An IP-per-task app can move the service port of another, even if it is not served.
+	isIdle := func(app *labels.App) bool {
+		return !o.State.MayServe(app.Definition.Labels) && !app.Definition.IPPerTask
+	}
+	return json.Marshal(savedFile{Apps: slices.DeleteFunc(slices.Clone(apps), isIdle), Whole: true})
 }
 
 // withTasks returns copies of the apps with only the wanted tasks, and no app that has none.
 func withTasks(apps []*labels.App, wanted func(*labels.App, labels.Task) bool) (kept []*labels.App) {
 	for _, app := range apps {
-		if app == nil || app.Definition == nil {
-			continue
-		}
 		tasks := slices.DeleteFunc(slices.Clone(app.Tasks), func(t labels.Task) bool { return !wanted(app, t) })
 		if len(tasks) > 0 {
 			kept = append(kept, &labels.App{Definition: app.Definition, Tasks: tasks})
@@ -69,37 +86,68 @@ func withTasks(apps []*labels.App, wanted func(*labels.App, labels.Task) bool) (
 
 // startSaving reads what an earlier run has saved, and has each snapshot saved from now on.
 func (f *follower) startSaving(ctx context.Context) {
-	var err error
-	if f.saved, err = f.Saved.load(); err != nil {
-		f.Log.Warnf("going on without the apps that the last run saved, which cannot be read: %v", err)
+	file := f.load()
+	if f.saved = withTasks(file.Apps, f.isServed); f.Several {
+		f.restorer.saved = file
 	}
 	latest, publish := schedule.NewMailbox[*Snapshot](), f.publish
 	f.publish = func(s Snapshot) {
-		publish(s)
 		latest.Put(func(news **Snapshot) { *news = &s })
+		publish(s)
 	}
 	f.workers.Go(func() { f.keepSaved(ctx, latest) })
 }
 
 // keepSaved saves the apps of the latest snapshot from time to time, and once more when ctx ends.
 func (o Options) keepSaved(ctx context.Context, latest *schedule.Mailbox[*Snapshot]) {
-	isServed := func(app *labels.App, t labels.Task) bool {
-		return t.Why() == "" && o.State.MayServe(app.Definition.Labels)
-	}
+	s := saver{Options: o}
 	for last := false; !last; {
 		select {
 		case <-ctx.Done():
 			last = true
 		case <-latest.Ready():
+		case <-schedule.At(s.againAt):
 		}
-		if snapshot := latest.Take(); snapshot != nil {
-			if err := o.Saved.save(withTasks(snapshot.Apps, isServed)); err != nil {
-				o.Log.Debugf("going on without saving the served apps: %v", err)
-			}
+		gap, start := saveGap, time.Now()
+		if s.save(latest.Take()); o.Several {
+			gap = min(gap, saveShare*time.Since(start))
 		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(saveGap):
+		case <-time.After(gap):
 		}
+	}
+}
+
+// A saver writes the file of one of several clusters again and again, in case a write
+// has failed or the file is deleted while no news comes.
+type saver struct {
+	Options
+	text    []byte
+	againAt time.Time
+	failure logging.Once[string]
+}
+
+// save takes nil if there is no new snapshot.
+func (s *saver) save(snapshot *Snapshot) {
+	var err error
+	if snapshot != nil {
+		s.text, err = s.encode(snapshot.Apps)
+	}
+	if s.text != nil {
+		err = s.Saved.Write(s.text)
+	}
+	if s.Several {
+		s.againAt = time.Now().Add(saveGap)
+	} else {
+		s.text = nil
+	}
+	switch {
+	case err == nil:
+		s.failure.Clear()
+	case !s.Several:
+		s.Log.Debugf("going on without saving the served apps: %v", err)
+	case s.failure.IsNew("failed"): // the error names a new temporary file each time
+		s.Log.Warnf("the apps cannot be saved, so a restart while this cluster is down may serve older ones: %v", err)
 	}
 }

@@ -49,16 +49,22 @@ const (
 	TopicDNS    problem.Topic = "dns"
 	// TopicRemoval is a list whose removals are held.
 	TopicRemoval problem.Topic = "removal"
+	// TopicRestore is one of several clusters that neither answers nor has saved apps.
+	TopicRestore problem.Topic = "restore"
 )
 
 // Topics lists them all.
-var Topics = []problem.Topic{TopicApps, TopicPods, TopicStream, TopicDNS, TopicRemoval}
+var Topics = []problem.Topic{TopicApps, TopicPods, TopicStream, TopicDNS, TopicRemoval, TopicRestore}
 
 const defaultDoubt = 10 * time.Second
 
 // Options are a source's parts and settings.
 type Options struct {
+	// Name is that of the cluster, and empty for the main one. Marathon must be [Named] so.
+	Name     string
 	Marathon Marathon
+	// Several is set if the balancer follows other clusters too.
+	Several bool
 	// Lookup resolves the agents' names. If it is nil, the system does.
 	Lookup Lookup
 	// State says which tasks are served.
@@ -92,31 +98,38 @@ type Snapshot struct {
 	ChangedAt time.Time
 	// Resynced is set if a whole list of apps has been accepted since the last snapshot.
 	Resynced bool
+	// Stale is set while one of several clusters does not answer or sends no events, so that any of its tasks may be dead.
+	Stale bool
+	// Restored is set as well if it has not answered yet, and the apps are those of an earlier run.
+	Restored bool
 }
 
 // A Source is one cluster. Its methods are safe for concurrent use.
 type Source struct {
-	options Options
-	syncDue schedule.Signal
-	frozen  atomic.Bool
-	thawed  schedule.Signal
+	options  Options
+	syncDue  schedule.Signal
+	frozen   atomic.Bool
+	fetchDue schedule.Signal
 }
 
 // New returns a source that has not fetched anything yet.
 func New(options Options) *Source {
 	options.DoubtFor = cmp.Or(options.DoubtFor, defaultDoubt)
 	options.State.VersionWait = versionWait
-	return &Source{options: options, syncDue: schedule.NewSignal(), thawed: schedule.NewSignal()}
+	return &Source{options: options, syncDue: schedule.NewSignal(), fetchDue: schedule.NewSignal()}
 }
 
 // Sync fetches the whole lists now, and accepts them even if they are short. It does not wait.
 func (s *Source) Sync() { s.syncDue.Notify() }
 
+// Fetch is like Sync, but a short list is held as any other. It does not wait.
+func (s *Source) Fetch() { s.fetchDue.Notify() }
+
 // SetFrozen says whether to keep every served app that a list lacks, until an event says that
 // it is gone. Sync then accepts no short list. It does not wait.
 func (s *Source) SetFrozen(frozen bool) {
 	if s.frozen.Swap(frozen) && !frozen {
-		s.thawed.Notify()
+		s.Fetch()
 	}
 }
 
@@ -125,5 +138,5 @@ func (s *Source) SetFrozen(frozen bool) {
 func (s *Source) Run(ctx context.Context, publish func(Snapshot)) {
 	f := newFollower(s.options, publish)
 	f.frozen = s.frozen.Load
-	f.run(ctx, s.syncDue, s.thawed)
+	f.run(ctx, s.syncDue, s.fetchDue)
 }

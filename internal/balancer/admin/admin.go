@@ -18,6 +18,7 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/balancer/orders"
 	"github.com/marathonlb/marathon-lb/internal/balancer/status"
 	"github.com/marathonlb/marathon-lb/internal/logging"
+	"github.com/marathonlb/marathon-lb/internal/problem"
 	"github.com/marathonlb/marathon-lb/internal/proxy/files"
 )
 
@@ -27,8 +28,10 @@ type Options struct {
 	// Files returns the config in place with the named maps.
 	Files func(mapNames ...string) (files.Set, error)
 	PIDs  func(context.Context) ([]int, error)
-	// Sync and Reload do what SIGHUP and SIGUSR1 do, without waiting.
-	Sync, Reload func()
+	// Sync does what SIGHUP does, with the word to accept a short list going to the cluster of
+	// that name. It reports whether there is one. Reload does what SIGUSR1 does. Neither waits.
+	Sync   func(cluster string) bool
+	Reload func()
 	// Token returns the token that an order needs. If it is nil, no order is taken.
 	Token func() (string, error)
 	Obey  func(context.Context, orders.Order) (orders.Reply, error)
@@ -46,8 +49,8 @@ func Handler(o Options) http.Handler {
 	mux.Handle("GET /_mlb/http-map", o.mapFile(haproxy.HTTPRouteMap))
 	mux.Handle("GET /_mlb/https-map", o.mapFile(haproxy.HTTPSRouteMap))
 	mux.Handle("/_haproxy_getpids", plain(o.pids))
-	mux.Handle("/_mlb_signal/hup", signal("SIGHUP", o.Sync))
-	mux.Handle("/_mlb_signal/usr1", signal("SIGUSR1", o.Reload))
+	mux.HandleFunc("/_mlb_signal/hup", o.sync)
+	mux.Handle("/_mlb_signal/usr1", plain(o.reload))
 	mux.HandleFunc("GET /_mlb/ready", o.ready)
 	mux.HandleFunc("GET "+inspect.ExplainRoute, o.explain)
 	mux.Handle("GET /_mlb/metrics", promhttp.HandlerFor(o.Tracker.Metrics(), promhttp.HandlerOpts{}))
@@ -97,11 +100,19 @@ func (o Options) pids(r *http.Request) (string, error) {
 	return strings.Join(words, " "), err
 }
 
-func signal(name string, act func()) plain {
-	return func(*http.Request) (string, error) {
-		act()
-		return "Sent " + name + " signal to marathon-lb", nil
+func sent(signal string) string { return "Sent " + signal + " signal to marathon-lb" }
+
+func (o Options) reload(*http.Request) (string, error) {
+	o.Reload()
+	return sent("SIGUSR1"), nil
+}
+
+func (o Options) sync(w http.ResponseWriter, r *http.Request) {
+	if cluster := r.URL.Query().Get("cluster"); !o.Sync(cluster) {
+		http.Error(w, "no --cluster has the name "+problem.Quote(cluster), http.StatusNotFound)
+		return
 	}
+	plain(func(*http.Request) (string, error) { return sent("SIGHUP"), nil }).ServeHTTP(w, r)
 }
 
 func (o Options) ready(w http.ResponseWriter, _ *http.Request) {

@@ -26,11 +26,22 @@ type overview struct {
 	Ready        bool              `json:"ready"`
 	Streaming    bool              `json:"streaming"`
 	LastSync     *time.Time        `json:"lastSync"`
+	Clusters     []cluster         `json:"clusters"`
 	Waiting      string            `json:"waiting"`
 	Problems     []problem.Problem `json:"problems"`
 	Changes      []change          `json:"changes"`
 	Certificates []certificate     `json:"certificates"`
 	Orders       orders.Summary    `json:"orders"`
+}
+
+// A cluster is one of --cluster.
+type cluster struct {
+	Name         string     `json:"name"`
+	Marathon     string     `json:"marathon"`
+	Up           bool       `json:"up"`
+	Streaming    bool       `json:"streaming"`
+	LastSync     *time.Time `json:"lastSync"`
+	HeldRemovals int        `json:"heldRemovals"`
 }
 
 type change struct {
@@ -48,6 +59,9 @@ type certificate struct {
 
 func (o Options) overview(s status.Snapshot) overview {
 	v := overview{Version: o.Version, Marathon: o.Redact(s.Marathon), Ready: s.Ready, Streaming: s.Streaming, LastSync: orNull(s.LastSync), Waiting: s.Waiting, Orders: s.Orders}
+	for _, c := range s.Others {
+		v.Clusters = append(v.Clusters, cluster{c.Name, o.Redact(c.Marathon), c.Up, c.Streaming, orNull(c.LastSync), c.HeldRemovals})
+	}
 	for _, p := range s.Problems {
 		p.Message = o.Redact(p.Message)
 		v.Problems = append(v.Problems, p)

@@ -30,7 +30,14 @@ type page struct {
 	Orders    orders.Summary    `json:"orders"`
 	Problems  []problem.Problem `json:"problems"`
 	Services  []status.Service  `json:"services"`
-	Changes   []struct {
+	Clusters  []struct {
+		Name      string    `json:"name"`
+		Marathon  string    `json:"marathon"`
+		Up        bool      `json:"up"`
+		Streaming bool      `json:"streaming"`
+		LastSync  time.Time `json:"lastSync"`
+	} `json:"clusters"`
+	Changes []struct {
 		At     time.Time `json:"at"`
 		Kind   string    `json:"kind"`
 		Reason string    `json:"reason"`
@@ -96,8 +103,10 @@ func (p page) sheet(b remote.Balancer) *inspect.Sheet {
 
 func (p page) addOverview(s *inspect.Sheet) {
 	s.Row("version", p.Version)
-	s.Row("marathon", fmt.Sprintf("%s; %s; last whole list: %s", cmp.Or(p.Marathon, "no answer yet"),
-		either(p.Streaming, "following events", "no event stream"), stamp(p.LastSync)))
+	s.Row("marathon", following(p.Marathon, p.Streaming, p.LastSync))
+	for _, c := range p.Clusters {
+		s.Row("cluster", fmt.Sprintf("%s is %s: %s", c.Name, either(c.Up, "up", "down"), following(c.Marathon, c.Streaming, c.LastSync)))
+	}
 	if p.Waiting != "" {
 		s.Row("waiting", p.Waiting)
 	}
@@ -119,6 +128,10 @@ func (p page) addOverview(s *inspect.Sheet) {
 	for _, c := range p.Changes[:min(len(p.Changes), latest)] {
 		s.Row("change", fmt.Sprintf("%s %s: %s", stamp(c.At), c.Kind, c.Reason))
 	}
+}
+
+func following(host string, streaming bool, lastSync time.Time) string {
+	return fmt.Sprintf("%s; %s; last whole list: %s", cmp.Or(host, "no answer yet"), either(streaming, "following events", "no event stream"), stamp(lastSync))
 }
 
 func addApp(s *inspect.Sheet, app string, problems []problem.Problem, services []status.Service) {

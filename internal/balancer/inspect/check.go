@@ -12,7 +12,6 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/problem"
 	"github.com/marathonlb/marathon-lb/labels"
 	"github.com/marathonlb/marathon-lb/marathon"
-	"github.com/marathonlb/marathon-lb/zdd"
 )
 
 const (
@@ -60,7 +59,7 @@ func (c *checker) prepare(subject Subject) (built []*labels.App) {
 	}
 	for serial, app := range apps {
 		def := app.Definition
-		r := &AppReport{ID: def.ID, File: subject.Files[def.ID], ServedAs: cmp.Or(zdd.GroupID(def.Labels), def.ID), Verdict: Hidden}
+		r := &AppReport{ID: def.ID, File: subject.Files[def.ID], ServedAs: cmp.Or(pipeline.GroupOf(def), def.ID), Verdict: Hidden}
 		c.apps[def.ID] = r
 		if r.ServedAs == "/"+c.Pipeline.FrameworkName {
 			r.Notes = []string{isBalancer}
@@ -102,7 +101,7 @@ func groupsOf(def *marathon.App) (groups []string) {
 func splitByColour(apps []*labels.App) [][]*labels.App {
 	colours, builds := map[string][]*labels.App{}, 1
 	for _, app := range apps {
-		if group := zdd.GroupID(app.Definition.Labels); group != "" {
+		if group := pipeline.GroupOf(app.Definition); group != "" {
 			colours[group] = append(colours[group], app)
 			builds = max(builds, len(colours[group]))
 		}
@@ -110,7 +109,7 @@ func splitByColour(apps []*labels.App) [][]*labels.App {
 	all := make([][]*labels.App, builds)
 	for round := range all {
 		all[round] = slices.DeleteFunc(slices.Clone(apps), func(app *labels.App) bool {
-			group := colours[zdd.GroupID(app.Definition.Labels)]
+			group := colours[pipeline.GroupOf(app.Definition)]
 			return group != nil && app != group[round%len(group)]
 		})
 	}

@@ -3,11 +3,11 @@ package inspect
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/marathonlb/marathon-lb/haproxy"
+	"github.com/marathonlb/marathon-lb/internal/appid"
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/logging"
 	"github.com/marathonlb/marathon-lb/labels"
@@ -123,8 +123,6 @@ type owners struct {
 	byVHost map[string]string
 }
 
-var serviceBackend = regexp.MustCompile(`^(.+)_\d+$`)
-
 // ownersIn goes by our routes where it can, and else takes each underscore for a slash.
 func ownersIn(routes []haproxy.Route, docs ...*conf.Document) owners {
 	o := owners{map[string]string{}, map[string]string{}, map[string]string{}}
@@ -132,7 +130,7 @@ func ownersIn(routes []haproxy.Route, docs ...*conf.Document) owners {
 		for _, name := range []string{backend, "path_" + backend, "user_" + backend} {
 			o.byName[name] = app
 		}
-		part := strings.ReplaceAll(app[1:], "/", "_")
+		part := appid.Flat(app)
 		o.bySuffix[part], o.bySuffix[labels.Clean(part)] = app, app
 	}
 	for _, doc := range docs {
@@ -159,11 +157,10 @@ func ownersIn(routes []haproxy.Route, docs ...*conf.Document) owners {
 
 // appNamedBy returns the id of the app that a backend's name is made from, or "".
 func appNamedBy(section *conf.Section) string {
-	m := serviceBackend.FindStringSubmatch(section.Name)
-	if m == nil || !section.IsBackend() || section.Contains("abns@"+section.Name) {
+	if !section.IsBackend() || section.Contains("abns@"+section.Name) {
 		return ""
 	}
-	return "/" + strings.ReplaceAll(m[1], "_", "/")
+	return appid.OfBackend(section.Name)
 }
 
 func (o owners) ofWords(words []string) string {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/marathonlb/marathon-lb/haproxy"
+	"github.com/marathonlb/marathon-lb/internal/appid"
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/labels"
 )
@@ -209,6 +210,8 @@ func (o *outcome) whyNoService(app *pipeline.App, index int) string {
 		return "the app has no such port"
 	case slices.ContainsFunc(app.Services, func(s labels.MarathonService) bool { return s.Index == index }):
 		return ""
+	case !appid.IsMain(def.ID) && def.Ports[index].Service == 0:
+		return fmt.Sprintf("it has no service port, so it needs TCP and HAPROXY_%d_VHOST or HAPROXY_%[1]d_PORT", index)
 	case def.Pod:
 		return fmt.Sprintf("a pod's endpoint needs TCP and HAPROXY_%d_PORT", index)
 	case def.Ports[index].Service != 0:

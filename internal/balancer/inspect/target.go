@@ -5,6 +5,8 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+
+	"github.com/marathonlb/marathon-lb/internal/appid"
 )
 
 // A Target is what `explain` is asked about: a URL, a port or an app id.
@@ -31,6 +33,9 @@ func ParseTarget(text string) (t Target, err error) {
 		return t, err
 	case strings.Contains(text, "://"):
 		return parseURL(text)
+	}
+	if cluster, id := appid.Split(text); cluster != "" && strings.HasPrefix(id, "/") {
+		return Target{id: appid.In(cluster, "/"+strings.Trim(id, "/"))}, nil
 	}
 	if first, _, _ := strings.Cut(text, "/"); strings.ContainsAny(first, ".:") {
 		t, err = parseURL("http://" + text)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/marathonlb/marathon-lb/internal/appid"
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/proxy/plan"
@@ -19,7 +20,7 @@ func fatesIn(build *pipeline.Result) plan.FateOf {
 	tasksByApp := sync.OnceValue(func() map[string][]labels.Task {
 		tasks := make(map[string][]labels.Task, len(build.Apps))
 		for _, app := range build.Apps {
-			name := pipeline.AppPart(labels.BackendName(app.Definition.ID, 0))
+			name := appid.Flat(app.Definition.ID)
 			tasks[name] = append(tasks[name], app.Tasks...)
 		}
 		return tasks

@@ -29,6 +29,7 @@ import (
 type Source interface {
 	Run(ctx context.Context, publish func(source.Snapshot))
 	Sync()
+	Fetch()
 	SetFrozen(bool)
 }
 
@@ -82,11 +83,11 @@ type Loop struct {
 
 // news is what the loop hears from the goroutines that never wait for it.
 type news struct {
-	// apps holds the latest of each source that has new ones, by its place in the list.
-	apps    map[int][]*labels.App
-	trigger apply.Trigger
-	certs   *certs.Set
-	sync    bool
+	// snapshots holds the latest of each source that has a new one, by its place in the list.
+	snapshots map[int]source.Snapshot
+	trigger   apply.Trigger
+	certs     *certs.Set
+	sync      bool
 }
 
 // A loopState holds the fields that belong to the loop's goroutine.
@@ -99,10 +100,12 @@ type loopState struct {
 	templatesDue  bool
 
 	// What a build is made from.
-	apps     map[int][]*labels.App
-	certs    certs.Set
-	feedback *pipeline.Feedback
-	overlay  orders.Overlay
+	snapshots map[int]source.Snapshot
+	union     source.Union
+	apps      []*labels.App // of all snapshots
+	certs     certs.Set
+	feedback  *pipeline.Feedback
+	overlay   orders.Overlay
 
 	// latest is the last build, and running the last one that was applied.
 	latest, running *pipeline.Result
@@ -118,22 +121,28 @@ type loopState struct {
 	end *finalResult
 }
 
-// New returns a loop that has built nothing yet. The first config waits for all the sources.
+// New returns a loop that has built nothing yet. The first config waits for a snapshot of each
+// source, of which one at least must be more than restored.
 func New(options Options, sources ...Source) *Loop {
 	options.Monitor.SetCerts(options.Certs.First())
 	return &Loop{schedule.NewMailbox[news](), &loopState{
 		Options: options, sources: sources, builder: pipeline.New(options.Pipeline),
-		apps: map[int][]*labels.App{}, certs: options.Certs.First(), feedback: &pipeline.Feedback{Memory: options.Memory},
+		snapshots: map[int]source.Snapshot{}, certs: options.Certs.First(), feedback: &pipeline.Feedback{Memory: options.Memory},
 		reports: make(chan report), done: make(chan func(context.Context)),
 	}}
 }
 
 // Sync does what SIGHUP asks for. It fetches from every source now, reads the
 // templates again, and tries again whatever was refused or given up on. It does not wait.
-func (l *Loop) Sync() {
+// Only the source at that place in the list takes it as the word to accept a short list.
+func (l *Loop) Sync(accepting int) {
 	l.inbox.Put(func(n *news) { n.sync = true })
-	for _, s := range l.sources {
-		s.Sync()
+	for i, s := range l.sources {
+		if i == accepting {
+			s.Sync()
+		} else {
+			s.Fetch()
+		}
 	}
 }
 
@@ -167,10 +176,10 @@ func (l *Loop) Run(ctx context.Context) {
 
 func (l *Loop) post(from int, snapshot source.Snapshot) {
 	l.inbox.Put(func(n *news) {
-		if n.apps == nil {
-			n.apps = map[int][]*labels.App{}
+		if n.snapshots == nil {
+			n.snapshots = map[int]source.Snapshot{}
 		}
-		n.apps[from] = snapshot.Apps
+		n.snapshots[from] = snapshot
 		n.trigger = n.trigger.Merge(apply.Trigger{ChangedAt: snapshot.ChangedAt, Resync: snapshot.Resynced})
 	})
 }
@@ -202,7 +211,7 @@ func (l *Loop) step(ctx context.Context) {
 }
 
 func (l *Loop) takeNews(ctx context.Context, n news) {
-	maps.Copy(l.apps, n.apps)
+	complete := l.takeSnapshots(n.snapshots)
 	if n.certs != nil {
 		l.Monitor.SetCerts(*n.certs)
 		l.certs = *n.certs
@@ -212,7 +221,7 @@ func (l *Loop) takeNews(ctx context.Context, n news) {
 		l.forgetUnbindable()
 		n.trigger.Retry, l.templatesDue = true, true
 	}
-	if len(l.apps) < len(l.sources) {
+	if !complete {
 		if n.certs != nil {
 			l.Applier.UpdateCerts()
 		}
@@ -228,12 +237,20 @@ func (l *Loop) takeNews(ctx context.Context, n news) {
 	}
 }
 
-func (o *loopState) sourceApps() (apps []*labels.App) {
-	for _, from := range slices.Sorted(maps.Keys(o.apps)) {
-		apps = append(apps, o.apps[from]...)
+// takeSnapshots reports whether there is enough for a build.
+func (o *loopState) takeSnapshots(latest map[int]source.Snapshot) bool {
+	maps.Copy(o.snapshots, latest)
+	all := make([]source.Snapshot, 0, len(o.snapshots))
+	for _, from := range slices.Sorted(maps.Keys(o.snapshots)) {
+		all = append(all, o.snapshots[from])
 	}
-	return apps
+	if len(latest) > 0 {
+		o.apps = o.union.Apps(all)
+	}
+	return len(all) >= len(o.sources) && slices.ContainsFunc(all, func(s source.Snapshot) bool { return !s.Restored })
 }
+
+func (o *loopState) sourceApps() []*labels.App { return o.apps }
 
 func (o *loopState) input() pipeline.Input {
 	return pipeline.Input{

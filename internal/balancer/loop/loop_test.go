@@ -41,11 +41,13 @@ func app(id string, port int, pairs ...string) *labels.App {
 
 // A cluster is a source that a test feeds.
 type cluster struct {
-	snapshots chan source.Snapshot
-	syncs     int
+	snapshots      chan source.Snapshot
+	syncs, fetches int
 }
 
 func (c *cluster) Sync() { c.syncs++ }
+
+func (c *cluster) Fetch() { c.fetches++ }
 
 func (c *cluster) SetFrozen(bool) {}
 
@@ -208,7 +210,7 @@ func TestASecondSourceIsOneMoreValueInTheList(t *testing.T) {
 		w.wantSections("backend", "a_10001", "b_10002")
 		w.clusters[1].has()
 		w.wantSections("backend", "a_10001")
-		if w.Sync(); !w.retried() || w.clusters[0].syncs != 1 || w.clusters[1].syncs != 1 {
+		if w.Sync(0); !w.retried() || w.clusters[0].syncs != 1 || w.clusters[1].syncs != 0 || w.clusters[1].fetches != 1 {
 			t.Error("a sync must reach every source, and ask the applier to retry")
 		}
 	})
@@ -298,7 +300,7 @@ func TestBusyPortStaysOutUntilItIsFreeAndAnUnbindableOneUntilASync(t *testing.T)
 		must(t, other.Close())
 		pass(portsInterval)
 		w.wantSections("frontend", fmt.Sprint("a_", busy.Port()))
-		w.Sync()
+		w.Sync(0)
 		w.wantSections("frontend", fmt.Sprint("a_", busy.Port()), fmt.Sprint("b_", forbidden.Port()))
 	})
 }

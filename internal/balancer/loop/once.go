@@ -28,7 +28,7 @@ func (l *Loop) once(ctx context.Context, apps []*labels.App) finalResult {
 	ctx, cancel := context.WithCancel(ctx)
 	defer l.searches.Wait()
 	defer cancel()
-	l.apps[0] = apps
+	l.apps = apps
 	l.build(apply.Trigger{})
 	for ctx.Err() == nil {
 		l.step(ctx)

@@ -8,7 +8,9 @@ import (
 	"slices"
 
 	"github.com/marathonlb/marathon-lb/haproxy"
+	"github.com/marathonlb/marathon-lb/internal/appid"
 	"github.com/marathonlb/marathon-lb/labels"
+	"github.com/marathonlb/marathon-lb/marathon"
 	"github.com/marathonlb/marathon-lb/templates"
 	"github.com/marathonlb/marathon-lb/zdd"
 )
@@ -33,6 +35,14 @@ type Options struct {
 // A colour always counts, since its tasks can be served with the other colour's labels.
 func (o Options) MayServe(appLabels map[string]string) bool {
 	return o.Labels.Concerns(appLabels) || zdd.GroupID(appLabels) != ""
+}
+
+// GroupOf returns the id of the deployment group that an app is a colour of, or "". Each cluster has its own groups.
+func GroupOf(def *marathon.App) string {
+	if group := zdd.GroupID(def.Labels); group != "" {
+		return appid.In(appid.Cluster(def.ID), group)
+	}
+	return ""
 }
 
 // Input is all that a build depends on.
@@ -90,7 +100,7 @@ func (b *Builder) mergeAll(apps []*labels.App) []*App {
 	var groups []string
 	colours := map[string][]*labels.App{}
 	for i, app := range apps {
-		group := zdd.GroupID(app.Definition.Labels)
+		group := GroupOf(app.Definition)
 		if group == "" {
 			add(name{id: app.Definition.ID}, apps[i:i+1])
 			continue

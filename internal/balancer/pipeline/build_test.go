@@ -105,11 +105,11 @@ func TestTemplateMayNameTheBackendOfAnAppThatDoesNotParse(t *testing.T) {
 
 func TestEarlierConfigTellsAgentsAddresses(t *testing.T) {
 	r, app := newRun(t, options(t, haproxy.Options{})), newApp("/a", 10001, 1)
-	if ReadInherited(nil).Serving || ReadInherited(r.apply().Config.Document).Serving {
+	if ReadInherited(nil, "").Serving || ReadInherited(r.apply().Config.Document, "").Serving {
 		t.Error("a config without tasks counts as serving")
 	}
 	app.Tasks[0].Host = "agent-1.test"
-	earlier := ReadInherited(r.apply(app).Config.Document)
+	earlier := ReadInherited(r.apply(app).Config.Document, "")
 	if !earlier.Serving || earlier.Address("agent-1.test") != app.Tasks[0].Addr || earlier.Address("agent-2.test").IsValid() {
 		t.Errorf("read %+v", earlier)
 	}

@@ -5,22 +5,24 @@ import (
 	"strings"
 
 	"github.com/marathonlb/marathon-lb/haproxy"
+	"github.com/marathonlb/marathon-lb/internal/appid"
 	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/labels"
 )
 
-// Inherited is what the config of an earlier run tells about the cluster.
+// Inherited is what the config of an earlier run tells about one cluster.
 type Inherited struct {
-	// Serving is set if it has a server for any task.
+	// Serving is set if it has a server for any of its tasks.
 	Serving bool
+	cluster string
 	agents  map[string]netip.Addr
 	// servers holds the apps that have a task at each address, by the AppPart of their backends.
 	servers map[netip.AddrPort][]string
 }
 
-// ReadInherited reads a config, which may be nil.
-func ReadInherited(doc *conf.Document) Inherited {
-	e := Inherited{agents: map[string]netip.Addr{}, servers: map[netip.AddrPort][]string{}}
+// ReadInherited reads a config, which may be nil, for the cluster of that name.
+func ReadInherited(doc *conf.Document, cluster string) Inherited {
+	e := Inherited{cluster: cluster, agents: map[string]netip.Addr{}, servers: map[netip.AddrPort][]string{}}
 	if doc == nil {
 		return e
 	}
@@ -33,7 +35,7 @@ func ReadInherited(doc *conf.Document) Inherited {
 			if err != nil {
 				continue
 			}
-			e.Serving = true
+			e.Serving = e.Serving || appid.Cluster(section.Name) == cluster
 			if strings.Contains(args[0], labels.ServerName(addr.Addr().String(), addr)) { // else a template's own server
 				e.servers[addr] = append(e.servers[addr], strings.Clone(AppPart(section.Name)))
 			}
@@ -57,9 +59,8 @@ func MemoryIn(doc *conf.Document) Memory {
 	ports := map[netip.AddrPort]string{}
 	for _, section := range doc.Sections {
 		for _, addr := range section.Binds() {
-			// Marathon's ids have no underscore.
 			if name, ok := strings.CutSuffix(strings.TrimSuffix(section.Name, "_in"), labels.BackendName("", int(addr.Port()))); ok {
-				ports[addr] = "/" + strings.ReplaceAll(name, "_", "/")
+				ports[addr] = appid.Unflat(name)
 			}
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/marathonlb/marathon-lb/internal/appid"
 	"github.com/marathonlb/marathon-lb/internal/problem"
 	"github.com/marathonlb/marathon-lb/marathon"
 )
@@ -52,8 +53,9 @@ func (o Options) assignPorts(apps []*App) [][]int {
 // TakesPorts reports whether an app is assigned service ports while it has tasks, whatever its groups.
 func (o Options) TakesPorts(def *marathon.App) bool { return needsPorts(def) && !o.KeepEmptyBackends }
 
+// needsPorts is false for an app of another cluster, which so never moves a port of the main one.
 func needsPorts(def *marathon.App) bool {
-	return def.IPPerTask && !def.Pod && !slices.ContainsFunc(def.Ports, func(p marathon.Port) bool { return p.Service != 0 })
+	return def.IPPerTask && !def.Pod && appid.IsMain(def.ID) && !slices.ContainsFunc(def.Ports, func(p marathon.Port) bool { return p.Service != 0 })
 }
 
 // assign takes a service port for each of the app's ports, or 0 where the range is used up.

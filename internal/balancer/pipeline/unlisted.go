@@ -6,15 +6,15 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/marathonlb/marathon-lb/internal/appid"
 	"github.com/marathonlb/marathon-lb/labels"
-	"github.com/marathonlb/marathon-lb/zdd"
 )
 
 // AppPart returns a backend's name without its port. That is all that a config on disk tells of an app.
 func AppPart(backend string) string { return backend[:max(0, strings.LastIndexByte(backend, '_'))] }
 
 func appPartOf(app *labels.App) string {
-	return AppPart(labels.BackendName(cmp.Or(zdd.GroupID(app.Definition.Labels), app.Definition.ID), 0))
+	return appid.Flat(cmp.Or(GroupOf(app.Definition), app.Definition.ID))
 }
 
 // owners returns the apps whose backends have a server at one of a task's addresses.
@@ -30,14 +30,16 @@ func (e Inherited) Serves(app *labels.App, task labels.Task) bool {
 	return slices.Contains(e.owners(task), appPartOf(app))
 }
 
-// Unlisted counts the apps that the config serves, and those of them that have no task among
+// Unlisted counts the cluster's apps that the config serves, and those of them that have no task among
 // apps. It counts none if a task has the address of another app's server: such a config
 // sends requests to the wrong app, which is worse than what keeping it could prevent.
 func (e Inherited) Unlisted(apps []*labels.App) (unlisted, served int) {
 	listed := map[string]bool{}
 	for _, names := range e.servers {
 		for _, name := range names {
-			listed[name] = false
+			if appid.Cluster(name) == e.cluster {
+				listed[name] = false
+			}
 		}
 	}
 	unlisted = len(listed)

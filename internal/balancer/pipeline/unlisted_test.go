@@ -10,7 +10,7 @@ import (
 func TestEarlierConfigTellsWhichAppsAreUnlisted(t *testing.T) {
 	a, b, taker := newApp("/team/a", 10001, 1), newApp("/b", 10002, 1, "HAPROXY_DEPLOYMENT_GROUP", "shop"), newApp("/taker", 10003, 1)
 	a.Tasks[0].Ports, b.Tasks[0].Ports, taker.Tasks[0].Ports = []int{31001}, []int{31002}, []int{31001}
-	earlier := ReadInherited(newRun(t, options(t, haproxy.Options{})).apply(a, b).Config.Document)
+	earlier := ReadInherited(newRun(t, options(t, haproxy.Options{})).apply(a, b).Config.Document, "")
 	for name, c := range map[string]struct {
 		listed []*labels.App
 		want   int

@@ -39,6 +39,11 @@ func (t *Tracker) whyNotReady() string {
 	case t.haproxyDown, isOurs && !ours.Healthy():
 		return "a process of HAProxy has died or does not answer"
 	}
+	for _, source := range t.sources {
+		if len(t.sources) > 1 && source.isAwaited() {
+			return "a cluster has yet to answer for the first time"
+		}
+	}
 	return ""
 }
 

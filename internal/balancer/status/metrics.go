@@ -15,11 +15,12 @@ import (
 )
 
 type metrics struct {
-	tracker  *Tracker
-	registry *prometheus.Registry
-	updates  *prometheus.CounterVec
-	failures *prometheus.CounterVec
-	delay    *prometheus.HistogramVec
+	tracker         *Tracker
+	registry        *prometheus.Registry
+	updates         *prometheus.CounterVec
+	failures        *prometheus.CounterVec
+	delay           *prometheus.HistogramVec
+	clusterFailures *prometheus.CounterVec
 }
 
 func gauge(name, help string, labels ...string) *prometheus.Desc {
@@ -49,6 +50,8 @@ func newMetrics(tracker *Tracker) *metrics {
 			Name: "marathon_lb_updates_total", Help: "Changes that HAProxy has confirmed, by kind."}, []string{"kind"}),
 		failures: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "marathon_lb_failures_total", Help: "Failed attempts, by what was attempted."}, []string{"kind"}),
+		clusterFailures: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "marathon_lb_cluster_failures_total", Help: "Failed attempts to follow a cluster of --cluster, by what was attempted."}, []string{"cluster", "kind"}),
 		delay: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "marathon_lb_event_to_applied_seconds", Help: "Time from hearing of a change until HAProxy confirmed it.",
 			Buckets: prometheus.ExponentialBuckets(0.001, 2, 16)}, []string{"kind"}),
@@ -61,7 +64,7 @@ func newMetrics(tracker *Tracker) *metrics {
 	for _, topic := range slices.Concat(source.Topics, apply.Topics, []problem.Topic{topicTemplates, TopicState}) {
 		m.failures.WithLabelValues(string(topic))
 	}
-	m.registry.MustRegister(m, m.updates, m.failures, m.delay,
+	m.registry.MustRegister(m, m.updates, m.failures, m.clusterFailures, m.delay,
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
@@ -80,17 +83,18 @@ func (m *metrics) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{lastSync, streamUp, ready, services, excluded, lastGood, held, problems, oldWorkers, unreachable, backendInfo, certProblems, certExpiry, frozen, drained} {
 		out <- desc
 	}
+	for _, desc := range []*prometheus.Desc{clusterUp, clusterLastSync, clusterStreamUp, clusterHeld, clusterServices} {
+		out <- desc
+	}
 }
 
 func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	s := m.tracker.Snapshot()
 	values := map[*prometheus.Desc]float64{
-		lastSync: 0, streamUp: one(s.Streaming), ready: one(s.Ready), services: 0, excluded: 0, lastGood: 0,
+		lastSync: unixSeconds(s.LastSync), streamUp: one(s.Streaming), ready: one(s.Ready), services: 0, excluded: 0, lastGood: 0,
 		certProblems: float64(s.certProblems), held: float64(s.HeldRemovals),
 	}
-	if !s.LastSync.IsZero() {
-		values[lastSync] = float64(s.LastSync.UnixMilli()) / 1000
-	}
+	collectClusters(out, s)
 	if s.Running != nil {
 		values[services] = float64(len(s.Running.Config.Routes))
 		collectBackends(out, s.Running)

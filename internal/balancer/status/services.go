@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/marathonlb/marathon-lb/internal/appid"
 	"github.com/marathonlb/marathon-lb/internal/balancer/inspect"
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/conf"
@@ -190,11 +191,7 @@ func (v *view) leftOver() (services []Service) {
 
 // serviceNamed returns as much of a service as the name of its backend tells.
 func serviceNamed(backend string) (Service, bool) {
-	at := strings.LastIndexByte(backend, '_')
-	port, err := strconv.Atoi(backend[at+1:])
-	if at < 1 || err != nil {
-		return Service{}, false
-	}
-	app := "/" + strings.ReplaceAll(backend[:at], "_", "/") // Marathon's ids have no underscore
-	return Service{App: app, InConfig: true, Route: inspect.Route{Port: port, Backend: backend}, Pending: Unconfirmed}, true
+	app := appid.OfBackend(backend)
+	port, _ := strconv.Atoi(backend[strings.LastIndexByte(backend, '_')+1:]) // 0 for a service without one
+	return Service{App: app, InConfig: true, Route: inspect.Route{Port: port, Backend: backend}, Pending: Unconfirmed}, app != ""
 }

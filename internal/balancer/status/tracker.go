@@ -5,7 +5,6 @@ package status
 import (
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/sirupsen/logrus"
 
@@ -19,14 +18,9 @@ import (
 
 // A Snapshot is the balancer's state at one moment. Nothing in it changes afterwards.
 type Snapshot struct {
-	// Marathon is the host in use, of the first source.
-	Marathon string
-	// Streaming is set while the event stream of every source is open.
-	Streaming bool
-	// LastSync is when a whole list was last accepted, from the source that is furthest behind.
-	LastSync time.Time
-	// HeldRemovals counts the served apps that a held list would remove.
-	HeldRemovals int
+	// Cluster is the main one, and Others are those of --cluster.
+	Cluster
+	Others []Cluster
 	// Ready is set while HAProxy runs a config from Marathon, unless it looks hung or we are stopping.
 	Ready       bool
 	WhyNotReady string
@@ -96,8 +90,8 @@ func (t *Tracker) Snapshot() Snapshot {
 	}
 	s.Running, s.Waiting = t.running(s.Document)
 	s.Ready = s.WhyNotReady == ""
-	for i, source := range t.sources {
-		source.addTo(&s, i == 0)
+	for _, source := range t.sources {
+		source.addTo(&s)
 	}
 	s.Problems = problem.Sorted(s.Problems)
 	return s

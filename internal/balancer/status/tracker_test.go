@@ -108,13 +108,14 @@ func TestNotReadyWhileHAProxyIsDown(t *testing.T) {
 
 func TestOneSourceDoesNotHideTheFailureOfAnother(t *testing.T) {
 	tracker, _ := newTracker(t)
-	behind, fine := tracker.AddSource(), tracker.AddSource()
+	behind, fine := tracker.AddSource("", false), tracker.AddSource("east", false)
 	behind.Synced("http://behind.test", time.Unix(1, 0))
 	behind.SetError(source.TopicStream, "refused")
 	fine.Synced("http://fine.test", time.Unix(2, 0))
 	fine.SetStreaming(true)
 	fine.ClearError(source.TopicStream, "open again")
-	if s := tracker.Snapshot(); len(s.Problems) != 1 || s.Streaming || s.LastSync.Unix() != 1 || s.Marathon != "http://behind.test" {
+	if s := tracker.Snapshot(); len(s.Problems) != 1 || s.Streaming || s.LastSync.Unix() != 1 || s.Marathon != "http://behind.test" ||
+		!slices.Equal(s.Others, []Cluster{{Name: "east", Marathon: "http://fine.test", Up: true, Streaming: true, LastSync: time.Unix(2, 0)}}) {
 		t.Errorf("got %+v", s)
 	}
 }
@@ -138,7 +139,7 @@ func TestMetricsFollowTheTracker(t *testing.T) {
 
 	cert := certs.Cert{Path: "/a.pem", NotAfter: time.Unix(2000, 0)}
 	tracker.SetCerts(certs.Set{Certs: []certs.Cert{cert, cert, {Path: "/\xff.pem", NotAfter: cert.NotAfter}}})
-	cluster := tracker.AddSource()
+	cluster := tracker.AddSource("", false)
 	cluster.Synced("http://marathon.test", time.UnixMilli(1500))
 	cluster.SetStreaming(true)
 	tracker.SetOutcome(built(t, "10002"), apply.Applied)

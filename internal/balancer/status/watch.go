@@ -153,7 +153,11 @@ func problemsOf(down []*Service, ports int) (problems []problem.Problem) {
 		return []problem.Problem{problem.Fail(first.App, "", "the app cannot be reached: "+first.outage)}
 	}
 	for _, s := range down {
-		problems = append(problems, problem.Fail(s.App, "", fmt.Sprintf("service port %d cannot be reached: %s", s.Port, s.outage)))
+		port := fmt.Sprint("service port ", s.Port)
+		if s.Port == 0 {
+			port = fmt.Sprint("port index ", s.PortIndex)
+		}
+		problems = append(problems, problem.Fail(s.App, "", port+" cannot be reached: "+s.outage))
 	}
 	return problems
 }

@@ -16,7 +16,12 @@ type StatusJSON struct {
 	Ready, Streaming bool
 	LastSync         time.Time
 	Waiting          string
-	Problems         []Problem
+	Clusters         []struct {
+		Name, Marathon string
+		Up, Streaming  bool
+		HeldRemovals   int
+	}
+	Problems []Problem
 	// Changes has the newest change first.
 	Changes      []struct{ Kind, Reason string }
 	Certificates []struct{ NotAfter time.Time }

@@ -103,6 +103,9 @@ func (c *Cluster) DropDisplaced() (changed bool) {
 	return changed
 }
 
+// MayBeDead reports whether a task has its address although it is dying, or cut off.
+func MayBeDead(task *labels.Task) bool { return task.State == killing || isCutOff(task.State) }
+
 // eachAddress visits the addresses of the tasks that may be dead, or of all others.
 func (c *Cluster) eachAddress(mayBeDead bool, visit func(r *record, index int, at netip.AddrPort)) {
 	for _, r := range c.records {
@@ -112,7 +115,7 @@ func (c *Cluster) eachAddress(mayBeDead bool, visit func(r *record, index int, a
 		unconfirmed := c.isUnconfirmed(r)
 		for i := range r.app.Tasks {
 			task := &r.app.Tasks[i]
-			if mayBeDead != (unconfirmed || r.history[i].spared || task.State == killing || isCutOff(task.State)) {
+			if mayBeDead != (unconfirmed || r.history[i].spared || MayBeDead(task)) {
 				continue
 			}
 			addr := task.Addr

@@ -25,9 +25,10 @@ function textOf(service) {
   return texts.get(service);
 }
 
+// An app id, such as /shop or east:/shop, is no URL.
 function asURL(word) {
   try {
-    return word.startsWith("/") ? null : new URL(word.includes("://") ? word : `http://${word}`);
+    return /^([\w-]+:)?\/(?!\/)/.test(word) ? null : new URL(word.includes("://") ? word : `http://${word}`);
   } catch {
     return null;
   }

@@ -42,6 +42,12 @@ function describeOrders({ frozen, frozenUntil, drainedTasks, drainedAgents }) {
   ].filter(Boolean).join("\n");
 }
 
+function drawCluster({ name, marathon, up, streaming, lastSync }) {
+  const state = up ? tag(streaming ? "good" : "", `${name} is up`) : tag("error", `${name} is down`);
+  state.title = lastSync ? `synced at ${clock(lastSync)} with ${marathon}` : "not synced yet";
+  return state;
+}
+
 function show(status) {
   document.title = status.problems.length > 0 ? `(${status.problems.length}) marathon-lb` : "marathon-lb";
   $("#version").textContent = status.version;
@@ -49,6 +55,7 @@ function show(status) {
     status.ready ? tag("good", "ready") : tag("error", "not ready"),
     status.streaming ? tag("good", "following events") : tag("", "no event stream"),
     muted(status.lastSync ? `synced at ${clock(status.lastSync)} with ${status.marathon}` : "not synced with Marathon yet"),
+    ...status.clusters.map(drawCluster),
   );
   say($("#orders"), describeOrders(status.orders));
   say($("#waiting"), status.waiting && `Not up to date: ${status.waiting}.`);

@@ -46,7 +46,7 @@ export function rankOf(service, severity) {
 const pendingTexts = { added: "to be added", changed: "to be changed", removed: "to be removed", unconfirmed: "last good config" };
 
 export function drawService(service) {
-  const { app, portIndex, port, binds, mode, pending } = service;
+  const { app, portIndex, mode, pending } = service;
   const trouble = troubles[service.rank];
   return row(trouble ? `has-${trouble.colour}` : "",
     [
@@ -56,9 +56,14 @@ export function drawService(service) {
       pending && tag("warning", pendingTexts[pending]),
     ],
     drawRoute(service),
-    [binds.length > 0 || pending ? code(binds.join(" ") || String(port)) : element("s", "muted", String(port)), muted(mode)],
+    [drawPort(service), muted(mode)],
     drawTasks(service),
   );
+}
+
+function drawPort({ port, binds, pending }) {
+  if (port === 0 && binds.length === 0) return muted("none");
+  return binds.length > 0 || pending ? code(binds.join(" ") || String(port)) : element("s", "muted", String(port));
 }
 
 function drawRoute(service) {
