@@ -34,7 +34,7 @@ demo: haproxy .bin/marathon-lb
 # Most end-to-end tests wait on a condition, so many more than one a core can run at once.
 # Go cannot cache their results, since they build the binaries themselves.
 test:
-	@.ci/need haproxy gcc curl openssl
+	@.ci/need haproxy gcc curl openssl ip=iproute2
 	@.ci/need chromium zsh fish groff=groff-base || [ "$$CI" != true ] # their tests skip
 	@/usr/bin/python3 -c "import jinja2" 2>/dev/null || .ci/need python3-jinja2 || [ "$$CI" != true ]
 	@.ci/install-tools

@@ -27,6 +27,7 @@ import (
 
 	"github.com/marathonlb/marathon-lb/internal/certs"
 	"github.com/marathonlb/marathon-lb/internal/dev/kubetest"
+	"github.com/marathonlb/marathon-lb/internal/dev/rig"
 	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
 	"github.com/marathonlb/marathon-lb/internal/kube/cli"
 )
@@ -55,9 +56,10 @@ func TestMain(m *testing.M) {
 	if os.Args[0] == "kube-sync" {
 		os.Exit(cli.Main(os.Args, "test", os.Stdout, os.Stderr))
 	}
+	kubetest.EnterOwnNetwork("github.com/marathonlb/marathon-lb/cmd/...")
 	_ = flag.Set("test.parallel", "6") // a default: these tests mostly wait
 	defer shared.Stop()
-	m.Run()
+	rig.Main(m)
 }
 
 // A fixture is a namespace in which one controller has the roles of its example.

@@ -24,8 +24,8 @@ import (
 
 const certName = "apiserver.crt"
 
-// A Cluster is an API server with RBAC, the garbage collector and the Deployment
-// controller. It takes seconds to start, so tests share one.
+// A Cluster is an API server with RBAC, the garbage collector and the controllers of
+// Deployments and EndpointSlices. It takes seconds to start, so tests share one.
 type Cluster struct {
 	Address string
 	Admin   *cluster.Client
@@ -64,7 +64,7 @@ func (c *Cluster) Start(t testing.TB, definitions string) {
 		"--tls-cert-file="+certFile, "--tls-private-key-file="+keyFile,
 		"--token-auth-file="+Write(t, c.dir, "tokens", token+",admin,1,system:masters\n"), "--authorization-mode=RBAC",
 		"--service-account-issuer=https://localhost", "--service-account-key-file="+key, "--service-account-signing-key-file="+key,
-		"--service-cluster-ip-range=10.0.0.0/16", "--disable-admission-plugins=ServiceAccount"))
+		"--service-cluster-ip-range=10.0.0.0/16,fd00:10::/112", "--disable-admission-plugins=ServiceAccount"))
 
 	admin := Write(t, c.dir, "admin", c.kubeconfig(c.Address, token, "default"))
 	c.connect(t, admin)
@@ -72,7 +72,7 @@ func (c *Cluster) Start(t testing.TB, definitions string) {
 		c.AwaitEstablished(t, definition.GetName())
 	}
 	c.run(t, exec.Command(manager, "--kubeconfig="+admin, "--leader-elect=false", "--secure-port=0",
-		"--controllers=garbagecollector,deployment", "--kube-api-qps=500", "--kube-api-burst=500"))
+		"--controllers=garbagecollector,deployment,endpointslice", "--kube-api-qps=500", "--kube-api-burst=500"))
 }
 
 // writeCertificate does not leave that to the API server: client-go keeps what it

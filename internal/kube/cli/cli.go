@@ -64,7 +64,7 @@ func newApp(version string, stdout, stderr io.Writer) *cli.App {
 		ExitErrHandler:  func(*cli.Context, error) {}, // the default exits
 		Action:          noCommand,
 	}
-	for _, command := range []command{haproxyCommand(), vulcandCommand(), rolloutCommand(), operatorCommand()} {
+	for _, command := range []command{haproxyCommand(), servicesCommand(), vulcandCommand(), rolloutCommand(), operatorCommand()} {
 		app.Commands = append(app.Commands, command.build())
 	}
 	return app

@@ -11,6 +11,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -33,7 +34,7 @@ type Options struct {
 
 // A Client talks to one API server.
 type Client struct {
-	Core, Apps, Networking, Coordination rest.Interface
+	Core, Apps, Networking, Coordination, Discovery rest.Interface
 
 	Dynamic dynamic.Interface
 	// Namespace is the pod's, or that of the kubeconfig's context.
@@ -83,12 +84,13 @@ func newClient(config *rest.Config) (*Client, error) {
 		return nil, err
 	}
 	var c Client
-	var errs [5]error
+	var errs [6]error
 	c.Core, errs[0] = group(config, transport, corev1.SchemeGroupVersion, corev1.AddToScheme)
 	c.Apps, errs[1] = group(config, transport, appsv1.SchemeGroupVersion, appsv1.AddToScheme)
 	c.Networking, errs[2] = group(config, transport, networkingv1.SchemeGroupVersion, networkingv1.AddToScheme)
 	c.Coordination, errs[3] = group(config, transport, coordinationv1.SchemeGroupVersion, coordinationv1.AddToScheme)
-	c.Dynamic, errs[4] = dynamic.NewForConfigAndClient(config, transport)
+	c.Discovery, errs[4] = group(config, transport, discoveryv1.SchemeGroupVersion, discoveryv1.AddToScheme)
+	c.Dynamic, errs[5] = dynamic.NewForConfigAndClient(config, transport)
 	return &c, cmp.Or(errs[:]...)
 }
 
