@@ -143,7 +143,7 @@ type labelWords struct {
 func uncheckedLabels(s *labels.MarathonService) []labelWords {
 	all := []labelWords{
 		{"BIND_OPTIONS", s.BindOptions}, {"SSL_CERT", s.SSLCerts}, {"PATH", s.Path},
-		{"BACKEND_NETWORK_ALLOWED_ACL", s.AllowedNetworks},
+		{"BACKEND_NETWORK_ALLOWED_ACL", s.AllowedNetworks}, {"BACKEND_CA_FILE", s.CAFiles()},
 	}
 	if !slices.Equal(s.Balance, []string{"roundrobin"}) {
 		all = append(all, labelWords{"BALANCE", append([]string{"balance"}, s.Balance...)})

@@ -28,6 +28,8 @@ func (e *emitter) backend() []*conf.Section {
 		fragments = append(fragments, e.servers(s.Servers, fragments)...)
 	}
 	sections := e.sections(fragments...)
+	e.setTimeouts(sections)
+	e.checkFixedServers(sections)
 	if s.Auth != nil && e.options.StrictAuth {
 		e.requireAuth(sections)
 	}

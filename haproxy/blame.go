@@ -135,6 +135,7 @@ func withPlainValues(services []labels.MarathonService) []labels.MarathonService
 	for i := range services {
 		s := &services[i]
 		s.Templates, s.BindOptions, s.OtherChecks, s.Balance = nil, nil, nil, []string{"roundrobin"}
+		s.Transport.CAFile = ""
 		s.VHosts = make([]string, len(s.VHosts))
 		for n := range s.VHosts {
 			s.VHosts[n] = fmt.Sprintf("host%d.invalid", n)

@@ -46,7 +46,7 @@ func (e *emitter) planChecks(servers []labels.Server, before []conf.Fragment) *c
 		checks = slices.Insert(checks, 0, e.checkOf(labels.Server{}))
 	}
 	if len(checks) == 0 {
-		return &checkPlan{}
+		return &checkPlan{inherited: e.inheritedOptions(before)}
 	}
 	p := &checkPlan{shared: checks[0], asksHTTP: e.asksHTTP(checks[0]), runs: map[labels.OwnCheck]bool{}}
 	template := "BACKEND_TCP_HEALTHCHECK_OPTIONS"
@@ -69,8 +69,12 @@ func (e *emitter) planChecks(servers []labels.Server, before []conf.Fragment) *c
 	if p.asksHTTP {
 		p.settings = append(p.settings, conf.Fragment{Text: e.sendRule(p.shared, requests, servers), Origin: conf.Origin{App: e.service.AppID}})
 	}
-	p.inherited = append(slices.Clip(e.shared.serverOptions), defaultServerOptions(conf.Sections(before...)...)...)
+	p.inherited = e.inheritedOptions(before)
 	return p
+}
+
+func (e *emitter) inheritedOptions(before []conf.Fragment) []string {
+	return append(slices.Clip(e.shared.serverOptions), defaultServerOptions(conf.Sections(before...)...)...)
 }
 
 // checkRenderer returns a function that runs the backend's template for one of the checks.

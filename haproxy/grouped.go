@@ -55,7 +55,7 @@ func (l *layout) groupedFrontends(others []*conf.Section) []*conf.Section {
 			v["sniMatch"] = templates.Code("req_ssl_sni -i -m end " + host[1:])
 		}
 		rules = append(rules, l.global.emit("HTTPS_GROUPED_VHOST_FRONTEND_ACL"))
-		sections = append(sections, l.global.sections(l.global.head("HTTPS_GROUPED_VHOST_BACKEND_HEAD")...)...)
+		sections = append(sections, byVHost[host].leaveTimeoutsToVHost(l.global.sections(l.global.head("HTTPS_GROUPED_VHOST_BACKEND_HEAD")...))...)
 		sections = append(sections, l.options.renameFrontend(l.vhostFrontend(host, byVHost[host]), name)...)
 	}
 	return append(l.frontend(head, rules), sections...)

@@ -19,11 +19,13 @@ import (
 // checkLabels runs the checks that no task has a part in.
 func (e *emitter) checkLabels(en *entry, backend []*conf.Section) {
 	if en.backendless {
+		e.checkBackendless()
 		return
 	}
 	e.checkPaths(en)
 	e.checkRewrites()
 	e.checkTLS()
+	e.checkHTTP2()
 	e.checkACME()
 	e.checkNetworks(backend)
 	if e.customised || e.global("BACKEND_HEAD").Overridden() || e.overrides("BACKEND_HEAD") {

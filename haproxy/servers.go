@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
-	"github.com/marathonlb/marathon-lb/internal/problem"
 	"github.com/marathonlb/marathon-lb/labels"
 	"github.com/marathonlb/marathon-lb/templates"
 )
@@ -15,7 +14,7 @@ import (
 // servers renders the health check options, and a line for each server. before is the rest of the backend.
 func (e *emitter) servers(servers []labels.Server, before []conf.Fragment) []conf.Fragment {
 	checks := e.planChecks(servers, before)
-	fragments := slices.Grow(checks.settings, len(servers))
+	fragments := slices.Grow(append(checks.settings, e.loadCA()...), len(servers))
 	for _, server := range servers {
 		line := e.serverLine(server, checks)
 		if server.DrainOrdered { // an order holds even if a template leaves out {otherOptions}
@@ -57,9 +56,9 @@ func (e *emitter) serverLine(server labels.Server, checks *checkPlan) conf.Fragm
 	own := e.checkOf(server)
 	switch {
 	case checks.shared.Check == nil:
-		return e.emit(name)
+		return e.withTransport(e.emit(name), server, checks)
 	case !checks.runs[own]:
-		return editServers(e.emit(name), checks.withoutCheck)
+		return e.withTransport(editServers(e.emit(name), checks.withoutCheck), server, checks)
 	}
 	port := cmp.Or(server.CheckPort, own.Check.Port)
 	if own != checks.shown {
@@ -77,6 +76,7 @@ func (e *emitter) serverLine(server labels.Server, checks *checkPlan) conf.Fragm
 	if line.Label == "" && check.Label != "" || e.isStock(line) && !e.isStock(check) {
 		line.Origin = check.Origin
 	}
+	line = e.withTransport(line, server, checks)
 	if checks.asksHTTP && strings.HasSuffix(own.Check.Protocol, "HTTPS") {
 		onServedPort := port == 0 || port == int(server.Addr.Port())
 		line = editServers(line, func(options []string) []string { return e.withTLSCheck(options, checks.inherited, onServedPort) })
@@ -104,15 +104,12 @@ func disabled(options []string) []string {
 // withTLSCheck adapts a server's options to an HTTPS health check. HAProxy checks over
 // TLS by itself only if the server has `ssl`, and the check has no port of its own.
 func (e *emitter) withTLSCheck(options, inherited []string, onServedPort bool) []string {
-	has := func(words ...string) bool {
-		return slices.ContainsFunc(slices.Concat(inherited, options), func(option string) bool { return slices.Contains(words, option) })
-	}
+	has := serverOptions(slices.Concat(inherited, options)).has
 	switch s := e.service; {
 	case onServedPort && !has("ssl"):
 		if !s.Awaited { // its servers are made up
-			e.problems = append(e.problems, problem.Warn(s.AppID, s.Label("BACKEND_SERVER_OPTIONS"),
-				"the port has an HTTPS health check, so it speaks TLS, but HAProxy sends it plain HTTP; set this label to "+
-					"`server {serverName} {host_ipv4}:{port}{cookieOptions}{healthCheckOptions}{otherOptions} ssl verify none`, or "+s.Label("MODE")+" to tcp"))
+			e.warnOfLabel("BACKEND_PROTO", "the port has an HTTPS health check, so it speaks TLS, but HAProxy sends it plain HTTP; "+
+				"set this label to `https`, or "+s.Label("MODE")+" to tcp")
 		}
 		return options
 	case !has("check") || !has("port") || has("check-ssl", "no-check-ssl"):

@@ -18,6 +18,8 @@ type sharedSettings struct {
 	httpInTCP, httpsInTCP bool
 	// passesTLS is set if the HTTPS frontend hands TLS on to the tasks.
 	passesTLS bool
+	// httpsLacksHTTP2 is set if the HTTPS frontend ends TLS, and does not offer HTTP/2.
+	httpsLacksHTTP2 bool
 	// whyNoACME says why the ACME label has no effect, and is empty if it has.
 	whyNoACME string
 }
@@ -41,6 +43,7 @@ func (r *Renderer) sharedSettingsOf(bare *conf.Document) sharedSettings {
 	for _, s := range (sharedHead{name: httpsHead}).sectionsIn(bare) {
 		shared.httpsInTCP = bare.Mode(s) == string(labels.TCP)
 		shared.passesTLS = shared.httpsInTCP && !slices.Contains(bindWords(s), "ssl")
+		shared.httpsLacksHTTP2 = slices.Contains(bindWords(s), "ssl") && !offersHTTP2(bindWords(s))
 	}
 	return shared
 }

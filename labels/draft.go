@@ -124,6 +124,14 @@ func (d *draft) read(l label) bool {
 	return err == nil && !d.switchedOff
 }
 
+// readOnly applies just the named labels.
+func (d *draft) readOnly(names ...string) {
+	for _, name := range names {
+		l, _ := lookup(name)
+		d.read(l)
+	}
+}
+
 // applyDefaults sets the defaults, and the values that depend on several
 // labels.
 func (d *draft) applyDefaults(o Options) {
@@ -137,10 +145,13 @@ func (d *draft) applyDefaults(o Options) {
 	borrowed := d.chooseCheck()
 	if d.Mode == "" {
 		d.Mode = TCP
-		if d.namesVHost || d.Check != nil && (d.Check.Protocol == "HTTP" || borrowed && asksHTTP(d.Check)) {
+		if d.namesVHost || d.Transport.Proto != "" || d.Check != nil && (d.Check.Protocol == "HTTP" || borrowed && asksHTTP(d.Check)) {
 			d.Mode = HTTP
 		}
 	}
+	d.limitTransport()
+	d.limitTimeouts()
+	d.checkHandshake()
 	if d.CheckHost != "" && d.Mode == HTTP && !asksHTTP(d.Check) {
 		d.key = d.Label(checkHostLabel)
 		d.warn("does nothing without an HTTP or HTTPS health check; give the port one, or remove the label")

@@ -26,6 +26,8 @@ type Server struct {
 	Draining, DrainOrdered bool
 	// OwnCheck is set if the task's version or colour is checked differently from the service.
 	OwnCheck *OwnCheck
+	// OwnTransport is set if it is reached differently from the service.
+	OwnTransport *Transport
 }
 
 // ServerName returns the name under which HAProxy knows a task's port.
@@ -59,7 +61,8 @@ func servers(tasks []Task, versions map[*marathon.App]version) []Server {
 		addr := netip.AddrPortFrom(task.Addr, uint16(port))
 		list = append(list, Server{
 			Name: ServerName(task.Host, addr), TaskID: task.ID, Host: task.Host, Addr: addr,
-			CheckPort: task.port(v.checkIndex), Draining: task.Draining, DrainOrdered: task.DrainOrdered, OwnCheck: v.check,
+			CheckPort: task.port(v.checkIndex), Draining: task.Draining, DrainOrdered: task.DrainOrdered,
+			OwnCheck: v.check, OwnTransport: v.transport,
 		})
 	}
 	slices.SortFunc(list, compareServers)

@@ -91,7 +91,12 @@ type MarathonService struct {
 	RedirPath       string
 	AllowedNetworks []string
 
-	// Check is the Marathon health check that HAProxy runs too, or nil.
+	Transport                    Transport
+	ServerTimeout, TunnelTimeout Timeout
+	// MaxConn is the limit of each server, or 0.
+	MaxConn int
+
+	// Check is the Marathon health check that HAProxy runs too, or one of the TLS handshake, or nil.
 	Check *marathon.HealthCheck
 	// CheckHost is the Host header of that check. Without one, HAProxy asks in HTTP/1.0.
 	CheckHost string

@@ -80,7 +80,9 @@ func finish(drafts []*draft, tasks []Task) (services []MarathonService, problems
 	slices.SortStableFunc(drafts, func(a, b *draft) int { return rank(a) - rank(b) })
 	for _, d := range drafts {
 		if last := len(services) - 1; last < 0 || d.Port == 0 || services[last].Port != d.Port {
+			reported := len(d.problems)
 			versions := d.versionsOf(tasks)
+			problems = append(problems, d.problems[reported:]...)
 			d.Servers, d.OtherChecks = servers(tasks, versions), otherChecks(versions)
 			services = append(services, d.MarathonService)
 		} else if !d.app.Ports[d.Index].UDP {

@@ -90,6 +90,19 @@ func TestMistakesNameTheLabelAndTheFix(t *testing.T) {
 		{"0_BACKEND_NETWORK_ALLOWED_ACL", "127.0.0.0/33", fatal, "want an address"},
 		{"0_BACKEND_NETWORK_ALLOWED_ACL", "127.0.0", fatal, "want an address"},
 		{"0_BACKEND_HEALTHCHECK_PORT_INDEX", "admin", fatal, "want a port index"},
+		{"0_BACKEND_PROTO", "grpc", fatal, "gRPC is h2c"},
+		{"0_BACKEND_CA_FILE", "ca.pem", fatal, "want an absolute path"},
+		{"0_BACKEND_CA_FILE", "/ca.pem;show", fatal, "want an absolute path"},
+		{"0_BACKEND_CA_FILE", "/ca.pem", fatal, "set HAPROXY_0_BACKEND_PROTO to https or h2"},
+		{"0_BACKEND_TLS_NAME", "*.a.test", fatal, "want one host name"},
+		{"0_BACKEND_TLS_NAME", "a),lower", fatal, "want one host name"},
+		{"0_BACKEND_TLS_NAME", "127.0.0.1", fatal, "want one host name"},
+		{"0_BACKEND_TLS_NAME", "a.test", fatal, "no certificate to verify"},
+		{"0_TIMEOUT_SERVER", "30", fatal, "write 30s for seconds"},
+		{"0_TIMEOUT_SERVER", "1h30m", fatal, "such as 90s or 5m"},
+		{"0_TIMEOUT_TUNNEL", "25d", fatal, "from 1ms to 24d"},
+		{"0_TIMEOUT_TUNNEL", "0s", fatal, "from 1ms to 24d"},
+		{"0_MAXCONN", "0", fatal, "for no limit, remove the label"},
 
 		{"0_BACKEND_HEALTHCHECK_PORT_INDEX", "2", served, "from 0 to 1"},
 		{"0_BACKEND_NETWORK_ALLOWED_ACL", "", served, "every client is allowed"},
@@ -100,6 +113,7 @@ func TestMistakesNameTheLabelAndTheFix(t *testing.T) {
 		{"0_STICKY", "1", served, "reads as false"},
 		{"0_ENABLED", "on", served, "reads as false"},
 		{"0_STICKY", "true", served, "set HAPROXY_0_MODE to http"},
+		{"0_TIMEOUT_SERVER", "5m", served, "use HAPROXY_0_TIMEOUT_TUNNEL"},
 		{"0_PATH", "/a", served, "set HAPROXY_0_VHOST"},
 		{"1_PORT", "10000", served, "already has service port 10000"},
 		{"2_VHOST", "a.test", served, "last port has index 1"},
@@ -194,6 +208,9 @@ func TestEveryExampleIsValid(t *testing.T) {
 	for _, l := range All() {
 		name := strings.Replace(strings.TrimPrefix(l.Name, prefix), "{n}", "0", 1)
 		app := shop("0_VHOST", "a.test", name, l.Example)
+		if strings.HasSuffix(name, caFileLabel) || strings.HasSuffix(name, tlsNameLabel) {
+			app.Definition.Labels[portLabel(0, protoLabel)] = "https"
+		}
 		app.Definition.HealthChecks = []marathon.HealthCheck{{Protocol: "HTTP"}}
 		if _, problems := Services(app, external); len(problems) > 0 {
 			t.Error(problems)

@@ -34,7 +34,7 @@ type label struct {
 	// set gets the trimmed value. An error makes the whole definition invalid.
 	// set is nil for the labels that Options.Hidden reads.
 	set func(*draft, string) error
-	// guard marks a label that decides who can reach the service, or where.
+	// guard marks a label that decides who can reach the service, or where, or which tasks are trusted.
 	guard bool
 	// needsTrust marks a label that names a file or an address of the balancer's machine, or
 	// holds raw config. It is refused from another cluster, unless that is trusted.
@@ -75,7 +75,7 @@ var portLabels = []label{
 		set: boolean(func(d *draft) *bool { return &d.HSTS }), needs: needsHTTP},
 	{Info: Info{"STICKY", "Pin each client to one task with the cookie `mesosphere_server_id`.", "true"},
 		set: boolean(func(d *draft) *bool { return &d.Sticky }), needs: needsHTTP},
-	{Info: Info{"MODE", "`http` or `tcp`. By default `http` with a vhost or an `HTTP` health check, else `tcp`.", "http"},
+	{Info: Info{"MODE", "`http` or `tcp`. By default `http` with a vhost, a `BACKEND_PROTO` or an `HTTP` health check, else `tcp`.", "http"},
 		set: setMode},
 	{Info: Info{"BALANCE", "HAProxy's balance algorithm, `roundrobin` by default.", "leastconn"},
 		set: words(func(d *draft) *[]string { return &d.Balance })},
@@ -99,6 +99,18 @@ var portLabels = []label{
 		set: setCheckIndex},
 	{Info: Info{checkHostLabel, "Send health checks in HTTP/1.1, with this Host header. By default they are in HTTP/1.0, and have none.", "shop.example.test"},
 		set: setCheckHost, needs: needsHTTP},
+	{Info: Info{protoLabel, "What the tasks speak, for requests and health checks: `http` (the default), `https`, `h2c` or `h2`. gRPC is `h2c`, or `h2` with TLS. With this label, `MODE` is `http` by default.", "h2c"},
+		set: setProto, needs: needsHTTP},
+	{Info: Info{caFileLabel, "Verify the tasks' certificates with the authorities in this file on the balancer. Without this label or `BACKEND_TLS_NAME`, they are not verified.", "/etc/ssl/tasks-ca.pem"},
+		set: setCAFile, guard: true, needsTrust: true},
+	{Info: Info{tlsNameLabel, "Send this name as SNI, and require it in the tasks' certificates. Without `BACKEND_CA_FILE`, the system's authorities verify them.", "shop.internal.test"},
+		set: setTLSName, guard: true},
+	{Info: Info{"TIMEOUT_SERVER", "How long a task may stay silent before or during its answer. The default head allows 30s.", "5m"},
+		set: timeout(func(d *draft) *Timeout { return &d.ServerTimeout })},
+	{Info: Info{"TIMEOUT_TUNNEL", "How long a WebSocket, or a connection in tcp mode, may stay idle. The default head allows 1h.", "12h"},
+		set: timeout(func(d *draft) *Timeout { return &d.TunnelTimeout })},
+	{Info: Info{"MAXCONN", "How many requests each task gets at once, or connections in tcp mode. The rest queue.", "50"},
+		set: setMaxConn},
 }
 
 // All returns every label that is not a template.

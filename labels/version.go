@@ -22,6 +22,8 @@ type version struct {
 	index, checkIndex int
 	// check is nil if it is the service's.
 	check *OwnCheck
+	// transport is nil if it is the service's.
+	transport *Transport
 }
 
 // versionsOf finds the service in the definition of each task. The key nil stands for the app's own.
@@ -53,13 +55,18 @@ func (d *draft) versionIn(def *marathon.App) version {
 	if index < 0 {
 		return version{index: -1}
 	}
-	other := &draft{app: def, checkIndex: -1, MarathonService: MarathonService{Index: index}}
-	for _, name := range []string{checkIndexLabel, checkHostLabel} {
-		l, _ := lookup(name)
-		other.read(l) // a bad value is ignored, since nobody can edit an old version
+	transport, ok := d.transportIn(def, index)
+	if !ok {
+		return version{index: -1}
 	}
+	other := &draft{app: def, checkIndex: -1, MarathonService: MarathonService{Index: index, Transport: transport}}
+	other.readOnly(checkIndexLabel, checkHostLabel) // a bad value is ignored, since nobody can edit an old version
 	other.chooseCheck()
+	other.checkHandshake()
 	v := version{index: index, checkIndex: other.checkIndex}
+	if other.Transport != d.Transport {
+		v.transport = new(other.Transport)
+	}
 	if other.CheckHost != d.CheckHost || (other.Check == nil) != (d.Check == nil) || d.Check != nil && *other.Check != *d.Check {
 		v.check = &OwnCheck{other.Check, other.CheckHost}
 	}
@@ -134,5 +141,5 @@ func portLike(def *marathon.App, index int, other *marathon.App) int {
 // SameRouting reports whether the tasks of two definitions are dialled and checked alike.
 // A task of one then needs no Definition of its own in an app of the other.
 func SameRouting(a, b *marathon.App) bool {
-	return a.IPPerTask == b.IPPerTask && slices.Equal(a.Ports, b.Ports) && slices.Equal(a.HealthChecks, b.HealthChecks)
+	return a.IPPerTask == b.IPPerTask && slices.Equal(a.Ports, b.Ports) && slices.Equal(a.HealthChecks, b.HealthChecks) && sameTransports(a, b)
 }

@@ -157,7 +157,8 @@ func (b *balancer) newApplier(store *files.Store, target apply.HAProxy) *apply.A
 	}
 	if !b.SkipValidation {
 		o.Check = apply.CheckWith(*b.binary, store.Dir())
-		o.CertFiles, o.CertSender = b.certWatcher, live.Certs{Socket: b.pipeline.Renderer.Places().AdminSocket}
+		o.CertFiles, o.CAFiles = b.certWatcher, b.certWatcher.Authorities()
+		o.CertSender = live.Certs{Socket: b.pipeline.Renderer.Places().AdminSocket}
 	}
 	return apply.New(o)
 }

@@ -176,13 +176,13 @@ func TestStableFileIsReadOnlyWhenItChanges(t *testing.T) {
 	dir := t.TempDir()
 	cert, key := pair(t)
 	path := put(t, dir, "a.pem", cert+key)
-	f := loadIfChanged(path, file{})
+	f := servedKind.loadIfChanged(path, file{})
 	f.stable, f.cert.Names = true, []string{"remembered"}
-	if got := loadIfChanged(path, f).cert.Names[0]; got != "remembered" {
+	if got := servedKind.loadIfChanged(path, f).cert.Names[0]; got != "remembered" {
 		t.Errorf("got %q", got)
 	}
 	put(t, dir, "a.pem", cert+key+"\n")
-	if got := loadIfChanged(path, f).cert.Names[0]; got != "localhost" {
+	if got := servedKind.loadIfChanged(path, f).cert.Names[0]; got != "localhost" {
 		t.Errorf("got %q", got)
 	}
 }

@@ -57,13 +57,13 @@ func statusOf(path string) status {
 func (s status) stable() bool { return time.Since(time.Unix(s.changed.Unix())) > 2*time.Second }
 
 // loadIfChanged returns the earlier result unless the file may have changed since.
-func loadIfChanged(path string, earlier file) file {
+func (k kind) loadIfChanged(path string, earlier file) file {
 	seen := [2]status{statusOf(path), statusOf(path + keySuffix)}
 	if earlier.stable && earlier.seen == seen {
 		return earlier
 	}
 	stable := seen[0].stable() && seen[1].stable()
-	f := load(path)
+	f := k.load(path)
 	_, ioFailed := errors.AsType[syscall.Errno](f.err) // that can pass with no change to the file
 	f.seen, f.stable = seen, stable && !ioFailed
 	return f

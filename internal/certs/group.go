@@ -16,6 +16,7 @@ const maxUnsettledPolls = 5
 
 // A group is what a watcher knows of one path.
 type group struct {
+	kind    kind
 	path    string
 	copies  copies
 	members map[suffix]*member
@@ -41,11 +42,11 @@ type member struct {
 }
 
 // newGroup starts from the copies that an earlier run has left.
-func newGroup(path, root string) *group {
-	g := &group{path: path, copies: copiesOf(path, root), members: map[suffix]*member{}}
+func newGroup(k kind, path, root string) *group {
+	g := &group{kind: k, path: path, copies: copiesOf(path, root), members: map[suffix]*member{}}
 	for _, s := range g.copies.list() {
 		m := &member{saved: "unknown", savedAs: statusOf(g.copies.file(s))}
-		if f := load(g.copies.file(s)); f.err == nil {
+		if f := k.load(g.copies.file(s)); f.err == nil {
 			f.cert.Path = s.after(path)
 			m.good, m.saved = &f, f.pem
 		}
@@ -67,11 +68,11 @@ func (g *group) read() {
 	for s, m := range g.members {
 		switch {
 		case listed[s]:
-			m.disk = loadIfChanged(s.after(g.path), m.disk)
+			m.disk = g.kind.loadIfChanged(s.after(g.path), m.disk)
 		case err != nil && !errors.Is(err, errEmptyFolder):
 			m.disk = failed(err, false)
 		case listed[""] && !exists(g.path) && !isDeleted(g.path): // the folder is there, but cannot be reached
-			m.disk = failed(load(g.path).err, false)
+			m.disk = failed(g.kind.load(g.path).err, false)
 		default:
 			m.disk = failed(errUnlisted, true)
 		}
@@ -204,7 +205,7 @@ func (g *group) fingerprint() Fingerprint {
 
 func (g *group) problems(now time.Time) (problems []problem.Problem) {
 	report := func(as func(app, label, message string) problem.Problem, path, format string, detail error) {
-		problems = append(problems, as("", "", fmt.Sprintf("certificate %q "+format, path, detail)))
+		problems = append(problems, as("", "", fmt.Sprintf(g.kind.noun+" %q "+format, path, detail)))
 	}
 	if g.listErr != nil && len(g.served()) == 0 {
 		report(problem.Warn, g.path, "is skipped: %v", g.listErr)
@@ -217,7 +218,7 @@ func (g *group) problems(now time.Time) (problems []problem.Problem) {
 		if m.err != nil && m.good == nil {
 			report(problem.Warn, path, "is skipped: %v", m.err)
 		} else if m.err != nil {
-			report(problem.Fail, path, "is not renewed: %v; until then the last good one is served", m.err)
+			report(problem.Fail, path, "is not renewed: %v; until then the last good one is "+g.kind.use, m.err)
 		}
 		if m.good != nil && !m.good.cert.NotAfter.IsZero() && now.After(m.good.cert.NotAfter) {
 			problems = append(problems, problem.Fail("", "", fmt.Sprintf("certificate %q expired at %s, and clients will refuse it; renew it",

@@ -22,9 +22,12 @@ const (
 // A Watcher decides which certificates are served, and keeps a copy of each. It
 // reads only the files that have changed. It is safe for concurrent use.
 type Watcher struct {
+	kind     kind
 	shared   []string
 	stateDir string
 	check    Check
+	// authorities is nil in the watcher of CA files itself.
+	authorities *Watcher
 
 	mu      sync.Mutex
 	groups  map[string]*group
@@ -37,12 +40,18 @@ type Watcher struct {
 // NewWatcher returns a watcher that has read nothing yet. The paths are those of the HTTPS
 // frontend. It keeps its copies in stateDir, and asks check, unless that is nil, about each renewal.
 func NewWatcher(paths []string, stateDir string, check Check) *Watcher {
-	return &Watcher{shared: slices.Clone(paths), stateDir: stateDir, check: check, groups: map[string]*group{}}
+	return &Watcher{
+		kind: servedKind, shared: slices.Clone(paths), stateDir: stateDir, check: check, groups: map[string]*group{},
+		authorities: &Watcher{kind: authorityKind, stateDir: stateDir, groups: map[string]*group{}},
+	}
 }
+
+// Authorities returns the watcher of the CA files that tasks are verified with. Poll polls it too.
+func (w *Watcher) Authorities() *Watcher { return w.authorities }
 
 func (w *Watcher) folder(name string) string { return filepath.Join(w.stateDir, "certs", name) }
 
-func (w *Watcher) copiesRoot() string { return w.folder("last-good") }
+func (w *Watcher) copiesRoot() string { return w.folder(w.kind.copies) }
 
 // save leaves a deleted state folder to its owner, who knows which mode it needs.
 func (w *Watcher) save(g *group) {
@@ -54,6 +63,13 @@ func (w *Watcher) save(g *group) {
 // Poll reads the HTTPS frontend's certificates, those that labels name and those in use. It
 // accepts a file that is the same as at the last poll, so call it at a steady pace.
 func (w *Watcher) Poll(labelPaths []string) Set {
+	set, authorities := w.poll(labelPaths), w.authorities.poll(nil)
+	set.Version += authorities.Version
+	set.Problems = problem.Sorted(append(set.Problems, authorities.Problems...))
+	return set
+}
+
+func (w *Watcher) poll(labelPaths []string) Set {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	groups := w.read(slices.Concat(w.shared, labelPaths, w.inUse))
@@ -119,7 +135,7 @@ func (w *Watcher) read(paths []string) map[string]*group {
 		}
 		g, known := w.groups[path]
 		if !known {
-			g = newGroup(path, w.copiesRoot())
+			g = newGroup(w.kind, path, w.copiesRoot())
 		}
 		g.read()
 		groups[path], w.groups[path] = g, g
@@ -180,7 +196,6 @@ func (w *Watcher) set() Set {
 			set.Problems = append(set.Problems, g.problems(now)...)
 		}
 	}
-	set.Problems = problem.Sorted(set.Problems)
 	return set
 }
 

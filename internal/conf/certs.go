@@ -104,10 +104,15 @@ func bindWithCertPaths(line string, change func(string) string) string {
 	if Keyword(line) != "bind" {
 		return line
 	}
+	return withPaths(line, "crt", change)
+}
+
+// withPaths changes the argument of an option, wherever a line has it.
+func withPaths(line, option string, change func(string) string) string {
 	words, _ := Split(line)
 	raw := rawOf(words)
 	for i := 1; i < len(words); i++ {
-		if path := words[i].Value; words[i-1].Value == "crt" {
+		if path := words[i].Value; words[i-1].Value == option {
 			if changed := change(path); changed != path {
 				raw[i], line = Escape(changed, Bare), ""
 			}

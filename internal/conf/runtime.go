@@ -58,6 +58,8 @@ var runtimeOptions = map[string]allowance{
 	"maxconn":              {value: true},
 	"maxqueue":             {value: true},
 	"minconn":              {value: true},
+	"no-check-sni-auto":    {since: Version{3, 3}},
+	"no-sni-auto":          {since: Version{3, 3}},
 	"no-ssl-reuse":         {},
 	"no-sslv3":             {},
 	"no-tls-tickets":       {},

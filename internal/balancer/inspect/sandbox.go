@@ -65,7 +65,7 @@ func (s *Sandbox) replaceMissingCerts(line string, _ conf.Origin) string {
 	words, open := conf.Split(line)
 	raw, changed := conf.RawWords(line), false
 	for i := 1; i < len(words) && open == conf.Bare; i++ {
-		if path := words[i].Value; slices.Contains(certOptions, words[i-1].Value) && !readable(path) {
+		if path := words[i].Value; slices.Contains(certOptions, words[i-1].Value) && path != conf.SystemCA && !readable(path) {
 			raw[i], s.absent[path], changed = conf.Quote(s.cert), true, true
 		}
 	}

@@ -30,6 +30,13 @@ type Route struct {
 	ACME            bool     `json:"acme"`
 	// Custom is set when labels replace the routing rules, which may then match anything.
 	Custom bool `json:"customRules"`
+	// These hold the labels of the same names, and are left out without them.
+	BackendProto   labels.Proto   `json:"backendProto,omitempty"`
+	BackendCAFile  string         `json:"backendCaFile,omitempty"`
+	BackendTLSName string         `json:"backendTlsName,omitempty"`
+	TimeoutServer  labels.Timeout `json:"timeoutServer,omitempty"`
+	TimeoutTunnel  labels.Timeout `json:"timeoutTunnel,omitempty"`
+	MaxConn        int            `json:"maxconn,omitzero"`
 }
 
 // A Service is a route with the tasks behind it.
@@ -132,6 +139,8 @@ func (r routes) service(app *pipeline.App, s *labels.MarathonService) Service {
 	service := Service{App: s.AppID, Tasks: tasksOf(app, s, r.config.Servers(s)), Route: Route{
 		PortIndex: s.Index, Mode: s.Mode, Port: s.Port, Backend: s.Backend(), VHosts: s.VHosts, Path: s.Path,
 		Weight: s.Weight, Auth: s.Auth != nil, RedirectToHTTPS: s.RedirectToHTTPS, ACME: s.ACME,
+		BackendProto: s.Transport.Proto, BackendCAFile: s.Transport.CAFile, BackendTLSName: s.Transport.TLSName,
+		TimeoutServer: s.ServerTimeout, TimeoutTunnel: s.TunnelTimeout, MaxConn: s.MaxConn,
 	}}
 	placed := r.byBackend[service.Backend]
 	if placed.service != s {

@@ -55,7 +55,7 @@ func (s *Sheet) Route(r Route) {
 	s.Row("route", fmt.Sprint("index ", r.PortIndex), string(r.Mode), cmp.Or(strings.TrimSpace(binds), "no port"), r.ways())
 }
 
-// ways lists how the shared frontends lead to the service.
+// ways lists how the shared frontends lead to the service, and how that talks to its tasks.
 func (r Route) ways() string {
 	var ways []string
 	add := func(holds bool, text string) {
@@ -72,7 +72,20 @@ func (r Route) ways() string {
 	add(r.Auth, "password")
 	add(r.Custom, "custom rules")
 	add(r.ByAppID, "by app id")
+	add(r.BackendProto != "", string(r.BackendProto)+" to tasks")
+	add(r.BackendProto.TLS(), r.Verification())
+	add(r.TimeoutServer != "", "server timeout "+string(r.TimeoutServer))
+	add(r.TimeoutTunnel != "", "tunnel timeout "+string(r.TimeoutTunnel))
+	add(r.MaxConn > 0, fmt.Sprint("maxconn ", r.MaxConn))
 	return strings.Join(ways, ", ")
+}
+
+// Verification says what the labels require of the tasks' certificates.
+func (r Route) Verification() string {
+	if r.BackendCAFile == "" && r.BackendTLSName == "" {
+		return "not verified by a label"
+	}
+	return "verified for " + cmp.Or(r.BackendTLSName, "any name") + " by " + cmp.Or(r.BackendCAFile, "the system's authorities")
 }
 
 func (s *Sheet) tasks(tasks []Task) {

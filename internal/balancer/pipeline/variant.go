@@ -34,12 +34,15 @@ func (k Key) whileEmpty() Key {
 	return k
 }
 
-func keyOf(def *marathon.App) Key {
+func keyOf(def *marathon.App, services []labels.MarathonService) Key {
 	hash := sha256.New()
 	for _, label := range slices.Sorted(maps.Keys(def.Labels)) {
 		fmt.Fprintf(hash, "%q%q", label, def.Labels[label])
 	}
 	fmt.Fprint(hash, def.Ports, def.HealthChecks, def.Pod, def.IPPerTask)
+	for i := range services { // a refusal for the CA file of an old version must end with its tasks
+		fmt.Fprint(hash, services[i].CAFiles())
+	}
 	return Key{app: def.ID, sum: [16]byte(hash.Sum(nil))}
 }
 
@@ -51,7 +54,7 @@ func (b *Builder) variant(app labels.App, previous *variant) *variant {
 		return v
 	}
 	var reusable *haproxy.App
-	v.key = keyOf(app.Definition)
+	v.key = keyOf(app.Definition, v.services)
 	if previous != nil && v.rendersAs(previous) {
 		reusable = previous.rendered
 	}

@@ -11,7 +11,7 @@ import (
 
 func TestEveryFieldOfADefinitionCountsForItsConfig(t *testing.T) {
 	variantOf := func(def marathon.App) *variant {
-		return &variant{key: keyOf(&def), app: labels.App{Definition: &def}}
+		return &variant{key: keyOf(&def, nil), app: labels.App{Definition: &def}}
 	}
 	ignored := []string{
 		"Instances", "ScaledAt", "AwaitsReadiness", // these only decide which tasks are in or drain

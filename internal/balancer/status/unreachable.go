@@ -59,7 +59,7 @@ func (v *view) whyUnreachable(s *Service) string {
 	case len(s.Tasks) == 0:
 		return "it has no task, though it should have one; see in Marathon why none starts"
 	case slices.ContainsFunc(s.Tasks, func(task Task) bool { return task.State == inspect.In }):
-		return whyNoServer(v.Servers[s.Backend])
+		return whyNoServer(v.Servers[s.Backend], s.Route)
 	case s.hasTask(outWaiting):
 		return "HAProxy does not have its tasks yet, because " + v.whyNotLoaded()
 	}
@@ -83,7 +83,7 @@ func (v *view) whyNotLoaded() string {
 const recovering = "its tasks have failed HAProxy's health check, and have yet to pass it often enough"
 
 // whyNoServer is empty if any of the servers takes requests, or if HAProxy has not told of them.
-func whyNoServer(servers []stats.Server) string {
+func whyNoServer(servers []stats.Server, route inspect.Route) string {
 	var checks, statuses []string
 	for _, server := range servers {
 		switch {
@@ -100,12 +100,23 @@ func whyNoServer(servers []stats.Server) string {
 	switch {
 	case slices.Contains(checks, recovering):
 		return recovering
+	case route.BackendProto.TLS() && slices.ContainsFunc(checks, func(check string) bool { return strings.Contains(check, "Layer6") }):
+		return fmt.Sprintf("the TLS handshake with its tasks fails (%s); %s", someOf(checks), handshakeFix(route))
 	case len(checks) > 0:
 		return fmt.Sprintf("its tasks fail HAProxy's health check (%s); fix the app, its health check or the network to its agents", someOf(checks))
 	case len(statuses) > 0:
 		return fmt.Sprintf("HAProxy has its servers in %s; undo that with `set server … state ready` on its socket", someOf(statuses))
 	}
 	return ""
+}
+
+// handshakeFix names every cause, since HAProxy's health check does not tell them apart.
+func handshakeFix(r inspect.Route) string {
+	if r.BackendCAFile == "" && r.BackendTLSName == "" {
+		return fmt.Sprintf("they must speak %s, or fix HAPROXY_%d_BACKEND_PROTO", r.BackendProto, r.PortIndex)
+	}
+	return fmt.Sprintf("they must speak %s with an unexpired certificate that can be %s, or fix HAPROXY_%d_BACKEND_CA_FILE or HAPROXY_%[3]d_BACKEND_TLS_NAME",
+		r.BackendProto, r.Verification(), r.PortIndex)
 }
 
 // someOf lists the first few different texts.

@@ -69,7 +69,7 @@ func TestServedPortThatSpeaksTLSIsAProblemWhoseFixWorks(t *testing.T) {
 	app := rig.WebApp("/shop", 1)
 	app.HealthChecks = quickCheck("HTTPS", "/health", 0)
 	b := rig.Serve(t, rig.Marathon(t, app))
-	problem := b.AwaitWarning("/shop", "HAPROXY_0_BACKEND_SERVER_OPTIONS", "TLS")
+	problem := b.AwaitWarning("/shop", "HAPROXY_0_BACKEND_PROTO", "TLS")
 	app.Labels[problem.Label] = strings.Split(problem.Message, "`")[1]
 	b.Deploy(app)
 	shop := b.App("/shop")

@@ -144,6 +144,11 @@ func TestStatusPageInABrowser(t *testing.T) {
 	tab.await(`["#problems code", "#problems span", "#services"].every((s) => text(s).includes("` + markup + `")) && !all("main img").length`)
 	tab.await(`performance.getEntriesByType("resource").every((r) => r.name.startsWith(location.origin + "/_mlb/"))`)
 
+	// A route shows how its tasks are reached.
+	b.Deploy(speaking("h2", "/odd", "0_VHOST", "shop.localhost", "0_PATH", "/odd", "0_BACKEND_CA_FILE", writeTasksCA(t, sim),
+		"0_TIMEOUT_SERVER", "5m", "0_TIMEOUT_TUNNEL", "2h", "0_MAXCONN", "7"))
+	tab.await(`/h2 to tasks.*verified for any name by .*ca.pem.*server timeout 5m.*tunnel timeout 2h.*maxconn 7/s.test(text("#services"))`)
+
 	// It says when the balancer is gone, keeps what it knew, and recovers.
 	b.Signal(syscall.SIGTERM)
 	b.Wait()

@@ -26,6 +26,8 @@ type Behaviour struct {
 	// TLSPorts are the indexes of the ports that speak TLS (SIM_TLS_PORTS, with commas).
 	// A port with an HTTPS health check does so anyway.
 	TLSPorts []int
+	// HTTP2Ports are the indexes of those that speak only HTTP/2 (SIM_HTTP2_PORTS, with commas).
+	HTTP2Ports []int
 	// RefuseHTTP10 answers HTTP/1.0 with 426, as Envoy does (SIM_REFUSE_HTTP10=true).
 	RefuseHTTP10 bool
 	// Host, if set, makes tasks answer 421 to any other Host, whatever its port (SIM_HOST).
@@ -62,18 +64,15 @@ const (
 	envManualStart  = "SIM_MANUAL_START"
 	envReady        = "SIM_READY"
 	envTLSPorts     = "SIM_TLS_PORTS"
+	envHTTP2Ports   = "SIM_HTTP2_PORTS"
 	envRefuseHTTP10 = "SIM_REFUSE_HTTP10"
 	envHost         = "SIM_HOST"
 )
 
 func (b Behaviour) env() map[string]string {
-	var tlsPorts []string
-	for _, index := range b.TLSPorts {
-		tlsPorts = append(tlsPorts, strconv.Itoa(index))
-	}
 	env := map[string]string{
 		envHealth: string(b.Health), envListeners: string(b.Listeners), envHost: b.Host,
-		envAgents: strings.Join(b.Agents, ","), envTLSPorts: strings.Join(tlsPorts, ","),
+		envAgents: strings.Join(b.Agents, ","), envTLSPorts: joinIndexes(b.TLSPorts), envHTTP2Ports: joinIndexes(b.HTTP2Ports),
 	}
 	if b.RefuseHTTP10 {
 		env[envRefuseHTTP10] = "true"
@@ -112,12 +111,28 @@ func readBehaviour(env object) (Behaviour, error) {
 	if b.ManualStart, err = strconv.ParseBool(cmp.Or(env.text(envManualStart), "false")); err != nil {
 		return b, invalid("/env/"+envManualStart, "want true or false")
 	}
-	for text := range strings.FieldsFuncSeq(env.text(envTLSPorts), func(r rune) bool { return r == ',' }) {
+	if b.TLSPorts, err = readIndexes(env, envTLSPorts); err != nil {
+		return b, err
+	}
+	b.HTTP2Ports, err = readIndexes(env, envHTTP2Ports)
+	return b, err
+}
+
+func joinIndexes(indexes []int) string {
+	var texts []string
+	for _, index := range indexes {
+		texts = append(texts, strconv.Itoa(index))
+	}
+	return strings.Join(texts, ",")
+}
+
+func readIndexes(env object, name string) (indexes []int, _ error) {
+	for text := range strings.FieldsFuncSeq(env.text(name), func(r rune) bool { return r == ',' }) {
 		index, err := strconv.Atoi(text)
 		if err != nil {
-			return b, invalid("/env/"+envTLSPorts, "want port indexes such as 0,2")
+			return nil, invalid("/env/"+name, "want port indexes such as 0,2")
 		}
-		b.TLSPorts = append(b.TLSPorts, index)
+		indexes = append(indexes, index)
 	}
-	return b, nil
+	return indexes, nil
 }

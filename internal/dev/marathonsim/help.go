@@ -33,6 +33,7 @@ An app's env sets how its new tasks act:
   ` + envHealth + `=manual	they have no health result until made well or sick
   ` + envReady + `=manual	they pass their readiness check only when made ready
   ` + envTLSPorts + `=0,2	these ports speak TLS, as one with an HTTPS check does
+  ` + envHTTP2Ports + `=0,2	these ports speak only HTTP/2
   ` + envRefuseHTTP10 + `=true	they answer HTTP/1.0 with 426
   ` + envHost + `=shop.test	they answer any other Host with 421
   ` + envAgents + `=127.0.0.2,a=127.0.0.3	the agents that they are placed on in turn

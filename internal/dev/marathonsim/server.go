@@ -21,8 +21,12 @@ type server struct {
 }
 
 func (s *Sim) serve(listener net.Listener, handler http.Handler) *server {
+	return s.serveWith(nil, listener, handler)
+}
+
+func (s *Sim) serveWith(protocols *http.Protocols, listener net.Listener, handler http.Handler) *server {
 	srv := &server{listener: listener, addr: listener.Addr().(*net.TCPAddr).AddrPort()}
-	srv.http.Handler = handler
+	srv.http.Handler, srv.http.Protocols = handler, protocols
 	srv.http.ErrorLog = log.New(io.Discard, "", 0) // health checks hang up in mid-handshake
 	s.running.Go(func() { _ = srv.http.Serve(listener) })
 	return srv
@@ -179,11 +183,20 @@ func (s *Sim) openContainerPorts(t *task) error {
 }
 
 func (s *Sim) open(t *task, index int, addr netip.AddrPort) (netip.AddrPort, error) {
-	listener, err := s.ca.listen(addr, t.spec.speaksTLS(index))
+	var protocols http.Protocols
+	var alpn []string
+	if slices.Contains(t.spec.behaviour.HTTP2Ports, index) {
+		protocols.SetHTTP2(true)
+		protocols.SetUnencryptedHTTP2(true)
+		alpn = []string{"h2"}
+	} else {
+		protocols.SetHTTP1(true)
+	}
+	listener, err := s.ca.listen(addr, t.spec.speaksTLS(index), alpn...)
 	if err != nil {
 		return addr, err
 	}
-	srv := s.serve(listener, s.echo(t, index))
+	srv := s.serveWith(&protocols, listener, s.echo(t, index))
 	t.servers = append(t.servers, srv)
 	return srv.addr, nil
 }

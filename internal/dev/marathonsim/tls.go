@@ -46,7 +46,7 @@ func issue(template *x509.Certificate, parent *authority) (*authority, error) {
 }
 
 // listen opens a port, which speaks TLS if secure is set.
-func (a *authority) listen(addr netip.AddrPort, secure bool) (net.Listener, error) {
+func (a *authority) listen(addr netip.AddrPort, secure bool, alpn ...string) (net.Listener, error) {
 	if !secure {
 		return net.Listen("tcp", addr.String())
 	}
@@ -54,6 +54,7 @@ func (a *authority) listen(addr netip.AddrPort, secure bool) (net.Listener, erro
 	if err != nil {
 		return nil, err
 	}
+	config.NextProtos = alpn
 	return tls.Listen("tcp", addr.String(), config)
 }
 

@@ -76,6 +76,8 @@ type Options struct {
 	// CertFiles may be nil. Then certificates are not read, and any change to them is a reload.
 	CertFiles  CertFiles
 	CertSender CertSender
+	// CAFiles has the authorities that tasks are verified with. It is set if CertFiles is.
+	CAFiles CertFiles
 	// IsOurs tells a config that we wrote from one that came with HAProxy's package
 	// or image, which must never be started. If it is nil, every config is ours.
 	IsOurs func(*conf.Document) bool

@@ -49,7 +49,15 @@ func (s *shared) withGoodCerts(doc *conf.Document) (*conf.Document, plan.Certs) 
 		return doc, plan.Certs{}
 	}
 	groups := s.CertFiles.Groups(conf.CertPaths(doc))
-	return conf.WithCertPaths(doc, func(path string) string { return cmp.Or(groups[path].LoadFrom, path) }), plan.CertsOf(doc, groups)
+	loaded := plan.CertsOf(doc, groups)
+	if loaded.Authorities = s.CAFiles.Groups(conf.CAPaths(doc)); len(loaded.Authorities) > 0 {
+		doc = conf.WithCAPaths(doc, loadFrom(loaded.Authorities))
+	}
+	return conf.WithCertPaths(doc, loadFrom(groups)), loaded
+}
+
+func loadFrom(groups map[string]certs.Group) func(path string) string {
+	return func(path string) string { return cmp.Or(groups[path].LoadFrom, path) }
 }
 
 // withOriginalCerts undoes withGoodCerts for a document from the disk, which may be nil.
@@ -57,7 +65,7 @@ func (s *shared) withOriginalCerts(doc *conf.Document) *conf.Document {
 	if s.CertFiles == nil || doc == nil {
 		return doc
 	}
-	return conf.WithCertPaths(doc, s.CertFiles.Original)
+	return conf.WithCAPaths(conf.WithCertPaths(doc, s.CertFiles.Original), s.CAFiles.Original)
 }
 
 // checkWithGoodCerts keeps a bad renewal from getting a config, or an app, refused.
@@ -75,6 +83,7 @@ func (s *shared) checkWithGoodCerts(check Check) Check {
 func (s *slowPath) prepareCerts(doc *conf.Document) *conf.Document {
 	if s.CertFiles != nil {
 		s.CertFiles.SetInUse(conf.CertPaths(doc))
+		s.CAFiles.SetInUse(conf.CAPaths(doc))
 	}
 	doc, s.certs.installed = s.withGoodCerts(doc)
 	return doc
@@ -88,7 +97,8 @@ func (s *slowPath) certsAreStale(doc *conf.Document) (prepared *conf.Document, s
 	}
 	prepared = s.prepareCerts(doc)
 	onDisk, err := parse(s.Store.Load(s.MapNames...))
-	return prepared, err == nil && !slices.Equal(conf.CertPaths(onDisk), conf.CertPaths(prepared))
+	paths := func(doc *conf.Document) []string { return append(conf.CertPaths(doc), conf.CAPaths(doc)...) }
+	return prepared, err == nil && !slices.Equal(paths(onDisk), paths(prepared))
 }
 
 // refreshCerts makes the files on disk, which hold doc, fit to be loaded now.

@@ -32,7 +32,7 @@ func (*stuckCerts) Send(ctx context.Context, _ []plan.CertOp) ([]plan.CertOp, er
 func TestStuckCertificateHoldsUpNoTaskAndEndsInAReload(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m, files := newMachine(t), &stuckCerts{}
-		r := m.start(Options{RuntimeAPI: true, CertFiles: files, CertSender: files}, true)
+		r := m.start(Options{RuntimeAPI: true, CertFiles: files, CAFiles: certs.NewWatcher(nil, t.TempDir(), nil).Authorities(), CertSender: files}, true)
 		set := func(server int) {
 			doc := conf.Parse("frontend f\n  bind :1 ssl crt a.pem\n" + textOf(config("first", server)))
 			r.Set(Desired{Document: doc, CertVersion: int(files.renewals.Load()), Report: func(context.Context, Outcome) {}}, Trigger{})

@@ -40,6 +40,8 @@ var optionSamples = map[string]string{
 	"maxconn":              "maxconn 5",
 	"maxqueue":             "maxqueue 6",
 	"minconn":              "minconn 2 maxconn 9",
+	"no-check-sni-auto":    "ssl verify none no-check-sni-auto",
+	"no-sni-auto":          "ssl verify required ca-file {ca} no-sni-auto",
 	"no-ssl-reuse":         "ssl verify none no-ssl-reuse",
 	"no-sslv3":             "ssl verify none no-sslv3",
 	"no-tls-tickets":       "ssl verify none no-tls-tickets",

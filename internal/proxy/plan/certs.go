@@ -17,6 +17,8 @@ type Certs struct {
 	// binds holds the paths of each different bind line, and groups what is behind each path.
 	binds  [][]string
 	groups map[string]certGroup
+	// Authorities holds the CA files that tasks are verified with, by path.
+	Authorities map[string]certs.Group
 }
 
 // A certGroup is a file, a bundle, a folder or a crt-list.
@@ -93,7 +95,8 @@ type CertPlan struct {
 // DiffCerts compares the paths that both sides have. The others are a change of the config itself.
 func DiffCerts(loaded, desired Certs) CertPlan {
 	d := certDiffer{pending: map[string]CertOp{}, sentAt: map[string]int{}}
-	d.After = Certs{loaded.binds, maps.Clone(loaded.groups)}
+	d.After = Certs{loaded.binds, maps.Clone(loaded.groups), loaded.Authorities}
+	d.compareAuthorities(loaded.Authorities, desired.Authorities)
 	for _, path := range slices.Sorted(maps.Keys(loaded.groups)) {
 		if next, ok := desired.groups[path]; ok {
 			isFirst := slices.ContainsFunc(loaded.binds, func(bind []string) bool { return bind[0] == path })
@@ -120,6 +123,16 @@ type certDiffer struct {
 }
 
 func (d *certDiffer) needReload(reason string) { d.Reload = cmp.Or(d.Reload, reason) }
+
+// compareAuthorities asks for a reload, which also drops the idle connections and TLS sessions that the old ones verified.
+func (d *certDiffer) compareAuthorities(loaded, desired map[string]certs.Group) {
+	same := func(a, b certs.File) bool { return a.Fingerprint == b.Fingerprint }
+	for _, path := range slices.Sorted(maps.Keys(loaded)) {
+		if next, ok := desired[path]; ok && !slices.EqualFunc(loaded[path].Files, next.Files, same) {
+			d.needReload("CA file " + path + " changed")
+		}
+	}
+}
 
 // compare returns what the operations make of a group. The first group of a bind line holds its default.
 func (d *certDiffer) compare(old, next certGroup, isFirst bool) certGroup {

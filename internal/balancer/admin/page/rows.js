@@ -76,10 +76,20 @@ function drawRoute(service) {
     routed && service.redirectToHttps && tag("", "to HTTPS"),
     routed && service.acme && tag("", "ACME"),
     service.auth && tag("", "password"),
+    service.backendProto && tag("", `${service.backendProto} to tasks`),
+    ["https", "h2"].includes(service.backendProto) && tag("", verificationOf(service)),
+    service.timeoutServer && tag("", `server timeout ${service.timeoutServer}`),
+    service.timeoutTunnel && tag("", `tunnel timeout ${service.timeoutTunnel}`),
+    service.maxconn && tag("", `maxconn ${service.maxconn}`),
     service.customRules && tag("", "custom rules"),
     vhosts.length > shown &&
       fold(`vhosts of ${backend}`, muted(`${vhosts.length - shown} more`), () => vhosts.slice(shown).map((vhost) => element("li", "", vhost))),
   ];
+}
+
+function verificationOf({ backendCaFile, backendTlsName }) {
+  if (!backendCaFile && !backendTlsName) return "not verified by a label";
+  return `verified for ${backendTlsName ?? "any name"} by ${backendCaFile ?? "the system's authorities"}`;
 }
 
 function drawTasks({ backend, state, tasks }) {
