@@ -106,7 +106,7 @@ func (b *Builder) lastGood(app *App, feedback *Feedback) *variant {
 	def := *app.Definition
 	def.Labels = good.Labels
 	v := b.variant(labels.App{Definition: &def, Tasks: app.Tasks, WantsTasks: app.WantsTasks}, app.fallback)
-	if !slices.Equal(v.ports(), good.Ports) {
+	if !slices.Equal(v.ports(), good.Ports) || !slices.Equal(v.portNames(), good.PortNames) {
 		return nil
 	}
 	return v

@@ -63,7 +63,7 @@ func (r *Result) Applied(f *Feedback) *Feedback {
 		last, known := before[app.name]
 		switch failing := app.Excluded || app.LastGood; {
 		case !failing && app.rendered != nil && app.rendered.Served() && !app.own.awaited() && last.key != app.own.key:
-			good[app.name], changed = lastGood{app.Definition.Labels, app.own.ports(), app.own.key}, true
+			good[app.name], changed = lastGood{app.Definition.Labels, app.own.ports(), app.own.portNames(), app.own.key}, true
 		case known && (failing || app.rendered != nil):
 			good[app.name] = last
 		}

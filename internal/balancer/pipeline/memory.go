@@ -26,6 +26,8 @@ func (l *lastGoods) all() lastGoods {
 type lastGood struct {
 	Labels map[string]string `json:"labels"`
 	Ports  []int             `json:"ports"`
+	// PortNames tell apart the ports that have no number.
+	PortNames []string `json:"portNames,omitempty"`
 	// key only saves comparing the labels, and is not stored.
 	key Key
 }

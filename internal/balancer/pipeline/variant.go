@@ -123,3 +123,12 @@ func (v *variant) ports() []int {
 	}
 	return ports
 }
+
+func (v *variant) portNames() (names []string) {
+	for i := range v.services {
+		if name := v.services[i].PortName; name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}

@@ -118,6 +118,26 @@ func TestServicePortsAreJoinedByName(t *testing.T) {
 	s.awaitMetric(t, "kube_sync_problems", "0")
 }
 
+// The new port takes the index that the last good labels speak of.
+func TestServiceWithABadEditNeverSendsItsRouteToAnotherPort(t *testing.T) {
+	b := newServicesFixture(t)
+	admin := testbed.Port(t)
+	b.answer("admin", kubetest.PodsV4+"1", admin)
+	b.pod("a", 1)
+	b.Patch(service, "web", fmt.Sprintf("spec: {ports: [{name: web, port: 80, targetPort: http}, {name: admin, port: %d}]}", admin))
+	lb := b.balancer(b.sidecar())
+	shop := lb.HTTP(shopHost, "/")
+	b.awaitAnswers(shop, "a")
+
+	b.annotate("HAPROXY_web_BACKEND_WEIGHT: heavy")
+	lb.AwaitError(b.app, "HAPROXY_0_BACKEND_WEIGHT", "heavy")
+	b.awaitAnswers(shop, "a")
+	b.annotate("HAPROXY_admin_VHOST: admin.test")
+	lb.AwaitError(b.app, "HAPROXY_1_BACKEND_WEIGHT", "heavy")
+	lb.AwaitCaughtUp()
+	shop.WantStatus(http.StatusServiceUnavailable)
+}
+
 func TestServiceOfTwoFamiliesCountsEachPodOnce(t *testing.T) {
 	b := newServicesFixture(t)
 	b.Patch(service, "web", "spec: {ipFamilyPolicy: RequireDualStack, ipFamilies: [IPv4, IPv6]}")
