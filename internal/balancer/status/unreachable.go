@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/marathonlb/marathon-lb/internal/appid"
 	"github.com/marathonlb/marathon-lb/internal/balancer/inspect"
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/problem"
@@ -55,16 +56,20 @@ func deployedAt(app *pipeline.App) time.Time {
 // whyUnreachable names the cause and the fix if no task gets a service's requests. It
 // holds no count, so that it stays the same, and is logged once, while tasks come and go.
 func (v *view) whyUnreachable(s *Service) string {
+	cluster := "Marathon"
+	if !appid.IsMain(s.App) {
+		cluster = "the cluster " + appid.Cluster(s.App)
+	}
 	switch {
 	case len(s.Tasks) == 0:
-		return "it has no task, though it should have one; see in Marathon why none starts"
+		return "it has no task, though it should have one; see in " + cluster + " why none starts"
 	case slices.ContainsFunc(s.Tasks, func(task Task) bool { return task.State == inspect.In }):
 		return whyNoServer(v.Servers[s.Backend], s.Route)
 	case s.hasTask(outWaiting):
 		return "HAProxy does not have its tasks yet, because " + v.whyNotLoaded()
 	}
 	var reasons []string
-	fix := "see in Marathon why none is fit to serve"
+	fix := "see in " + cluster + " why none is fit to serve"
 	for _, task := range s.Tasks {
 		if reasons = append(reasons, task.Reason); task.State == inspect.Draining {
 			fix = "start another task, or use `marathon-lb ctl undrain`"

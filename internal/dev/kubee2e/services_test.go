@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/marathonlb/marathon-lb/internal/dev/kubetest"
 	"github.com/marathonlb/marathon-lb/internal/dev/rig"
 	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
@@ -63,7 +65,7 @@ func TestServicePodsComeAndGoWithoutAReloadOrAFailedRequest(t *testing.T) {
 	t.Log("with no pod left, the balancer says so")
 	b.end("c")
 	b.end("d")
-	lb.AwaitError(b.app, "", "cannot be reached", "no task")
+	lb.AwaitError(b.app, "", "cannot be reached", "no task", "cluster kube")
 	shop.WantStatus(http.StatusServiceUnavailable)
 	b.pod("e", 4)
 	b.awaitAnswers(shop, "e")
@@ -136,6 +138,30 @@ func TestServiceWithABadEditNeverSendsItsRouteToAnotherPort(t *testing.T) {
 	lb.AwaitError(b.app, "HAPROXY_1_BACKEND_WEIGHT", "heavy")
 	lb.AwaitCaughtUp()
 	shop.WantStatus(http.StatusServiceUnavailable)
+}
+
+func TestManyServicesLoseTheirPodsAtOnceAndNoRemovalIsHeld(t *testing.T) {
+	b := newServicesFixture(t)
+	const many = 20
+	for i := range many {
+		b.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Service, spec: {selector: {app: web}, ports: [{port: 80, targetPort: http}]},
+  metadata: {name: s%d, labels: {marathon-lb/expose: "true"}, annotations: {HAPROXY_GROUP: external, HAPROXY_0_VHOST: s%[1]d.test}}}`, i))
+	}
+	b.pod("a", 1)
+	lb := b.balancer(b.sidecar())
+	awaitAll := func(status int) {
+		t.Helper()
+		for i := range many {
+			lb.HTTP(fmt.Sprintf("s%d.test", i), "/").AwaitStatus(status)
+		}
+	}
+	awaitAll(http.StatusOK)
+	b.end("a") // its address still answers
+	awaitAll(http.StatusServiceUnavailable)
+	b.addPod("b", 1, "web", b.Name, fmt.Sprintf("{name: http, containerPort: %d}", b.port))
+	awaitAll(http.StatusOK)
+	rig.Must(t, b.Client(service).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	lb.AwaitStatusJSON("no app is left", func(s rig.StatusJSON) bool { return len(s.Services) == 0 })
 }
 
 func TestServiceOfTwoFamiliesCountsEachPodOnce(t *testing.T) {

@@ -22,12 +22,8 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/kube/runner"
 )
 
-const (
-	// exposeLabel narrows both watches, since Kubernetes copies a Service's labels to its slices.
-	exposeLabel = "marathon-lb/expose=true"
-	// renameWait is how long an app stays as it was while its slices catch up with a renamed port.
-	renameWait = 3 * time.Second
-)
+// exposeLabel narrows both watches, since Kubernetes copies a Service's labels to its slices.
+const exposeLabel = "marathon-lb/expose=true"
 
 // Options configure the controller.
 type Options struct {
@@ -55,14 +51,13 @@ type controller struct {
 
 	// complete is set once every Service of the first lists is in the catalog.
 	complete atomic.Bool
-	// aheadSince says, by key, since when a Service has disagreed with its slices.
-	aheadSince map[string]time.Time
+	renames  renames
 }
 
 // Run is the controller.
 func (o Options) Run(ctx context.Context, env *runner.Env) error {
 	c := &controller{
-		Options: o, env: env, queue: env.NewQueue(), reports: newReporter(env), catalog: newCatalog(), aheadSince: map[string]time.Time{},
+		Options: o, env: env, queue: env.NewQueue(), reports: newReporter(env), catalog: newCatalog(), renames: renames{},
 	}
 	defer c.queue.Close()
 	defer c.reports.queue.Close()
@@ -164,7 +159,8 @@ func (c *controller) lookUp(key string) (*service, []*slice) {
 // update brings one Service's app up to date.
 func (c *controller) update(key string) {
 	s, all := c.lookUp(key)
-	if c.waitsForRename(key, s != nil && s.isAhead(all)) {
+	if wait := c.renames.wait(key, s, all, time.Now()); wait > 0 && c.catalog.get("/"+key) != nil {
+		c.queue.AddAfter(key, wait)
 		return
 	}
 	var after *app
@@ -185,24 +181,4 @@ func (c *controller) update(key string) {
 	case after == nil && before != nil:
 		c.env.Changed("withdraw", before.ID)
 	}
-}
-
-// waitsForRename keeps an app from losing all its servers between the two halves of a rename.
-func (c *controller) waitsForRename(key string, ahead bool) bool {
-	if !ahead {
-		delete(c.aheadSince, key)
-		return false
-	}
-	since, known := c.aheadSince[key]
-	if !known {
-		if c.catalog.get("/"+key) != nil {
-			since = time.Now()
-		}
-		c.aheadSince[key] = since
-	}
-	left := time.Until(since.Add(renameWait))
-	if left > 0 {
-		c.queue.AddAfter(key, left)
-	}
-	return left > 0
 }

@@ -134,22 +134,3 @@ func (s *service) missingNodePorts(d *definition) (problems []error) {
 	}
 	return problems
 }
-
-// isAhead reports whether the Service and its slices disagree on the name of a port. That is so
-// for a moment after a port is renamed, as the only port must be when a second is added.
-func (s *service) isAhead(all []*slice) bool {
-	listed := map[string]int32{}
-	for _, sl := range all {
-		maps.Copy(listed, sl.ports)
-	}
-	return hasOtherKey(listed, s.nodePorts) && hasOtherKey(s.nodePorts, listed)
-}
-
-func hasOtherKey(a, b map[string]int32) bool {
-	for key := range a {
-		if _, ok := b[key]; !ok {
-			return true
-		}
-	}
-	return false
-}

@@ -198,3 +198,26 @@ func TestVersionAndTaskIDsChangeOnlyWithWhatTheyName(t *testing.T) {
 		t.Errorf("got %v, then %v", first, edited)
 	}
 }
+
+func TestAppWaitsBrieflyForTheOtherHalfOfARename(t *testing.T) {
+	r := renames{}
+	for second, step := range []struct {
+		ports, listed string
+		want          time.Duration
+	}{
+		{"", "", 0},
+		{"web,admin", "", renameWait},
+		{"web,admin", "", renameWait - time.Second},
+		{"web,admin", "web", 0}, // no pod has the other port
+		{"web", "http", renameWait},
+		{"web", "http", renameWait - time.Second},
+		{"web", "http", renameWait - 2*time.Second},
+		{"web", "http", 0},
+		{"web", "http", 0},
+	} {
+		listed := []*slice{sliceWith(0, map[string]int32{step.listed: 1})}
+		if got := r.wait("shop/web", web(step.ports, ""), listed, time.Unix(int64(second), 0)); got != step.want {
+			t.Errorf("after %d s: got %s, want %s", second, got, step.want)
+		}
+	}
+}
