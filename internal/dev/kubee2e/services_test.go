@@ -22,13 +22,13 @@ func TestServicePodsComeAndGoWithoutAReloadOrAFailedRequest(t *testing.T) {
 	b.awaitAnswers(shop, "a")
 	worker, load := lb.Worker(), shop.Load(4)
 
-	t.Log("a pod is added, and turns unready and ready twice")
+	t.Log("a pod is added, and the first turns unready and ready twice")
 	stopB := b.pod("b", 2)
 	for range 2 {
 		b.awaitAnswers(shop, "a", "b")
-		b.setReady("b", false)
-		b.awaitAnswers(shop, "a")
-		b.setReady("b", true)
+		b.setReady("a", false)
+		b.awaitAnswers(shop, "b")
+		b.setReady("a", true)
 	}
 	b.awaitAnswers(shop, "a", "b")
 

@@ -17,8 +17,8 @@ const (
 	checkPort = "BACKEND_HEALTHCHECK_PORT_INDEX"
 )
 
-// restrictions are the labels without which more clients would reach a port.
-var restrictions = []string{"AUTH", "BACKEND_NETWORK_ALLOWED_ACL", "BIND_ADDR", "ENABLED", "GROUP"}
+// restrictions are the labels without which more clients would reach a port, or its pods would not be verified.
+var restrictions = []string{"AUTH", "BACKEND_CA_FILE", "BACKEND_NETWORK_ALLOWED_ACL", "BACKEND_TLS_NAME", "BIND_ADDR", "ENABLED", "GROUP"}
 
 func isAppWide(key string) bool {
 	return key == prefix+"GROUP" || key == prefix+"APP_ID" || strings.HasPrefix(key, prefix+"DEPLOYMENT_")
