@@ -30,20 +30,27 @@ func (e *emitter) backend() []*conf.Section {
 	sections := e.sections(fragments...)
 	e.setTimeouts(sections)
 	e.checkFixedServers(sections)
+	if e.options.RetrySafeRequests {
+		e.retrySafeRequests(sections)
+	}
 	if s.Auth != nil && e.options.StrictAuth {
 		e.requireAuth(sections)
 	}
 	return sections
 }
 
+// leadsToTasks picks among the sections of the service's backend; overrides can open several.
+func (e *emitter) leadsToTasks(s *conf.Section) bool {
+	return s.IsBackend() && (s.Name == e.service.Backend() || s.Has("server") || s.Has("server-template"))
+}
+
 // requireAuth adds an auth rule to each section that leads to the service's
-// tasks; overrides can open several. The rule goes first, since an earlier
-// `http-request allow` would skip it.
+// tasks. The rule goes first, since an earlier `http-request allow` would skip it.
 func (e *emitter) requireAuth(sections []*conf.Section) {
 	name := e.service.Backend()
 	rule := conf.Directive("http-request auth realm", conf.Quote(e.service.Auth.Realm), "unless { http_auth(user_"+name+") }")
 	for i, s := range sections {
-		if s.IsBackend() && (s.Name == name || s.Has("server")) {
+		if e.leadsToTasks(s) {
 			sections[i] = s.Prepend(rule)
 		}
 	}

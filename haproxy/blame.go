@@ -90,7 +90,8 @@ func (s *search) overridesUsedBy(app *App, heads bool) []string {
 	doc := recorder.layOut([]*App{recorder.renderApp(app.services, nil)}, s.machine).Document
 	for _, h := range s.renderer.options.sharedHeads() {
 		hasRules := func(f conf.Fragment) bool { return f.Template != h.name && f.Text != "" }
-		if heads && s.renderer.global(h.name).Overridden() && (h.name == "HEAD" || slices.ContainsFunc(fragmentsOf(h.sectionsIn(doc)), hasRules)) {
+		if heads && (h.name == "HEAD" && s.renderer.hasCustomHead() ||
+			h.name != "HEAD" && s.renderer.global(h.name).Overridden() && slices.ContainsFunc(fragmentsOf(h.sectionsIn(doc)), hasRules)) {
 			used = append(used, h.name)
 		}
 	}

@@ -2,6 +2,7 @@ package haproxy
 
 import (
 	"cmp"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -30,8 +31,8 @@ const endlessReloads = "2147483647"
 
 var headOrigin = conf.Origin{Template: "HEAD"}
 
-// A head is HAPROXY_HEAD, adapted to a current HAProxy and to the balancer's
-// needs.
+// A head is HAPROXY_HEAD with its extra lines, adapted to a current HAProxy and
+// to the balancer's needs.
 type head struct {
 	sections []*conf.Section
 	places   Places
@@ -45,9 +46,8 @@ func (r *Renderer) newHead() (*head, error) {
 	written := e.head("HEAD")
 	h := &head{sections: e.sections(written...)}
 	if e.fault != nil {
-		return nil, e.fault.err
+		return nil, fmt.Errorf("HAPROXY_HEAD: %w", e.fault.err)
 	}
-	h.problems, h.mentions = e.problems, e.mentions
 	for _, kind := range []string{"defaults", "global"} {
 		if h.find(kind) < 0 {
 			h.sections = slices.Insert(h.sections, h.find("global")+1, conf.Sections(own(kind+"\n"))...)
@@ -56,11 +56,15 @@ func (r *Renderer) newHead() (*head, error) {
 	if slices.ContainsFunc(conf.Sections(written...), func(s *conf.Section) bool { return s.Has("nbproc") }) {
 		h.edit("global", without("cpu-map")) // it would pin all threads to the first process's CPU
 	}
+	if err := cmp.Or(h.addExtra(e, globalExtra, "global"), h.addExtra(e, defaultsExtra, "defaults")); err != nil {
+		return nil, err
+	}
+	h.problems, h.mentions = e.problems, e.mentions
 	h.edit("", func(s *conf.Section) *conf.Section { return o.Log.redirect(s.Edit(o.modernLine)) })
 	h.addAdminSocket(cmp.Or(o.AdminSocket, stockAdminSocket))
 	h.addReloadSettings(o)
 	h.relaxLimits(o)
-	if !r.global("HEAD").Overridden() && o.Version.AtLeast(2, 6) {
+	if !r.hasCustomHead() && o.Version.AtLeast(2, 6) {
 		// Without this, HAProxy loads the system's CA certificates for its HTTP
 		// client on every check and reload. Only Lua and ACME use that client, and
 		// our own head has neither.
@@ -68,9 +72,14 @@ func (r *Renderer) newHead() (*head, error) {
 	}
 	h.addEndpoints(cmp.Or(o.ControlSocket, stockControlSocket))
 	h.noteFolders()
-	err := h.guardStats(o.AdminAllow)
+	if o.RetrySafeRequests {
+		h.prepareRetries()
+	}
+	if err := h.guardStats(o.AdminAllow); err != nil {
+		return nil, fmt.Errorf("HAPROXY_HEAD: %w", err)
+	}
 	h.failHealthCheck(o.StoppingFile)
-	return h, err
+	return h, nil
 }
 
 // localise puts the options' addresses and paths into a default head.
@@ -171,6 +180,10 @@ func without(keywords ...string) func(*conf.Section) *conf.Section {
 
 func (h *head) find(kind string) int {
 	return slices.IndexFunc(h.sections, func(s *conf.Section) bool { return s.Kind == kind })
+}
+
+func (h *head) defaults() []*conf.Section {
+	return slices.DeleteFunc(slices.Clone(h.sections), func(s *conf.Section) bool { return s.Kind != "defaults" })
 }
 
 // edit changes each section of a kind, or every section if kind is empty.

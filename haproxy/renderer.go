@@ -4,7 +4,6 @@ package haproxy
 
 import (
 	"cmp"
-	"fmt"
 	"net/netip"
 	"slices"
 	"time"
@@ -44,6 +43,8 @@ type Options struct {
 	RouteHTTPSByHost  bool
 	KeepEmptyBackends bool
 	StrictAuth        bool
+	// RetrySafeRequests sends a GET, HEAD or OPTIONS to another task if its own dies before answering.
+	RetrySafeRequests bool
 	// RefuseUnusable makes it a Fault, and not a warning, if HAProxy accepts a global
 	// template with which it cannot serve, such as a head that binds no port.
 	RefuseUnusable bool
@@ -116,7 +117,7 @@ func NewRenderer(options Options) (*Renderer, error) {
 	r := &Renderer{options: options, global: options.Templates.Get, stock: stock.Get}
 	var err error
 	if r.head, err = r.newHead(); err != nil {
-		return nil, fmt.Errorf("HAPROXY_HEAD: %w", err)
+		return nil, err
 	}
 	bare := r.layOut(nil, Machine{Certs: options.SSLCerts, Holders: noHolders}).Document
 	r.fallbacks, r.budget = fallbacksOf(bare), newBudget(options, r.head, bare)

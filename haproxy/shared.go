@@ -10,6 +10,7 @@ import (
 
 // sharedSettings are what the operator's heads mean for every app.
 type sharedSettings struct {
+	defaults []*conf.Section
 	// serverOptions are those of default-server.
 	serverOptions []string
 	// certs are the files and folders of the HTTPS frontend, if they are known.
@@ -30,7 +31,7 @@ func (r *Renderer) RoutesTCP() bool { return r.shared.httpInTCP || r.shared.http
 
 // sharedSettingsOf reads the config that has no apps.
 func (r *Renderer) sharedSettingsOf(bare *conf.Document) sharedSettings {
-	shared := sharedSettings{certs: r.sharedCertsOf(bare), whyNoACME: r.options.whyNoACME(bare)}
+	shared := sharedSettings{defaults: r.head.defaults(), certs: r.sharedCertsOf(bare), whyNoACME: r.options.whyNoACME(bare)}
 	for _, s := range r.head.sections {
 		if s.Kind == "defaults" { // the last one holds for the apps
 			shared.serverOptions = defaultServerOptions(s)

@@ -90,7 +90,7 @@ func (e *emitter) checkHeadAdditions() {
 	for line := range strings.Lines(text) {
 		if hasDirective(line) && !slices.Contains(statsKeywords, conf.Keyword(line)) || strings.HasPrefix(strings.TrimSpace(line), "stats socket") {
 			e.warn(e.origin("HEAD"), quoteConfig(line)+" has no section line before it, so it lands in `listen stats` and applies to no app; "+
-				"copy the default head from --longhelp, and add the line to its global or defaults section")
+				"put it in HAPROXY_GLOBAL_EXTRA or HAPROXY_DEFAULTS_EXTRA")
 			return
 		}
 	}

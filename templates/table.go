@@ -97,6 +97,8 @@ listen stats
 var table = []Info{
 	{Name: "HEAD", Verbatim: true, Default: head,
 		Doc: "The start of the config: `global`, `defaults` and the stats port."},
+	{Name: "GLOBAL_EXTRA", Verbatim: true, Doc: "Added to the end of the head's `global` section."},
+	{Name: "DEFAULTS_EXTRA", Verbatim: true, Doc: "Added to the end of the head's `defaults` section."},
 	{Name: "USERLIST_HEAD", PerApp: true, Doc: "The userlist of a service with `AUTH`.",
 		Default: "\nuserlist user_{backend}\n  user {user} password {passwd}\n"},
 

@@ -6,6 +6,7 @@ package templates
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
@@ -131,15 +132,23 @@ func parse(info Info, source string) *Template {
 	return &Template{source: source, parts: parts, err: err}
 }
 
+// formatFlags matches the flags of an item in HAProxy's log format, such as %{+Q,-E} or
+// %(name){+Q}. No placeholder starts with a sign, so these braces can only be HAProxy's.
+var formatFlags = regexp.MustCompile(`^%(\([\w:.-]*\))?\{[+-]\w+(,[+-]?\w+)*\}`)
+
 func parseFormat(source string) ([]part, error) {
 	var (
-		parts   []part
-		literal []byte
-		quotes  quoteTracker
+		parts     []part
+		literal   []byte
+		quotes    quoteTracker
+		copyUntil int
 	)
 	for i := 0; i < len(source); i++ {
 		c, next := source[i], source[min(i+1, len(source)-1)]
 		switch {
+		case i < copyUntil:
+		case c == '%':
+			copyUntil = i + len(formatFlags.FindString(source[i:]))
 		case (c == '{' || c == '}') && next == c:
 			i++
 		case c == '{' && !isBlank(next):

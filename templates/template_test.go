@@ -17,27 +17,31 @@ func TestPlaceholdersAreFilledAndEscapedForTheirPlace(t *testing.T) {
 		"realm": Phrase(`the "crew"`), "path": Code(`/a\'b /$HOME`), "bindOptions": Code(` ca-file a\ b`),
 	}
 	for source, want := range map[string]string{
-		"":                             "",
-		" \r\n":                        "",
-		"backend {backend}":            "backend shop_80\n",
-		"{backend:s}{backend!s}\n":     "shop_80shop_80\n",
-		"{healthCheck[path]}":          "/up\n",
-		"{{{backend}}} {{backend}}":    "{shop_80} {backend}\n",
-		"if { path / } {{ ssl_fc }}":   "if { path / } { ssl_fc }\n",
-		"{proxypath}":                  `a\ b\'\"\#$` + "\n",
-		"'{proxypath}'":                `'a b'\''"#$'` + "\n",
-		`"{proxypath}"`:                `"a b'\"#\$"` + "\n",
-		`"{realm}"`:                    `"the \"crew\""` + "\n",
-		"{path}":                       `/a\'b /$HOME` + "\n",
-		`"{path}"`:                     `"/a'b /\$HOME"` + "\n",
-		"'x{bindOptions}'":             "'x ca-file a b'\n",
-		"# it's\n{proxypath}":          "# it's\n" + `a\ b\'\"\#$` + "\n",
-		`\{proxypath}`:                 `\\a\ b\'\"\#$` + "\n",
-		"\ufeffa\r\nb":                 "a\nb\n",
-		`a\nb\n`:                       "a\nb\n",
-		`HTTP/1.1\r\nHost:\ a\r\n\r\n`: `HTTP/1.1\r\nHost:\ a\r\n\r\n` + "\n",
-		`'a\nb' "c\nd" e\\nf\ng`:       `'a\nb' "c\nd" e\\nf` + "\ng\n",
-		`# it's\nb`:                    "# it's\nb\n",
+		"":                               "",
+		" \r\n":                          "",
+		"backend {backend}":              "backend shop_80\n",
+		"{backend:s}{backend!s}\n":       "shop_80shop_80\n",
+		"{healthCheck[path]}":            "/up\n",
+		"{{{backend}}} {{backend}}":      "{shop_80} {backend}\n",
+		"if { path / } {{ ssl_fc }}":     "if { path / } { ssl_fc }\n",
+		"%{+Q}o %{+Q,-E}[src] {backend}": "%{+Q}o %{+Q,-E}[src] shop_80\n",
+		"%{{+Q}}o %{backend} 5%":         "%{+Q}o %shop_80 5%\n",
+		`'{{"a":%(a:str){-X}ci}}'`:       `'{"a":%(a:str){-X}ci}'` + "\n",
+		"%({backend})%%{+X}o":            "%(shop_80)%%{+X}o\n",
+		"{proxypath}":                    `a\ b\'\"\#$` + "\n",
+		"'{proxypath}'":                  `'a b'\''"#$'` + "\n",
+		`"{proxypath}"`:                  `"a b'\"#\$"` + "\n",
+		`"{realm}"`:                      `"the \"crew\""` + "\n",
+		"{path}":                         `/a\'b /$HOME` + "\n",
+		`"{path}"`:                       `"/a'b /\$HOME"` + "\n",
+		"'x{bindOptions}'":               "'x ca-file a b'\n",
+		"# it's\n{proxypath}":            "# it's\n" + `a\ b\'\"\#$` + "\n",
+		`\{proxypath}`:                   `\\a\ b\'\"\#$` + "\n",
+		"\ufeffa\r\nb":                   "a\nb\n",
+		`a\nb\n`:                         "a\nb\n",
+		`HTTP/1.1\r\nHost:\ a\r\n\r\n`:   `HTTP/1.1\r\nHost:\ a\r\n\r\n` + "\n",
+		`'a\nb' "c\nd" e\\nf\ng`:         `'a\nb' "c\nd" e\\nf` + "\ng\n",
+		`# it's\nb`:                      "# it's\nb\n",
 	} {
 		if got, err := FromLabel(Info{}, source).Execute(values); got != want || err != nil {
 			t.Errorf("%q gives %q (%v), want %q", source, got, err, want)
@@ -48,6 +52,8 @@ func TestPlaceholdersAreFilledAndEscapedForTheirPlace(t *testing.T) {
 func TestBrokenPlaceholdersNameTheFix(t *testing.T) {
 	for source, want := range map[string]string{
 		"{backnd}":      `unknown placeholder "{backnd}"`,
+		"%{backnd}":     `unknown placeholder "{backnd}"`,
+		"{+Q}":          `unknown placeholder "{+Q}"`,
 		"{}":            `unknown placeholder "{}"`,
 		"{port:>5}":     `unknown placeholder "{port:>5}"`,
 		"{backend\n}":   `"{backend" is not closed`,
@@ -66,7 +72,7 @@ func TestBrokenPlaceholdersNameTheFix(t *testing.T) {
 	}
 }
 
-func TestTableHasFiftyThreeTemplatesWhoseDefaultsWork(t *testing.T) {
+func TestTableHasFiftyFiveTemplatesWhoseDefaultsWork(t *testing.T) {
 	values := Values{}
 	for _, p := range Placeholders() {
 		values[p.Name] = Text("x")
@@ -79,8 +85,8 @@ func TestTableHasFiftyThreeTemplatesWhoseDefaultsWork(t *testing.T) {
 			t.Errorf("%s: %v, overridden: %t, doc: %q", info.Name, err, template.Overridden(), info.Doc)
 		}
 	}
-	if len(names) != 53 || len(All()) != 53 {
-		t.Errorf("%d templates with %d names, want 53", len(All()), len(names))
+	if len(names) != 55 || len(All()) != 55 {
+		t.Errorf("%d templates with %d names, want 55", len(All()), len(names))
 	}
 }
 

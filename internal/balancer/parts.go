@@ -81,7 +81,7 @@ func (s *Settings) buildOptions(sys System, binary *process.Binary) (pipeline.Op
 		RouteHTTPSByHost: s.RouteHTTPSByHost, KeepEmptyBackends: s.KeepEmptyBackends, StrictAuth: s.StrictAuth,
 		RefuseUnusable: !s.SkipValidation && !s.Dry, SSLCerts: s.Certs.Paths, ACMEThumbprint: s.thumbprint(),
 		HTTPBind: s.HTTPBind, HTTPSBind: s.HTTPSBind, AppIDBind: s.AppIDBind, StatsBind: s.StatsBind,
-		DefaultOptions: s.DefaultOptions, HardStopAfter: s.HardStopAfter, AdminAllow: s.AdminAllow,
+		DefaultOptions: s.DefaultOptions, RetrySafeRequests: s.RetrySafeRequests, HardStopAfter: s.HardStopAfter, AdminAllow: s.AdminAllow,
 		AdminSocket: p.socket("socket"), ControlSocket: p.socket("marathon-lb.sock"), StateFile: p.serverState,
 		Log: s.haproxyLog(sys), AccessLog: s.AccessLog, RequestIDHeader: s.RequestIDHeader,
 		NoPrometheus: binary != nil && !binary.Prometheus,
@@ -92,7 +92,7 @@ func (s *Settings) buildOptions(sys System, binary *process.Binary) (pipeline.Op
 	// Only our child has our limit. For any other HAProxy it is a guess, which is
 	// good enough to drop our own head's maxconn.
 	o.DescriptorLimitIsGuess, o.CPUs = s.Dry || !s.Mode.RunsHAProxy(), runtime.NumCPU()
-	if s.Mode.RunsHAProxy() || !set.Get("HEAD").Overridden() {
+	if s.Mode.RunsHAProxy() || !mayHaveOwnLimits(set) {
 		o.DescriptorLimit = process.DescriptorLimit()
 	}
 	renderer, err := haproxy.NewRenderer(o)
@@ -104,6 +104,12 @@ func (s *Settings) buildOptions(sys System, binary *process.Binary) (pipeline.Op
 			Groups: s.Groups, Strict: s.StrictMode, BindAddr: s.ServiceAddr, NoTemplates: s.NoLabelTemplates, TrustedClusters: s.trustedClusters(),
 		},
 	}, err
+}
+
+// mayHaveOwnLimits reports whether the head's limits can be the operator's, and not ours.
+func mayHaveOwnLimits(set *templates.Set) bool {
+	extra := conf.Section{Fragments: []conf.Fragment{{Text: set.Get("GLOBAL_EXTRA").String()}}}
+	return set.Get("HEAD").Overridden() || extra.Has("maxconn") || extra.Has("ulimit-n")
 }
 
 func (s *Settings) haproxyLog(sys System) haproxy.LogTarget {

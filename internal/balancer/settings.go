@@ -81,6 +81,7 @@ type Settings struct {
 	MapPaths                                  bool // implies HAProxyMap
 	GroupHTTPSByVhost                         bool
 	RouteHTTPSByHost                          bool
+	RetrySafeRequests                         bool
 	DontBindHTTPHTTPS                         bool
 	HTTPBind, HTTPSBind, AppIDBind, StatsBind string   // host:port
 	ServiceAddr                               string   // a host, without brackets

@@ -34,11 +34,14 @@ func (c copies) group(folder bool) string {
 	return filepath.Join(string(c), "cert.pem")
 }
 
-func (c copies) file(s suffix) string { return s.after(c.group(s.inFolder())) }
+func (c copies) file(s suffix) string { return s.flat().after(c.group(s.inFolder())) }
 
 // list returns the files that have a copy.
 func (c copies) list() []suffix {
 	inFolder, _ := list(c.group(true))
+	for i, s := range inFolder {
+		inFolder[i] = s.unflat()
+	}
 	single, _ := list(c.group(false))
 	return slices.DeleteFunc(slices.Concat(inFolder, single), func(s suffix) bool { return !exists(c.file(s)) })
 }

@@ -7,6 +7,8 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 )
@@ -23,7 +25,7 @@ var errTooLarge = fmt.Errorf("larger than the limit of %d bytes", maxSize)
 // A Fingerprint stands for some content.
 type Fingerprint [sha256.Size]byte
 
-// A file is the result of reading one certificate file and the key file beside it.
+// A file is the result of reading one certificate file and those beside it that complete it.
 type file struct {
 	cert        Cert
 	pem         Secret // standard PEM with the key, unless err is set
@@ -32,7 +34,7 @@ type file struct {
 	needsCopy   bool
 	fingerprint Fingerprint
 
-	seen [2]status
+	seen [4]status
 	// stable is set if reading again is of no use until the status changes.
 	stable bool
 }
@@ -58,11 +60,12 @@ func (s status) stable() bool { return time.Since(time.Unix(s.changed.Unix())) >
 
 // loadIfChanged returns the earlier result unless the file may have changed since.
 func (k kind) loadIfChanged(path string, earlier file) file {
-	seen := [2]status{statusOf(path), statusOf(path + keySuffix)}
+	key, issuer := companions(path)
+	seen := [4]status{statusOf(path), statusOf(path + keySuffix), statusOf(key), statusOf(issuer)}
 	if earlier.stable && earlier.seen == seen {
 		return earlier
 	}
-	stable := seen[0].stable() && seen[1].stable()
+	stable := !slices.ContainsFunc(seen[:], func(s status) bool { return !s.stable() })
 	f := k.load(path)
 	_, ioFailed := errors.AsType[syscall.Errno](f.err) // that can pass with no change to the file
 	f.seen, f.stable = seen, stable && !ioFailed
@@ -74,11 +77,22 @@ func load(path string) file {
 	if err != nil {
 		return failed(unreadable(err), errors.Is(err, fs.ErrNotExist) && isDeleted(path))
 	}
-	keyData, keyErr := read(path + keySuffix)
-	c := parse(data)
+	c, keyPath, issuerPath := parse(data), path+keySuffix, ""
+	if key, issuer := companions(path); key != "" && c.key == nil && isDeleted(keyPath) {
+		keyPath, issuerPath, c.needsCopy = key, issuer, true
+	}
+	keyData, keyErr := read(keyPath)
+	if issuerPath != "" && len(c.blocks) == 1 { // lego --no-bundle leaves the chain out
+		chain, err := read(issuerPath)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return failed(fmt.Errorf("its %s file: %w", legoIssuer, unreadable(err)), false)
+		}
+		issuers := parse(chain)
+		c.blocks, c.err, data = append(c.blocks, issuers.blocks...), issuers.err, append(data, chain...)
+	}
 	if c.key == nil && c.err == nil {
 		if keyErr != nil && !errors.Is(keyErr, fs.ErrNotExist) {
-			return failed(fmt.Errorf("its %s file: %w", keySuffix, unreadable(keyErr)), false)
+			return failed(fmt.Errorf("its key file %s: %w", filepath.Base(keyPath), unreadable(keyErr)), false)
 		}
 		beside := parse(keyData)
 		c.key, c.err, c.needsCopy = beside.key, beside.err, c.needsCopy || beside.needsCopy

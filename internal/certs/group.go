@@ -1,6 +1,7 @@
 package certs
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -22,6 +23,8 @@ type group struct {
 	members map[suffix]*member
 	// listErr says why the path has no file, and saveErr why the copies are out of date.
 	listErr, saveErr error
+	// foreign is set for a folder whose members are not the files that HAProxy would load.
+	foreign bool
 	// published is the fingerprint that the watcher's version stands for.
 	published Fingerprint
 }
@@ -57,7 +60,7 @@ func newGroup(k kind, path, root string) *group {
 
 // read looks at the disk, and decides nothing.
 func (g *group) read() {
-	files, err := list(g.path)
+	files, err := g.list()
 	g.listErr = err
 	listed := make(map[suffix]bool, len(files))
 	for _, s := range files {
@@ -67,7 +70,7 @@ func (g *group) read() {
 	}
 	for s, m := range g.members {
 		switch {
-		case listed[s]:
+		case listed[s], s.nested() && !isDeleted(s.after(g.path)): // its subfolder may only be unreadable
 			m.disk = g.kind.loadIfChanged(s.after(g.path), m.disk)
 		case err != nil && !errors.Is(err, errEmptyFolder):
 			m.disk = failed(err, false)
@@ -77,6 +80,20 @@ func (g *group) read() {
 			m.disk = failed(errUnlisted, true)
 		}
 	}
+}
+
+// list returns the members that the path has now.
+func (g *group) list() ([]suffix, error) {
+	plain, err := list(g.path)
+	if isFolder := errors.Is(err, errEmptyFolder) || err == nil && plain[0].inFolder(); !isFolder {
+		g.foreign = false
+		return plain, err
+	}
+	files := withClientsFiles(g.path, plain)
+	if g.foreign = !slices.Equal(files, plain); len(files) == 0 {
+		return nil, errEmptyFolder
+	}
+	return files, nil
 }
 
 // errUnlisted marks a member that its folder or bundle no longer has.
@@ -150,7 +167,9 @@ func (g *group) save() {
 }
 
 // suffixes returns those of all members, in HAProxy's order.
-func (g *group) suffixes() []suffix { return slices.Sorted(maps.Keys(g.members)) }
+func (g *group) suffixes() []suffix {
+	return slices.SortedFunc(maps.Keys(g.members), func(a, b suffix) int { return cmp.Compare(a.flat(), b.flat()) })
+}
 
 // served returns the suffixes of the members that have a good certificate.
 func (g *group) served() []suffix {
@@ -159,7 +178,10 @@ func (g *group) served() []suffix {
 
 // needsCopies reports whether HAProxy must not read the operator's files now.
 func (g *group) needsCopies() bool {
-	for _, m := range g.members {
+	for s, m := range g.members {
+		if g.foreign || s.nested() {
+			return true
+		}
 		// Copies that are out of date are worse than a file that is valid but not yet accepted.
 		if !m.loadable() && (g.saveErr == nil || m.disk.err != nil || m.disk.needsCopy || !m.changed()) {
 			return true
@@ -179,7 +201,7 @@ func (g *group) export() Group {
 	}
 	for _, s := range served {
 		good := g.members[s].good
-		f := File{Cert: good.cert, Name: s.after(out.LoadFrom), PEM: good.pem, Fingerprint: sha256.Sum256([]byte(good.pem))}
+		f := File{Cert: good.cert, Name: s.flat().after(out.LoadFrom), PEM: good.pem, Fingerprint: sha256.Sum256([]byte(good.pem))}
 		// Over the socket, a new certificate would keep the OCSP response of the old one.
 		if slices.ContainsFunc(extraSuffixes, func(extra string) bool { return exists(s.after(g.path) + extra) }) {
 			f.PEM = ""

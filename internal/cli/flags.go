@@ -90,7 +90,7 @@ func (s *settings) appFlags() []cli.Flag {
 func (s *settings) routingFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "ssl-certs", Category: groupRouting, Value: defaultCert, Destination: &s.sslCerts,
-			Usage: "The certificates of the HTTPS frontend: PEM `FILES` or folders of them, separated by commas."},
+			Usage: "The certificates of the HTTPS frontend: PEM `FILES` or folders of them, separated by commas. A folder can be one that certbot or lego writes."},
 		&cli.BoolFlag{Name: "haproxy-map", Category: groupRouting, Destination: &s.HAProxyMap,
 			Usage: "Route hosts and app ids through map files, which is faster with many apps."},
 		&cli.BoolFlag{Name: "map-paths", EnvVars: env("MAP_PATHS"), Category: groupRouting, Destination: &s.MapPaths,
@@ -99,6 +99,8 @@ func (s *settings) routingFlags() []cli.Flag {
 			Usage: "Give each vhost its own HTTPS frontend, and so its own certificate and bind options."},
 		&cli.BoolFlag{Name: "route-https-by-host", EnvVars: env("ROUTE_HTTPS_BY_HOST"), Category: groupRouting, Destination: &s.RouteHTTPSByHost,
 			Usage: "Route HTTPS by the Host header instead of SNI, and offer HTTP/2. It cannot be combined with --group-https-by-vhost."},
+		&cli.BoolFlag{Name: "retry-safe-requests", EnvVars: env("RETRY_SAFE_REQUESTS"), Category: groupRouting, Destination: &s.RetrySafeRequests,
+			Usage: "Send a GET, HEAD or OPTIONS to another task if its own dies before answering. No other request is sent twice."},
 		&cli.BoolFlag{Name: "dont-bind-http-https", Category: groupRouting, Destination: &s.DontBindHTTPHTTPS,
 			Usage: "Leave out the shared HTTP and HTTPS frontends."},
 		&cli.StringFlag{Name: "http-bind", EnvVars: env("HTTP_BIND"), Category: groupRouting,

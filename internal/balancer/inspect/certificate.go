@@ -47,7 +47,7 @@ func (r *Running) certsOf(frontend *conf.Section) (offered []certs.Cert) {
 		}
 		for _, path := range paths {
 			read := slices.DeleteFunc(slices.Clone(r.Certs), func(c certs.Cert) bool {
-				return c.Path != path && filepath.Dir(c.Path) != filepath.Clean(path)
+				return c.Path != path && !strings.HasPrefix(filepath.Clean(c.Path), filepath.Clean(path)+"/")
 			})
 			if offered = append(offered, read...); len(read) == 0 {
 				offered = append(offered, certs.Cert{Path: path})

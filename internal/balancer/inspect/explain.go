@@ -156,7 +156,25 @@ func (e *Explanation) backend(service Service) (servers int) {
 		service.Tasks = e.running.Tasks[service.Backend]
 	}
 	e.facts.Row("backend", service.Backend)
+	if e.retriesSafeRequests(section) {
+		e.facts.Row("retries", "a GET, HEAD or OPTIONS goes to another task if its own dies before answering")
+	}
 	return e.servers(section, service.Tasks, "from a custom template")
+}
+
+// retriesSafeRequests reads the settings that hold for a backend, since templates can overrule the flag.
+func (e *Explanation) retriesSafeRequests(backend *conf.Section) bool {
+	last := func(keyword string) []string {
+		for _, s := range []*conf.Section{backend, defaultsOf(e.doc, backend)} {
+			if s != nil && s.Has(keyword) {
+				lines := slices.Collect(s.Directives(keyword))
+				return lines[len(lines)-1]
+			}
+		}
+		return nil
+	}
+	return backend.Has("http-request", "disable-l7-retry", "unless", "{", "method", "GET", "HEAD", "OPTIONS") && !slices.Contains(last("retries"), "0") &&
+		(slices.Contains(last("retry-on"), "empty-response") || slices.Contains(last("retry-on"), "all-retryable-errors"))
 }
 
 // servers lists a backend's tasks, then any other servers with where they are from, and

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,9 @@ type Sandbox struct {
 	dir, cert string
 	// absent holds the files that the placeholder has replaced.
 	absent map[string]bool
+	// watcher reads the others as the balancer does. That knows more kinds of folder than HAProxy.
+	watcher *certs.Watcher
+	read    map[string]certs.Group
 }
 
 // NewSandbox makes the folder, which Close removes.
@@ -32,6 +36,7 @@ func NewSandbox(binary process.Binary) (*Sandbox, error) {
 		return nil, fmt.Errorf("%w; set TMPDIR to a folder that you can write to, or add --skip-validation", err)
 	}
 	s := &Sandbox{binary: binary, dir: dir, cert: filepath.Join(dir, "placeholder.pem"), absent: map[string]bool{}}
+	s.watcher, s.read = certs.NewWatcher(nil, dir, nil), map[string]certs.Group{}
 	if err := certs.SelfSigned(s.cert); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(dir))
 	}
@@ -46,6 +51,9 @@ func (s *Sandbox) Close() error { return os.RemoveAll(s.dir) }
 
 // check keeps every line in its place, so that alerts still name its owner.
 func (s *Sandbox) check(ctx context.Context, doc *conf.Document) ([]process.Alert, error) {
+	groups := s.watcher.Groups(conf.CertPaths(doc))
+	maps.Copy(s.read, groups)
+	doc = conf.WithCertPaths(doc, func(path string) string { return cmp.Or(groups[path].LoadFrom, path) })
 	local := &conf.Document{Sections: slices.Clone(doc.Sections), Maps: doc.Maps}
 	for i, section := range local.Sections {
 		if slices.ContainsFunc(certOptions, section.Contains) {
@@ -96,6 +104,9 @@ func readable(path string) bool {
 func (s *Sandbox) notes() (notes []string) {
 	for _, path := range slices.Sorted(maps.Keys(s.absent)) {
 		notes = append(notes, problem.Quote(path)+" cannot be read here, so a temporary certificate was used instead; the balancer needs the real one")
+	}
+	for _, p := range s.watcher.Poll(slices.Collect(maps.Keys(s.read))).Problems {
+		notes = append(notes, p.Message)
 	}
 	return notes
 }

@@ -111,10 +111,13 @@ func (r Request) transport(keepAlive bool) *http.Transport {
 }
 
 // Do sends the request once, and follows no redirect.
-func (r Request) Do() (Response, error) {
+func (r Request) Do() (Response, error) { return r.DoWith(http.MethodGet) }
+
+// DoWith is Do with another method.
+func (r Request) DoWith(method string) (Response, error) {
 	transport := r.transport(false)
 	defer transport.CloseIdleConnections()
-	return r.send(transport, http.MethodGet)
+	return r.send(transport, method)
 }
 
 func (r Request) send(transport *http.Transport, method string) (Response, error) {
