@@ -2,7 +2,6 @@ package haproxy
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/marathonlb/marathon-lb/internal/conf"
@@ -112,56 +111,39 @@ func (o Options) requestRules() string {
 	return rules
 }
 
-// logRequests adds the access log and the request id to every listener but the stats port,
-// whichever template opened it. It edits the sections of a whole config in place.
+// logRequests adds the access log and the request id to the listeners. It edits the sections of a whole config in place.
 func (o Options) logRequests(sections []*conf.Section) {
 	if o.AccessLog == "" && o.RequestIDHeader == "" {
 		return
 	}
-	var defaults conf.Document
-	rules, toStdout := o.requestRules(), false
+	rules := o.requestRules()
 	settings := map[bool]string{true: o.AccessLog.settings(true), false: o.AccessLog.settings(false)}
-	for i, s := range sections {
-		switch opener := s.Fragments[0].Template; {
-		case s.Kind == "global" || s.Kind == "defaults":
-			toStdout = toStdout || s.Has("log", "stdout")
-			defaults.Sections = append(defaults.Sections, s)
-		case o.AccessLog != "" && s.Kind == "backend" && opener == "HTTPS_GROUPED_VHOST_BACKEND_HEAD":
-			// The vhost's own frontend logs the requests of this connection.
-			s = s.Prepend(conf.Directive("tcp-request content set-log-level silent"))
-		case !listens(s):
-		case opener == "HEAD" && isStatsListener(s):
-			if o.AccessLog != "" && toStdout { // health checks would be most of the stream
-				s = s.Append(own(accessLogger("emerg"))) // with no logger at all, HAProxy warns of an inherited format
-			}
-		default:
-			isHTTP := defaults.Mode(s) == "http"
-			if isHTTP {
-				s = withFirstRules(s, rules)
-			}
-			if o.AccessLog != "" {
-				s = s.Append(own(settings[isHTTP]))
-			}
+	editListeners(sections, func(s *conf.Section, isHTTP bool) *conf.Section {
+		if isHTTP {
+			s = withFirstRules(s, rules)
 		}
-		sections[i] = s
+		if o.AccessLog != "" {
+			s = s.Append(own(settings[isHTTP]))
+		}
+		return s
+	})
+	if o.AccessLog != "" {
+		silenceOthers(sections)
 	}
 }
 
-func listens(s *conf.Section) bool { return s.Kind == "frontend" || s.Kind == "listen" }
-
-// withFirstRules puts http-request rules before a section's own. They come no earlier than
-// that, since HAProxy warns of tcp-request and monitor lines that follow one.
-func withFirstRules(s *conf.Section, rules string) *conf.Section {
-	done := false
-	edited := s.Edit(func(line string, _ conf.Origin) string {
-		if done || !slices.Contains([]string{"http-request", "redirect", "use_backend", "use-server", ".if"}, conf.Keyword(line)) {
-			return line
+// silenceOthers keeps the lines that are not for requests out of the access log.
+func silenceOthers(sections []*conf.Section) {
+	toStdout := false
+	for i, s := range sections {
+		switch {
+		case s.Kind == "global" || s.Kind == "defaults":
+			toStdout = toStdout || s.Has("log", "stdout")
+		case s.Kind == "backend" && s.Fragments[0].Template == "HTTPS_GROUPED_VHOST_BACKEND_HEAD":
+			// The vhost's own frontend logs the requests of this connection.
+			sections[i] = s.Prepend(conf.Directive("tcp-request content set-log-level silent"))
+		case isStatsPort(s) && toStdout: // health checks would be most of the stream
+			sections[i] = s.Append(own(accessLogger("emerg"))) // with no logger at all, HAProxy warns of an inherited format
 		}
-		done = true
-		return rules + line
-	})
-	if !done {
-		return s.Append(own(rules))
 	}
-	return edited
 }

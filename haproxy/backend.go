@@ -34,7 +34,10 @@ func (e *emitter) backend() []*conf.Section {
 		e.retrySafeRequests(sections)
 	}
 	if s.Auth != nil && e.options.StrictAuth {
-		e.requireAuth(sections)
+		e.guard(sections, conf.Directive("http-request auth realm", conf.Quote(s.Auth.Realm), "unless { http_auth(user_"+s.Backend()+") }"))
+	}
+	if hasRateLimit(s) {
+		e.guard(sections, limitRule(s))
 	}
 	return sections
 }
@@ -44,11 +47,10 @@ func (e *emitter) leadsToTasks(s *conf.Section) bool {
 	return s.IsBackend() && (s.Name == e.service.Backend() || s.Has("server") || s.Has("server-template"))
 }
 
-// requireAuth adds an auth rule to each section that leads to the service's
-// tasks. The rule goes first, since an earlier `http-request allow` would skip it.
-func (e *emitter) requireAuth(sections []*conf.Section) {
-	name := e.service.Backend()
-	rule := conf.Directive("http-request auth realm", conf.Quote(e.service.Auth.Realm), "unless { http_auth(user_"+name+") }")
+// guard adds a rule to each section that leads to the service's
+// tasks; overrides can open several. The rule goes first, since an earlier
+// `http-request allow` would skip it.
+func (e *emitter) guard(sections []*conf.Section, rule string) {
 	for i, s := range sections {
 		if e.leadsToTasks(s) {
 			sections[i] = s.Prepend(rule)

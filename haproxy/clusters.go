@@ -47,7 +47,7 @@ func (l *layout) keepRoutesWithMain() {
 		}
 		l.takeRoutes(p, lost)
 	}
-	l.routed = slices.DeleteFunc(l.routed, func(p *placement) bool { return len(p.service.VHosts) == 0 })
+	l.dropUnrouted()
 }
 
 // takesFrom reports whether p's route is one of main's too, or is wider than one and comes first.

@@ -51,6 +51,7 @@ type Config struct {
 	won            []holdings
 	// contested is set if two apps ask for the same, so that the holders matter.
 	contested bool
+	passesTLS bool
 	// backendAt holds the index of each service's backend in the document's
 	// sections.
 	backendAt map[*entry]int

@@ -23,7 +23,7 @@ func (l *layout) sharedFrontends() []*conf.Section {
 	if l.options.GroupByVHost {
 		return append(plain, l.groupedFrontends(plain)...)
 	}
-	return append(plain, l.httpsFrontend()...)
+	return append(plain, l.behindSNIFrontend(l.httpsFrontend())...)
 }
 
 // frontend renders a shared frontend, or nothing if its head is empty.

@@ -29,7 +29,7 @@ func (g *vhostGroup) add(p *placement, place int) {
 func (l *layout) groupedFrontends(others []*conf.Section) []*conf.Section {
 	byVHost := map[string]*vhostGroup{}
 	for _, p := range l.routed {
-		if p.service.Mode == labels.TCP {
+		if p.service.Mode == labels.TCP && !l.passes(p) {
 			continue
 		}
 		for i, host := range p.service.VHosts {
@@ -47,6 +47,10 @@ func (l *layout) groupedFrontends(others []*conf.Section) []*conf.Section {
 		v        = l.global.values
 	)
 	for _, host := range slices.SortedFunc(maps.Keys(byVHost), exactFirst) {
+		if first := byVHost[host].routed[0]; l.passes(first) {
+			rules = append(rules, conf.Fragment{Text: passRule(host, first.name), Origin: conf.Origin{App: first.service.AppID}})
+			continue
+		}
 		name := l.groupName(host, names)
 		v["name"], v["backend"] = templates.Code(name), templates.Code(name)
 		v["host"], v["hostname"] = templates.Text(host), templates.Text(host)

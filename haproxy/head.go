@@ -82,7 +82,7 @@ func (r *Renderer) newHead() (*head, error) {
 	return h, nil
 }
 
-// localise puts the options' addresses and paths into a default head.
+// localise puts the options' addresses, paths and settings into a default template.
 func (o Options) localise(name, text string) string {
 	swap := func(old, with string) {
 		if with != "" {
@@ -105,6 +105,8 @@ func (o Options) localise(name, text string) string {
 		swap("*:9091", o.AppIDBind)
 	case "HTTPS_FRONTEND_HEAD", "HTTPS_GROUPED_FRONTEND_HEAD":
 		swap("*:443", o.HTTPSBind)
+	case "BACKEND_HTTP_OPTIONS":
+		text = o.withForwardedProto(text)
 	}
 	return text
 }

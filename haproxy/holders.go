@@ -20,6 +20,8 @@ type Holders struct {
 	Ports map[netip.AddrPort]string `json:"ports"`
 	// Routes has a vhost with a path prefix as its key, such as "shop.test/api".
 	Routes map[string]string `json:"routes"`
+	// passesTLS is set while the SNI frontend holds the HTTPS port.
+	passesTLS bool
 }
 
 var noHolders = &Holders{}
@@ -37,7 +39,7 @@ type holdings struct {
 // config keeps what it held while mayReturn says so.
 func (c *Config) Holders(earlier *Holders, mayReturn func(appID string) bool) *Holders {
 	before := cmp.Or(earlier, noHolders)
-	next := &Holders{make(map[netip.AddrPort]string, len(before.Ports)), make(map[string]string, len(before.Routes))}
+	next := &Holders{make(map[netip.AddrPort]string, len(before.Ports)), make(map[string]string, len(before.Routes)), c.passesTLS}
 	present := make(map[string]bool, len(c.won))
 	for _, won := range c.won {
 		app := c.apps[won.position]
@@ -48,7 +50,7 @@ func (c *Config) Holders(earlier *Holders, mayReturn func(appID string) bool) *H
 	keeps := func(appID string) bool { return !present[appID] && mayReturn(appID) }
 	keep(next.Ports, before.Ports, keeps)
 	keep(next.Routes, before.Routes, keeps)
-	if maps.Equal(next.Ports, before.Ports) && maps.Equal(next.Routes, before.Routes) {
+	if maps.Equal(next.Ports, before.Ports) && maps.Equal(next.Routes, before.Routes) && next.passesTLS == before.passesTLS {
 		return earlier
 	}
 	return next
@@ -148,15 +150,24 @@ func (l *layout) keepRoutesWithHolders() {
 		}
 		l.takeRoutes(p, lost)
 	}
+	l.dropUnrouted()
+}
+
+// narrow gives a placement a service that has lost some of its routes to another.
+func (l *layout) narrow(p *placement, service *labels.MarathonService) {
+	l.contested, p.service = true, service
+	rules := l.renderer.newEmitter(service).rules(p.entry, neighbours{})
+	rules.appID, p.rules = p.rules.appID, &rules
+}
+
+func (l *layout) dropUnrouted() {
 	l.routed = slices.DeleteFunc(l.routed, func(p *placement) bool { return len(p.service.VHosts) == 0 })
 }
 
 // takeRoutes renders a service's rules again without the routes that it has lost, if any.
 func (l *layout) takeRoutes(p *placement, lost []route) {
 	if lost != nil {
-		l.contested, p.service = true, l.withoutRoutes(p, lost)
-		rules := l.renderer.newEmitter(p.service).rules(p.entry, neighbours{})
-		rules.appID, p.rules = p.rules.appID, &rules
+		l.narrow(p, l.withoutRoutes(p, lost))
 	}
 }
 

@@ -21,7 +21,7 @@ type layout struct {
 	placed, routed []*placement
 	claimed        claimedPorts
 	certList       string
-	// routeMaps has the text of each route map by its name, and ruledHosts the keys of the RuledHostMap.
+	// routeMaps has the text of the maps that frontends have made, by its name, and ruledHosts the keys of the RuledHostMap.
 	routeMaps  map[string]string
 	ruledHosts map[string]bool
 	// acme has the hosts that need a certificate from the authority.
@@ -53,6 +53,7 @@ func (r *Renderer) layOut(apps []*App, machine Machine) *Config {
 	l.place()
 	l.keepRoutesWithMain()
 	l.keepRoutesWithHolders()
+	l.separatePassthrough()
 	l.adjustForNeighbours()
 	l.acme = l.acmeHosts()
 	head, notice := r.head.fitted(r.options.DescriptorLimit, len(l.placed))
@@ -63,6 +64,7 @@ func (r *Renderer) layOut(apps []*App, machine Machine) *Config {
 	l.reportUnreachable()
 
 	sections := append(make([]*conf.Section, 0, len(head)+len(shared)+2*len(l.placed)), head...)
+	sections = append(sections, l.limitSections()...)
 	for _, p := range l.placed {
 		sections = append(sections, p.bound(p.userlist)...)
 	}
@@ -75,6 +77,7 @@ func (r *Renderer) layOut(apps []*App, machine Machine) *Config {
 		sections = append(append(sections, p.bound(p.backend)...), p.bound(p.rules.sections)...)
 	}
 	l.options.logRequests(sections)
+	l.options.trustProxies(sections)
 	l.Document = &conf.Document{Sections: append(sections, l.stubs(sections)...), Maps: l.maps()}
 	l.Notice = notice
 	l.Problems = slices.Concat(l.Problems, r.head.problems, l.global.problems)
@@ -169,6 +172,7 @@ func (l *layout) maps() []conf.Map {
 	}
 	return slices.Concat([]conf.Map{
 		{Name: VHostMap, Text: vhosts.String()}, {Name: AppMap, Text: apps.String()}, {Name: CertList, Text: l.certList}, checkMap(l.apps),
+		{Name: PassthroughMap, Text: l.routeMaps[PassthroughMap]}, l.options.proxyList(),
 	}, l.pathMaps(), l.acmeMaps())
 }
 

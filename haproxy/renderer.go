@@ -24,6 +24,9 @@ const (
 	// ACMEMap has a line for each host that needs a certificate: its name, its app and the label.
 	ACMEMap      = "marathon-lb-acme.map"
 	ACMECertList = "marathon-lb-acme.crt-list"
+	// PassthroughMap has the backend for each name in a TLS handshake that is not terminated.
+	PassthroughMap = "marathon-lb-passthrough.map"
+	ProxyList      = "marathon-lb-proxies.map"
 )
 
 // Options are the settings that stay the same while the balancer runs. An empty
@@ -55,6 +58,11 @@ type Options struct {
 	ACMEThumbprint string
 
 	HTTPBind, HTTPSBind, AppIDBind, StatsBind string
+
+	// TrustedProxies may say who the client is: in X-Forwarded-For and X-Forwarded-Proto, or
+	// else in the ProxyProtocol. Without any, those headers are left alone.
+	TrustedProxies []netip.Prefix
+	ProxyProtocol  bool
 
 	// DefaultOptions each become an `option` line of the default head.
 	DefaultOptions []string

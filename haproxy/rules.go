@@ -93,11 +93,18 @@ func (w *ruleWriter) routeVHosts() {
 		t = auth // with the redirect template empty, that recipe would route without a password
 	}
 	http, https := httpRecipes[t], httpsRecipes[t&(path|auth)]
-	w.out.custom = w.overridesAny(https) || t&redirect == 0 && w.overridesAny(http)
+	forwarded := t&redirect != 0 && w.options.trustsHeaders()
+	if forwarded {
+		http = forwardedRecipe(t)
+	}
+	w.out.custom = w.overridesAny(https) || t&redirect == 0 && w.overridesAny(http) || forwarded && w.overridesAny(httpRecipes[t&^redirect])
 	w.out.inVHostMap = w.mayMap() && t&(path|auth) == 0 && !w.out.custom && !slices.ContainsFunc(w.service.VHosts, needsRule)
 	w.out.mapped = w.out.inVHostMap && !w.options.MapPaths
 	if !w.out.mapped || t&redirect != 0 {
 		w.out.http = w.runRecipe(http)
+	}
+	if forwarded && t&auth != 0 {
+		w.onlyIfForwarded(w.out.http)
 	}
 	if !w.out.mapped {
 		w.out.https = w.runRecipe(https)

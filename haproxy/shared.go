@@ -21,8 +21,8 @@ type sharedSettings struct {
 	passesTLS bool
 	// httpsLacksHTTP2 is set if the HTTPS frontend ends TLS, and does not offer HTTP/2.
 	httpsLacksHTTP2 bool
-	// whyNoACME says why the ACME label has no effect, and is empty if it has.
-	whyNoACME string
+	// These say why a label has no effect, and are empty if it has.
+	whyNoACME, whyNoPassthrough string
 }
 
 // RoutesTCP reports whether a shared frontend can route the vhosts of a service in tcp mode.
@@ -46,6 +46,7 @@ func (r *Renderer) sharedSettingsOf(bare *conf.Document) sharedSettings {
 		shared.passesTLS = shared.httpsInTCP && !slices.Contains(bindWords(s), "ssl")
 		shared.httpsLacksHTTP2 = slices.Contains(bindWords(s), "ssl") && !offersHTTP2(bindWords(s))
 	}
+	shared.whyNoPassthrough = r.options.whyNoPassthrough(bare, shared)
 	return shared
 }
 

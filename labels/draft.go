@@ -142,6 +142,7 @@ func (d *draft) applyDefaults(o Options) {
 		d.Weight = 1
 	}
 	d.PortFromLabel = d.Port != d.app.Ports[d.Index].Service && trim(d.app.Labels[DeploymentGroup]) == ""
+	d.applyPassthrough()
 	borrowed := d.chooseCheck()
 	if d.Mode == "" {
 		d.Mode = TCP
@@ -156,7 +157,7 @@ func (d *draft) applyDefaults(o Options) {
 		d.key = d.Label(checkHostLabel)
 		d.warn("does nothing without an HTTP or HTTPS health check; give the port one, or remove the label")
 	}
-	if d.Mode == TCP && len(d.VHosts) > 0 {
+	if d.Mode == TCP && len(d.VHosts) > 0 && !d.Passthrough {
 		d.limitTCPVHosts(o)
 	}
 }
@@ -166,7 +167,7 @@ func (d *draft) limitTCPVHosts(o Options) {
 	d.key = d.Label("VHOST")
 	switch {
 	case !o.TCPVHosts:
-		d.warn("a service in tcp mode cannot have a vhost, so only its port is served; set MODE to http, or remove the vhost")
+		d.warn("a service in tcp mode cannot have a vhost, so only its port is served; set MODE to http or SSL_PASSTHROUGH to true, or remove the vhost")
 	case d.Auth != nil || len(d.Path) > 0:
 		d.warn("AUTH and PATH cannot work in tcp mode, so only the service's port is served; set MODE to http, or remove them")
 	default:

@@ -18,6 +18,8 @@ func (d *draft) warnOfIneffective(inUse []label) {
 		d.key = d.Label(l.Name)
 		value := problem.Quote(trim(d.app.Labels[d.key]))
 		switch {
+		case l.needs == needsHTTP && d.Passthrough:
+			d.warn(value + " does nothing with " + d.Label("SSL_PASSTHROUGH") + ", since the balancer sees no request; remove one of the two")
 		case l.needs == needsHTTP && d.Mode != HTTP:
 			d.warn(value + " does nothing in tcp mode; set " + d.Label("MODE") + " to http")
 		case l.needs == needsVHost && len(d.VHosts) == 0:

@@ -78,6 +78,9 @@ type MarathonService struct {
 	RedirectToHTTPS bool
 	// ACME asks for certificates for the vhosts.
 	ACME bool
+	// Passthrough hands the vhosts' TLS to the tasks. The service is then in tcp mode.
+	Passthrough bool
+	RateLimit   RateLimit
 
 	BindAddr    string
 	BindOptions []string

@@ -200,5 +200,5 @@ func (b *balancer) rereadTemplates() (pipeline.Options, error) {
 // mapNames are the files that belong to a config.
 var mapNames = []string{
 	haproxy.VHostMap, haproxy.AppMap, haproxy.HTTPRouteMap, haproxy.HTTPSRouteMap, haproxy.RuledHostMap,
-	haproxy.ACMEMap, haproxy.ACMECertList, haproxy.CertList, conf.CheckMap,
+	haproxy.PassthroughMap, haproxy.ProxyList, haproxy.ACMEMap, haproxy.ACMECertList, haproxy.CertList, conf.CheckMap,
 }

@@ -89,6 +89,8 @@ type Settings struct {
 	DefaultOptions                            []string
 	HAProxyLogsToStdout                       bool
 
+	TrustedProxies   []netip.Prefix
+	ProxyProtocol    bool
 	StrictAuth       bool
 	AdminAllow       []netip.Prefix // empty: everyone
 	AdminTokenFile   string         // empty: no order is taken

@@ -126,6 +126,10 @@ func (s *settings) routingFlags() []cli.Flag {
 
 func (s *settings) guardFlags() []cli.Flag {
 	return []cli.Flag{
+		&cli.StringSliceFlag{Name: "trusted-proxies", EnvVars: env("TRUSTED_PROXIES"), Category: groupGuards, Action: parseInto(&s.TrustedProxies, parseNetworks),
+			Usage: "Believe X-Forwarded-For and X-Forwarded-Proto from these `NETWORKS`, and drop them from all others: addresses or CIDR ranges, separated by commas."},
+		&cli.BoolFlag{Name: "proxy-protocol", EnvVars: env("PROXY_PROTOCOL"), Category: groupGuards, Destination: &s.ProxyProtocol,
+			Usage: "The trusted proxies start each connection with a PROXY header instead, on every port but the stats port."},
 		&cli.BoolFlag{Name: "strict-auth", EnvVars: env("STRICT_AUTH"), Category: groupGuards, Destination: &s.StrictAuth,
 			Usage: "Enforce HAPROXY_{n}_AUTH on the service port and the app-id frontend too."},
 		&cli.StringSliceFlag{Name: "admin-allow", EnvVars: env("ADMIN_ALLOW"), Category: groupGuards, Action: parseInto(&s.AdminAllow, parseNetworks),

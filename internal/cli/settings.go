@@ -113,6 +113,8 @@ func (s *settings) resolveRendering(in invocation) error {
 	switch {
 	case s.RouteHTTPSByHost && s.GroupHTTPSByVhost:
 		return usageError("--route-https-by-host cannot work with --group-https-by-vhost, which routes by SNI: drop one")
+	case s.ProxyProtocol && len(s.TrustedProxies) == 0:
+		return usageError("--proxy-protocol needs --trusted-proxies, since whoever sends a PROXY header can claim any address: name the proxies' networks")
 	case (s.MinServicePort == 0) != (s.MaxServicePort == 0):
 		return usageError("set both --min-serv-port-ip-per-task and --max-serv-port-ip-per-task to 0, or neither")
 	case s.MinServicePort > s.MaxServicePort:

@@ -184,6 +184,8 @@ func TestBadSettingsAreUsageErrors(t *testing.T) {
 		{"sse --acme-dir certs", nil, "does nothing without --acme-email"},
 		{"sse --acme-email o@a.test --acme-dir my~certs", nil, "name another folder"},
 		{"sse --acme-email o@a.test --dont-bind-http-https", nil, "needs the shared HTTP and HTTPS frontends"},
+		{"--proxy-protocol", nil, "needs --trusted-proxies"},
+		{"--trusted-proxies lb.test", nil, "want addresses or ranges"},
 		{"--templates-dir missing", nil, "--templates-dir: stat missing"},
 		{"--templates-dir cli.go", nil, "not a folder"},
 		{"--log-level loud", nil, `--log-level="loud": want`},
@@ -201,7 +203,6 @@ func TestBadSettingsAreUsageErrors(t *testing.T) {
 		}
 	}
 }
-
 
 func TestACMENeedsABalancerThatRunsAndReadsCertificates(t *testing.T) {
 	for line, want := range map[string]string{"": "keeps running", "sse --skip-validation": "drop one", "--dry": "", "--sse": "", "poll": ""} {

@@ -6,9 +6,6 @@ import (
 	"strings"
 )
 
-// RouteVariable holds the value of a request's entry in a route map.
-const RouteVariable = "req.marathon_lb_route"
-
 // A RouteField is one of the fields in a value of a route map. A place says where
 // among the frontend's rules the entry acts.
 type RouteField int

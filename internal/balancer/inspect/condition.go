@@ -59,6 +59,8 @@ type request struct {
 	// would have to be in.
 	login    sample
 	networks []string
+	// We also assume that it is within its rate limit, and connects directly. mayBeProxied is set if that matters.
+	mayBeProxied bool
 }
 
 // A scope evaluates the conditions of one section.
@@ -113,6 +115,9 @@ func (s scope) acl(name string) truth {
 			s.networks = append(s.networks, test[1:]...)
 		}
 		return yes
+	case name == conf.ProxyACL:
+		s.mayBeProxied = true
+		return no
 	case !declared && name == "TRUE":
 		return yes
 	case !declared && name != "FALSE":
@@ -135,6 +140,9 @@ func (s scope) test(words []string) truth {
 	expression, patterns, method, anyCase := words[0], words[1:], "str", false
 	if m := impliedMethod.FindStringSubmatch(expression); m != nil {
 		expression, method = m[1]+expression[len(m[0]):], m[2]
+	}
+	if expression == conf.RateFetch && len(patterns) == 2 && patterns[0] == "gt" {
+		return no
 	}
 	value := s.sample(expression)
 	for ; len(patterns) > 0 && strings.HasPrefix(patterns[0], "-"); patterns = patterns[1:] {

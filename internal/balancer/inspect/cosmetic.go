@@ -47,6 +47,7 @@ var sameMeaning = []rewrite{
 	{regexp.MustCompile(`^use_backend %\[([\w.]+(?:\([\w-]+\))?),\S*map\(.*?/(\w+2backend\.map)\)\](?: if \{ .*2backend\.map\) -m found \})?$`), "use_backend by $1 in $2"},
 	// Each balancer has its own folder for the maps of --map-paths and ACME, and only a running one knows its account key.
 	{regexp.MustCompile(`\([^()]*/(marathon-lb-\w+\.map)\)`), "($1)"},
+	{regexp.MustCompile(`-f \S*/(marathon-lb-proxies\.map)`), "-f $1"},
 	{regexp.MustCompile(`crt-list \S*/(marathon-lb-acme\.crt-list)`), "crt-list $1"},
 	{regexp.MustCompile(`(lf-string %\[path,field\(-1,/\)\])\.\S+`), "$1"},
 	{regexp.MustCompile(`^(bind .*) alpn http/1\.1$`), "$1"},

@@ -72,10 +72,11 @@ func onPort(frontend *conf.Section, port int) *conf.Section {
 // shared describes a frontend that all apps share.
 func (e *Explanation) shared(frontend *conf.Section) (use string, shared bool) {
 	use, shared = map[string]string{
-		httpFrontend:  "is the HTTP frontend, which routes by vhost and path",
-		httpsFrontend: "is the HTTPS frontend, which routes by vhost and path",
-		appIDFrontend: "routes by the X-Marathon-App-Id header",
-		statsListener: "is the stats port, with the health check and the status page",
+		httpFrontend:     "is the HTTP frontend, which routes by vhost and path",
+		httpsFrontend:    "is the HTTPS frontend, which routes by vhost and path",
+		conf.SNIFrontend: "is the HTTPS port, which passes some vhosts' TLS through, and routes the rest by vhost and path",
+		appIDFrontend:    "routes by the X-Marathon-App-Id header",
+		statsListener:    "is the stats port, with the health check and the status page",
 	}[frontend.Name]
 	if !shared {
 		return "", false

@@ -28,6 +28,9 @@ type Route struct {
 	Auth            bool     `json:"auth"`
 	RedirectToHTTPS bool     `json:"redirectToHttps"`
 	ACME            bool     `json:"acme"`
+	Passthrough     bool     `json:"sslPassthrough"`
+	// RateLimit is such as 100/10s, or empty.
+	RateLimit string `json:"rateLimit"`
 	// Custom is set when labels replace the routing rules, which may then match anything.
 	Custom bool `json:"customRules"`
 	// These hold the labels of the same names, and are left out without them.
@@ -141,6 +144,7 @@ func (r routes) service(app *pipeline.App, s *labels.MarathonService) Service {
 		Weight: s.Weight, Auth: s.Auth != nil, RedirectToHTTPS: s.RedirectToHTTPS, ACME: s.ACME,
 		BackendProto: s.Transport.Proto, BackendCAFile: s.Transport.CAFile, BackendTLSName: s.Transport.TLSName,
 		TimeoutServer: s.ServerTimeout, TimeoutTunnel: s.TunnelTimeout, MaxConn: s.MaxConn,
+		Passthrough: s.Passthrough, RateLimit: s.RateLimit.String(),
 	}}
 	placed := r.byBackend[service.Backend]
 	if placed.service != s {

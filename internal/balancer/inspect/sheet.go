@@ -13,6 +13,7 @@ import (
 	"unicode"
 
 	"github.com/marathonlb/marathon-lb/internal/problem"
+	"github.com/marathonlb/marathon-lb/labels"
 )
 
 // A Sheet is text for people: headings, each with aligned rows below it. It
@@ -69,6 +70,8 @@ func (r Route) ways() string {
 	add(routed && r.Weight != min(len(r.Path), 1), fmt.Sprint("weight ", r.Weight))
 	add(routed && r.RedirectToHTTPS, "redirects to HTTPS")
 	add(routed && r.ACME, "automatic certificates")
+	add(routed && r.Passthrough, "TLS passed through")
+	add(r.RateLimit != "" && r.Mode == labels.HTTP, "at most "+r.RateLimit+" for each client")
 	add(r.Auth, "password")
 	add(r.Custom, "custom rules")
 	add(r.ByAppID, "by app id")

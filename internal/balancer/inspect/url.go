@@ -47,11 +47,14 @@ func (e *Explanation) url(target Target) {
 	if secure && !t.decrypted && t.backend != nil && !t.garbled {
 		e.facts.Row("note", "the balancer passes TLS through, so the task presents the certificate")
 	}
+	if t.mayBeProxied {
+		e.facts.Row("note", "this is for a client that connects directly; one behind --trusted-proxies has the address and scheme that its proxy tells")
+	}
 	if t.reply == nil && t.backend != nil && t.path.found == yes && t.path != r.path {
 		e.facts.Row("note", "the task gets the path "+t.path.text)
 	}
 	rivals := e.portRivals(portOf(target))
-	if e.listRivals(rivals); frontend.Name != httpFrontend && frontend.Name != httpsFrontend {
+	if e.listRivals(rivals); !slices.Contains([]string{httpFrontend, httpsFrontend, conf.SNIFrontend}, frontend.Name) {
 		e.doubtWinner(portContenders(rivals))
 		return
 	}
@@ -90,7 +93,7 @@ func (e *Explanation) frontendFor(target Target) (_ *conf.Section, caveat string
 		caveat = fmt.Sprintf(", if port %d is forwarded to the %s frontend", port, strings.ToUpper(target.url.Scheme))
 	}
 	if target.url.Scheme == "https" {
-		return sectionNamed(e.doc, httpsFrontend, "frontend"), caveat
+		return cmp.Or(sectionNamed(e.doc, conf.SNIFrontend, "frontend"), sectionNamed(e.doc, httpsFrontend, "frontend")), caveat
 	}
 	return sectionNamed(e.doc, httpFrontend, "frontend"), caveat
 }

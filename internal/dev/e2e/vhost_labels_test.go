@@ -43,8 +43,7 @@ type labelMix struct {
 	path, auth, redirect bool
 }
 
-func routesEveryMix(_ *testing.T, b *rig.Balancer) routingCheck {
-	var mixes []labelMix
+func loadEveryMix(b *rig.Balancer) (mixes []labelMix) {
 	for i := range 16 {
 		name := fmt.Sprint("mix", i)
 		m := labelMix{"/" + name, []string{name + "~", name + "-b~"}[:1+i&1], i&2 != 0, i&4 != 0, i&8 != 0}
@@ -58,6 +57,11 @@ func routesEveryMix(_ *testing.T, b *rig.Balancer) routingCheck {
 		b.Load(rig.App(m.id, 1, labels...))
 		mixes = append(mixes, m)
 	}
+	return mixes
+}
+
+func routesEveryMix(_ *testing.T, b *rig.Balancer) routingCheck {
+	mixes := loadEveryMix(b)
 	return func(t *testing.T, b *rig.Balancer) {
 		for _, m := range mixes {
 			for _, host := range m.hosts {

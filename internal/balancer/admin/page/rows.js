@@ -75,6 +75,8 @@ function drawRoute(service) {
     routed && path.length > 0 && code(path.join(" ")),
     routed && service.redirectToHttps && tag("", "to HTTPS"),
     routed && service.acme && tag("", "ACME"),
+    routed && service.sslPassthrough && tag("", "TLS passthrough"),
+    service.rateLimit && service.mode === "http" && tag("", `limit ${service.rateLimit}`),
     service.auth && tag("", "password"),
     service.backendProto && tag("", `${service.backendProto} to tasks`),
     ["https", "h2"].includes(service.backendProto) && tag("", verificationOf(service)),
