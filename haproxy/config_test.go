@@ -8,5 +8,5 @@ import (
 
 func TestEveryFieldOfTheMachineIsCompared(t *testing.T) {
 	// The holders are compared by pointer, and only where they matter.
-	testbed.WantEveryFieldCompared(t, sameMachine, "Holders.Ports", "Holders.Routes")
+	testbed.WantEveryFieldCompared(t, sameMachine, "Holders.Ports", "Holders.Routes", "Holders.PassesTLS")
 }

@@ -20,8 +20,8 @@ type Holders struct {
 	Ports map[netip.AddrPort]string `json:"ports"`
 	// Routes has a vhost with a path prefix as its key, such as "shop.test/api".
 	Routes map[string]string `json:"routes"`
-	// passesTLS is set while the SNI frontend holds the HTTPS port.
-	passesTLS bool
+	// PassesTLS is set while the frontend of SSL_PASSTHROUGH holds the HTTPS port.
+	PassesTLS bool `json:"-"`
 }
 
 var noHolders = &Holders{}
@@ -50,7 +50,7 @@ func (c *Config) Holders(earlier *Holders, mayReturn func(appID string) bool) *H
 	keeps := func(appID string) bool { return !present[appID] && mayReturn(appID) }
 	keep(next.Ports, before.Ports, keeps)
 	keep(next.Routes, before.Routes, keeps)
-	if maps.Equal(next.Ports, before.Ports) && maps.Equal(next.Routes, before.Routes) && next.passesTLS == before.passesTLS {
+	if maps.Equal(next.Ports, before.Ports) && maps.Equal(next.Routes, before.Routes) && next.PassesTLS == before.PassesTLS {
 		return earlier
 	}
 	return next

@@ -158,7 +158,7 @@ func (l *layout) sniTargets() map[string]string {
 // behindSNIFrontend moves the HTTPS frontend, which is the last of the sections, off its port.
 func (l *layout) behindSNIFrontend(https []*conf.Section) []*conf.Section {
 	targets := l.sniTargets()
-	if l.passesTLS = len(targets) > 0; len(https) == 0 || !l.passesTLS && !l.machine.Holders.passesTLS {
+	if l.passesTLS = len(targets) > 0; len(https) == 0 || !l.passesTLS && !l.machine.Holders.PassesTLS {
 		return https
 	}
 	// The old worker still hands its last connections to the socket, so that stays for one more reload.

@@ -35,7 +35,7 @@ func TestExtraLinesOverrideTheHead(t *testing.T) {
 			}
 			b.HTTP("unknown.test", "/").WantStatus(418)
 			shop.HTTP("/?sleep=1m").WantStatus(504)
-			rig.WantText(t, fmt.Sprintf("%q:%d:%d", shop.Backend(), b.HTTPPort, shop.ServicePort(0)), shop.HTTP("/").Get().Echo.Header.Get("X-Backend"))
+			rig.WantText(t, fmt.Sprintf("%q:%04X:%d", shop.Backend(), b.HTTPPort, shop.ServicePort(0)), shop.HTTP("/").Get().Echo.Header.Get("X-Backend"))
 
 			shop.AddTask()
 			for server, limit := range shop.ServerStats("slim") {

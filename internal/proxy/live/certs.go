@@ -69,12 +69,16 @@ func (c Certs) replace(ctx context.Context, op plan.CertOp) (err error) {
 		}
 	}()
 	reply, err := c.run(ctx, string(op.File.PEM), "set ssl cert", name)
+	if strings.HasSuffix(name, ".crt") && strings.Contains(reply, "not referenced") {
+		// HAProxy 2.6 takes that extension for the kind of the payload, and looks for the name without it.
+		reply, err = c.run(ctx, string(op.File.PEM), "set ssl cert", name+".crt")
+	}
 	if err != nil {
 		return err
 	}
 	if !strings.HasSuffix(reply, "Transaction created for certificate "+name+"!") {
-		// If that is someone else's transaction, it now holds our certificate.
-		if _, other, ok := strings.Cut(reply, "Transaction updated for certificate "); ok {
+		// If that is a transaction for another name, it now holds our certificate.
+		if _, other, ok := strings.Cut(reply, " for certificate "); ok {
 			open = strings.TrimSuffix(other, "!")
 		}
 		// The reply is not quoted: if the payload overflows a small buffer, it has lines of the key.
