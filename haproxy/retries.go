@@ -53,7 +53,7 @@ func guardRetries(s *conf.Section) *conf.Section {
 // retryOn returns a backend's line. It replaces that of the head, so it repeats the head's causes.
 func retryOn(defaults []*conf.Section) []string {
 	causes := slices.DeleteFunc(inheritedSetting(defaults, "retry-on"), func(cause string) bool { return cause == "none" })
-	return distinct(append([]string{"retry-on", "conn-failure", "empty-response"}, causes...))
+	return append([]string{"retry-on"}, distinct(append(causes, "conn-failure", "empty-response"))...)
 }
 
 // inheritedSetting returns the arguments that the apps get from the last defaults section, or nil.

@@ -13,7 +13,7 @@ import (
 func TestExtraLinesOverrideTheHead(t *testing.T) {
 	t.Parallel()
 	const custom = "global\n  maxconn 900\n  spread-checks 2\ndefaults\n  timeout connect 3s\n  timeout client 30s\n  timeout server 1h\n" +
-		"listen stats\n  bind %s:%d\n  mode http\n  monitor-uri /_haproxy_health_check\n  use_backend marathon_lb_control if { path_beg /_haproxy_get /_mlb }"
+		"listen stats\n  bind %s:%d\n  mode http\n  stats enable\n  monitor-uri /_haproxy_health_check\n  use_backend marathon_lb_control if { path_beg /_haproxy_get /_mlb }"
 	for _, head := range []string{"default", "custom"} {
 		t.Run(head, func(t *testing.T) {
 			t.Parallel()

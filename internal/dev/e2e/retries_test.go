@@ -84,16 +84,17 @@ func TestNoRequestIsRetriedWithoutTheFlag(t *testing.T) {
 
 func TestPostRunsOnceWhateverTheTemplatesSay(t *testing.T) {
 	t.Parallel()
-	const head = "global\n  maxconn 100\ndefaults %s\n  timeout connect 3s\n  timeout client 30s\n  timeout server 30s\n  %s\n" +
-		"listen stats\n  bind %s:%d\n  mode http\n  monitor-uri /_haproxy_health_check\n  use_backend marathon_lb_control if { path_beg /_haproxy_get /_mlb }"
+	const timeouts = "  timeout connect 3s\n  timeout client 30s\n  timeout server 30s\n"
+	const head = "global\n  maxconn 100\ndefaults base\n" + timeouts + "  http-request allow if { path / }\ndefaults\n" + timeouts + "  %s\n" +
+		"listen stats\n  bind %s:%d\n  mode http\n  stats enable\n  monitor-uri /_haproxy_health_check\n  use_backend marathon_lb_control if { path_beg /_haproxy_get /_mlb }"
 	apps := map[string][]string{
 		"/allowing":   {"0_BACKEND_HEAD", "http-request allow\nno option redispatch"},
 		"/own-causes": {"0_BACKEND_HEAD", "backend {backend}\n  mode http\n  retry-on all-retryable-errors"},
 		"/made-http":  {"0_MODE", "tcp", "0_BACKEND_HEAD", "mode http"},
 	}
-	for name, c := range map[string]struct{ name, lines string }{
-		"keep-alive to tasks": {"", "option http-keep-alive\n  http-reuse always\n  retry-on all-retryable-errors"},
-		"named defaults":      {"base", "http-request allow if { path / }"},
+	for name, c := range map[string]struct{ backendHead, lines string }{
+		"keep-alive to tasks": {"timeout queue 5s", "option http-keep-alive\n  http-reuse always\n  retry-on all-retryable-errors"},
+		"named defaults":      {"backend {backend} from base\n  mode {mode}", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -102,7 +103,7 @@ func TestPostRunsOnceWhateverTheTemplatesSay(t *testing.T) {
 				b.Load(rig.App(id, 2, append([]string{"0_MODE", "http"}, labels...)...))
 			}
 			b.Load(rig.App("/rewriting", 2, "0_MODE", "http", "0_BACKEND_HEAD", "http-request set-method POST if {{ path /order }}"))
-			b.Env = []string{"HAPROXY_HEAD=" + fmt.Sprintf(head, c.name, c.lines, b.Addr, b.StatsPort)}
+			b.Env = []string{"HAPROXY_HEAD=" + fmt.Sprintf(head, c.lines, b.Addr, b.StatsPort), "HAPROXY_BACKEND_HEAD=" + c.backendHead}
 			b.Serve("--retry-safe-requests")
 			for id := range apps {
 				wantRetried(t, b.App(id), http.MethodGet, b.App(id).Port(0))
