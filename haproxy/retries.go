@@ -39,12 +39,15 @@ func withoutRedispatch(line string, _ conf.Origin) string {
 	return line
 }
 
-// guardRetries puts the guard first, since an `http-request allow` would skip it, and
-// again after each rule that can change the method.
+// guardRetries puts the guard first, since an `http-request allow` would skip it. The guard sees
+// only the client's method, so a request whose method a rule changes is not retried either.
 func guardRetries(s *conf.Section) *conf.Section {
 	return s.Edit(func(line string, _ conf.Origin) string {
-		if conf.OpensSection(line) || wordAt(conf.Words(line), 1) == "set-method" {
+		switch words := conf.RawWords(line); {
+		case conf.OpensSection(line):
 			return line + onlySafeRetries
+		case wordAt(words, 1) == "set-method" && len(words) > 2:
+			return conf.Directive(append([]string{"http-request disable-l7-retry"}, words[3:]...)...) + line
 		}
 		return line
 	})

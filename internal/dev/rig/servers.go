@@ -37,7 +37,7 @@ func (a AppHandle) AwaitServers() {
 	b := a.Balancer
 	b.t.Helper()
 	testbed.Eventually(b.t, func() error {
-		_, section, _ := strings.Cut(b.Config(), "\nbackend "+a.Backend()+"\n")
+		_, section, _ := strings.Cut(strings.ReplaceAll(b.Config(), " from ", "\n"), "\nbackend "+a.Backend()+"\n")
 		section, _, _ = strings.Cut(section, "\nbackend ")
 		live, tasks := a.ServerStats("status"), a.Tasks()
 		missing := func(task marathonsim.Task) bool {
