@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"syscall"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -142,13 +143,22 @@ func TestServiceWithABadEditNeverSendsItsRouteToAnotherPort(t *testing.T) {
 
 func TestManyServicesLoseTheirPodsAtOnceAndNoRemovalIsHeld(t *testing.T) {
 	b := newServicesFixture(t)
-	const many = 20
+	const many = 40
 	for i := range many {
 		b.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Service, spec: {selector: {app: web}, ports: [{port: 80, targetPort: http}]},
   metadata: {name: s%d, labels: {marathon-lb/expose: "true"}, annotations: {HAPROXY_GROUP: external, HAPROXY_0_VHOST: s%[1]d.test}}}`, i))
 	}
 	b.pod("a", 1)
-	lb := b.balancer(b.sidecar())
+	s := b.sidecar()
+	lb := b.balancer(s)
+	// The balancer gets all events in one burst, and so fetches the whole list.
+	inOneBurst := func(change func(), goneFromList string) {
+		t.Helper()
+		lb.Signal(syscall.SIGSTOP)
+		change()
+		rig.Await(t, "kube-sync has seen it", func() bool { return !strings.Contains(get(s.api+"/v2/apps", ""), goneFromList) })
+		lb.Signal(syscall.SIGCONT)
+	}
 	awaitAll := func(status int) {
 		t.Helper()
 		for i := range many {
@@ -156,11 +166,13 @@ func TestManyServicesLoseTheirPodsAtOnceAndNoRemovalIsHeld(t *testing.T) {
 		}
 	}
 	awaitAll(http.StatusOK)
-	b.end("a") // its address still answers
+	inOneBurst(func() { b.end("a") }, "TASK_") // its address still answers
 	awaitAll(http.StatusServiceUnavailable)
 	b.addPod("b", 1, "web", b.Name, fmt.Sprintf("{name: http, containerPort: %d}", b.port))
 	awaitAll(http.StatusOK)
-	rig.Must(t, b.Client(service).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	inOneBurst(func() {
+		rig.Must(t, b.Client(service).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	}, b.Name)
 	lb.AwaitStatusJSON("no app is left", func(s rig.StatusJSON) bool { return len(s.Services) == 0 })
 }
 
