@@ -37,8 +37,11 @@ func (l *layout) keepRoutesWithMain() {
 		}
 		var lost []route
 		for r := range p.routes() {
-			rivals := mainByHost[r.host]
-			if i := slices.IndexFunc(rivals, func(main *placement) bool { return p.takesFrom(main, r) }); i >= 0 {
+			rivals, takes := mainByHost[r.host], func(main *placement) bool { return p.takesFrom(main, r) }
+			if rivals == nil { // a host would stop matching the port that another vhost names, on any path
+				rivals, takes = mainByHost[withoutPort(r.host)], func(*placement) bool { return true }
+			}
+			if i := slices.IndexFunc(rivals, takes); i >= 0 {
 				lost = append(lost, r)
 				l.warn(p.service, routeLabel(p.service), fmt.Sprintf(
 					"%s would take requests from %s, and the cluster of -m wins a route; change the vhost or the path of one of them",

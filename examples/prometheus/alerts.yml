@@ -32,6 +32,28 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} receives no events, so changes arrive late."
 
+      # These three are for the clusters of --cluster.
+      - alert: MarathonLBClusterDown
+        expr: marathon_lb_cluster_up == 0 or time() - marathon_lb_cluster_last_sync_timestamp_seconds > 600
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The cluster {{ $labels.cluster }} does not answer {{ $labels.instance }}, which serves its last known apps."
+
+      # Leave this one out in poll mode too.
+      - alert: MarathonLBClusterEventStreamDown
+        expr: marathon_lb_cluster_event_stream_up == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} receives no events from the cluster {{ $labels.cluster }}, so changes arrive late."
+
+      - alert: MarathonLBClusterRemovalHeld
+        expr: marathon_lb_cluster_held_removals > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is about to remove {{ $value }} apps of the cluster {{ $labels.cluster }}. Check that its account may see them."
+
       - alert: MarathonLBCannotApply
         expr: increase(marathon_lb_failures_total{kind=~"validate|write|reload|haproxy|state"}[15m]) > 0
         labels: {severity: critical}

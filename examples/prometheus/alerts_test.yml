@@ -103,6 +103,25 @@ tests:
           - {labels: '{alertname="MarathonLBStillFrozen", instance="a"}', value: 1}
           - {labels: '{alertname="MarathonLBStillDrained", instance="a", kind="agent"}', value: 1}
 
+  - name: clusters that are fine, refuse, hang, send no events and lose apps
+    interval: 1m
+    input_series:
+      - {series: 'marathon_lb_cluster_up{instance="a", cluster="fine"}', values: 1x18 0 1}
+      - {series: 'marathon_lb_cluster_last_sync_timestamp_seconds{instance="a", cluster="fine"}', values: 1+60x20}
+      - {series: 'marathon_lb_cluster_up{instance="a", cluster="refuses"}', values: 1x16 0x3}
+      - {series: 'marathon_lb_cluster_up{instance="a", cluster="hangs"}', values: 1x20}
+      - {series: 'marathon_lb_cluster_last_sync_timestamp_seconds{instance="a", cluster="hangs"}', values: 1x20}
+      - {series: 'marathon_lb_cluster_event_stream_up{instance="a", cluster="silent"}', values: 0x20}
+      - {series: 'marathon_lb_cluster_held_removals{instance="a", cluster="short"}', values: 0x19 12}
+    promql_expr_test:
+      - expr: count by (alertname, cluster) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="MarathonLBClusterDown", cluster="refuses"}', value: 1}
+          - {labels: '{alertname="MarathonLBClusterDown", cluster="hangs"}', value: 1}
+          - {labels: '{alertname="MarathonLBClusterEventStreamDown", cluster="silent"}', value: 1}
+          - {labels: '{alertname="MarathonLBClusterRemovalHeld", cluster="short"}', value: 1}
+
   - name: balancers that each have a fault of their own
     interval: 1m
     input_series:

@@ -5,6 +5,7 @@
 package appid
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 )
@@ -14,8 +15,22 @@ const ClusterPattern = `[a-z][a-z0-9-]{0,31}`
 
 var clusterName = regexp.MustCompile(`^` + ClusterPattern + `$`)
 
-// IsClusterName reports whether a cluster can be given that name.
-func IsClusterName(name string) bool { return clusterName.MatchString(name) }
+// MainWord is what an operator calls the main cluster, where a name is needed. No other can have it.
+const MainWord = "main"
+
+// IsClusterName reports whether a word has the form of a cluster's name.
+func IsClusterName(word string) bool { return clusterName.MatchString(word) }
+
+// Named returns the name of the cluster that an operator's word stands for.
+func Named(word string) string {
+	if word == MainWord {
+		return ""
+	}
+	return word
+}
+
+// Spoken undoes Named.
+func Spoken(cluster string) string { return cmp.Or(cluster, MainWord) }
 
 // In returns the id of a cluster's app, given the id that it has there.
 func In(cluster, id string) string {

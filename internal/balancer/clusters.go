@@ -27,17 +27,6 @@ type Cluster struct {
 	CACert      string
 	Insecure    bool
 	Credentials marathonapi.Credentials
-	// TrustLabels takes the labels that are otherwise for the main cluster alone.
-	TrustLabels bool
-}
-
-func (s *Settings) trustedClusters() (names []string) {
-	for _, c := range s.Clusters {
-		if c.TrustLabels {
-			names = append(names, c.Name)
-		}
-	}
-	return names
 }
 
 // A cluster has a client of its own, so no credential can reach another.
@@ -100,7 +89,7 @@ func (b *balancer) sourceOptions(c cluster, store *files.Store, earlier *conf.Do
 		if c.name != "" {
 			file = store.Record("apps-" + c.name + ".json")
 		}
-		o.Saved = &source.SavedApps{Read: file.Read, Write: file.Write, InConfig: inherited.Serves}
+		o.Saved = &source.SavedApps{Read: file.Read, Write: file.Write, InConfig: inherited.Serves, Outdated: earlier != nil && hasControlBackend(earlier) && !inherited.Serving}
 	}
 	return o
 }
@@ -108,7 +97,7 @@ func (b *balancer) sourceOptions(c cluster, store *files.Store, earlier *conf.Do
 func (b *balancer) newSources(store *files.Store, earlier *conf.Document) (sources []loop.Source) {
 	for _, c := range b.clusters {
 		o := b.sourceOptions(c, store, earlier)
-		o.Monitor = b.tracker.AddSource(c.name, o.Serving)
+		o.Monitor = b.tracker.AddSource(c.name)
 		o.BeforeMassRemoval = func() {
 			if err := store.ArchiveBeforeRemoval(); err != nil {
 				b.log.Warn(err.Error())
@@ -117,16 +106,6 @@ func (b *balancer) newSources(store *files.Store, earlier *conf.Document) (sourc
 		sources = append(sources, source.New(o))
 	}
 	return sources
-}
-
-// syncFor does what SIGHUP asks for, and has the cluster of that name accept a short list. It reports whether there is one.
-func (b *balancer) syncFor(l *loop.Loop, name string) bool {
-	place := slices.IndexFunc(b.clusters, func(c cluster) bool { return c.name == name })
-	if place < 0 && name != "" {
-		return false
-	}
-	l.Sync(place)
-	return true
 }
 
 // askAll asks the clusters side by side.

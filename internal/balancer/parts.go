@@ -102,7 +102,7 @@ func (s *Settings) buildOptions(sys System, binary *process.Binary) (pipeline.Op
 		AwaitTasks: !s.Dry && (s.Mode == ModeSSE || s.Mode == ModeFollow),
 		MinPort:    s.MinServicePort, MaxPort: s.MaxServicePort,
 		Labels: labels.Options{
-			Groups: s.Groups, Strict: s.StrictMode, BindAddr: s.ServiceAddr, NoTemplates: s.NoLabelTemplates, TrustedClusters: s.trustedClusters(),
+			Groups: s.Groups, Strict: s.StrictMode, BindAddr: s.ServiceAddr, NoTemplates: s.NoLabelTemplates, TrustedClusters: s.TrustedClusters,
 		},
 	}, err
 }

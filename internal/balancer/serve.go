@@ -45,9 +45,8 @@ func (b *balancer) serve(ctx context.Context, store *files.Store, signals <-chan
 	options := b.loopOptions(applier, memory)
 	options.Orders, options.KeepOrders = standing.first, standing.set
 	l := loop.New(options, b.newSources(store, applier.Inherited())...)
-	syncFor := func(name string) bool { return b.syncFor(l, name) }
 	control := admin.NewServer(b.pipeline.Renderer.Places().ControlSocket, admin.Handler(admin.Options{
-		Tracker: b.tracker, Files: applier.Files, PIDs: target.PIDs, Sync: syncFor, Reload: applier.ReloadFiles,
+		Tracker: b.tracker, Files: applier.Files, PIDs: target.PIDs, Sync: l.Sync, Reload: applier.ReloadFiles,
 		Token: b.token(), Obey: obeyAndSave(l, standing),
 		Redact: logging.Redactor(b.Log.Secrets), Version: b.sys.Version,
 	}))
@@ -85,7 +84,7 @@ func (b *balancer) serve(ctx context.Context, store *files.Store, signals <-chan
 	running.Go(func() { memory.run(work) })
 	running.Go(func() { standing.run(work) })
 	running.Go(func() {
-		dispatchSignals(work, signals, map[os.Signal]func(){syscall.SIGHUP: func() { syncFor("") }, syscall.SIGUSR1: applier.ReloadFiles})
+		dispatchSignals(work, signals, map[os.Signal]func(){syscall.SIGHUP: func() { l.Sync("") }, syscall.SIGUSR1: applier.ReloadFiles})
 	})
 
 	<-ctx.Done()

@@ -95,6 +95,7 @@ type Settings struct {
 	AdminAllow       []netip.Prefix // empty: everyone
 	AdminTokenFile   string         // empty: no order is taken
 	NoLabelTemplates bool
+	TrustedClusters  []string
 
 	Dry               bool
 	ConfigPath        string // absolute

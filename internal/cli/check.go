@@ -13,6 +13,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/marathonlb/marathon-lb/internal/appid"
 	"github.com/marathonlb/marathon-lb/internal/balancer"
 	"github.com/marathonlb/marathon-lb/internal/balancer/inspect"
 	"github.com/marathonlb/marathon-lb/marathon"
@@ -49,6 +50,7 @@ func checkCommand() command {
 func (s *checkSettings) flags() []cli.Flag {
 	flags := append(s.inspectionFlags(),
 		marathonFlag(&s.Marathon, groupMarathon, "Check the apps and pods of the Marathon at `URL`, or lay the files over them. Give several, and the next is tried when one fails."),
+		clusterNameFlag(&s.clusters.ofFiles, groupClusters, "Check the files as apps of the cluster `NAME`, and not of -m."),
 		&cli.BoolFlag{Name: "strict", Category: "Result", Destination: &s.strict, Usage: "Exit with 1 on any problem, even a warning."},
 		&cli.BoolFlag{Name: "json", Category: "Result", Destination: &s.json, Usage: "Print the report as JSON."},
 	)
@@ -65,7 +67,7 @@ func (s *checkSettings) run(ctx context.Context, in invocation) error {
 		return usageError("want files, with - for standard input, or -m URL, or both")
 	}
 	// Read first, so that Ctrl-C simply ends a wait for standard input.
-	definitions, files, err := readDefinitions(in)
+	definitions, files, err := readDefinitions(in, appid.Named(s.clusters.ofFiles))
 	if err != nil {
 		return exitError{status: 2, err: errors.New(inspect.Printable(err.Error()))}
 	}
@@ -112,7 +114,7 @@ func (s *checkSettings) print(w io.Writer, report *inspect.Report) error {
 }
 
 // readDefinitions returns the apps of all files without any saved tasks, and the file of each.
-func readDefinitions(in invocation) (all []marathon.App, files map[string]string, err error) {
+func readDefinitions(in invocation, cluster string) (all []marathon.App, files map[string]string, err error) {
 	files = map[string]string{}
 	for i, name := range in.args {
 		if slices.Contains(in.args[:i], name) {
@@ -130,6 +132,7 @@ func readDefinitions(in invocation) (all []marathon.App, files map[string]string
 			return nil, nil, fmt.Errorf("%s: %w", name, err)
 		}
 		for _, app := range apps {
+			app.ID = appid.In(cluster, app.ID)
 			if first, twice := files[app.ID]; twice {
 				return nil, nil, fmt.Errorf("%s: %s is already defined in %s; change one id, or check them apart", name, app.ID, first)
 			}

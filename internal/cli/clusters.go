@@ -18,6 +18,9 @@ import (
 // clusterSettings hold the value of each flag by the name of its cluster.
 type clusterSettings struct {
 	urls, pairFiles, dcosFiles, caCerts, insecure, trusted map[string]string
+	noMain                                                 bool
+	// ofFiles is the cluster that `check` is told its files are for. It needs no URL.
+	ofFiles string
 }
 
 func (s *settings) clusterFlags() []cli.Flag {
@@ -40,7 +43,20 @@ func (s *settings) clusterFlags() []cli.Flag {
 			"Do not verify the certificates of the cluster `NAME`."),
 		flag("cluster-trust-labels", &c.trusted, parseClusterNames,
 			"Let the apps of the cluster `NAME` have template labels, and labels that name files, bind addresses or bind options."),
+		&cli.BoolFlag{Name: "no-marathon", EnvVars: env("NO_MARATHON"), Category: groupClusters, Destination: &c.noMain,
+			Usage: "Follow only the clusters of --cluster, and none at the default of -m."},
 	}
+}
+
+// clusterNameFlag names one cluster of the balancers, for a command that is no balancer.
+func clusterNameFlag(to *string, category, usage string) cli.Flag {
+	return &cli.StringFlag{Name: "cluster-name", EnvVars: env("CLUSTER_NAME"), Category: category, Destination: to, Usage: usage,
+		Action: func(_ *cli.Context, name string) error {
+			if !appid.IsClusterName(name) {
+				return errClusterName
+			}
+			return nil
+		}}
 }
 
 var errClusterName = errors.New("want a name of up to 32 lower-case letters, digits and dashes, with a letter first")
@@ -58,6 +74,8 @@ func parsePairs(values []string, form string) (map[string]string, error) {
 			return nil, errors.New("want " + form)
 		case !appid.IsClusterName(name):
 			return nil, fmt.Errorf("%w, as in %s", errClusterName, form)
+		case name == appid.MainWord:
+			return nil, errors.New("the name main stands for the cluster of -m, which has flags of its own; want another name")
 		case pairs[name] != "":
 			return nil, fmt.Errorf("the cluster %s is given twice; want it once, as %s", name, form)
 		}
@@ -91,8 +109,16 @@ func parseClusterNames(values []string) (map[string]string, error) {
 	return names, nil
 }
 
-func (s *settings) resolveClusters() error {
+func (s *settings) resolveClusters(in invocation) error {
 	c := s.clusters
+	switch {
+	case c.noMain && in.given("marathon"):
+		return usageError("-m and --no-marathon contradict each other: drop one, or MARATHON_LB_NO_MARATHON")
+	case c.noMain && len(c.urls) == 0:
+		return usageError("--no-marathon leaves no cluster to follow: add --cluster NAME=URL")
+	case c.noMain:
+		s.Marathon = nil
+	}
 	for _, flag := range []struct {
 		name   string
 		values map[string]string
@@ -100,15 +126,16 @@ func (s *settings) resolveClusters() error {
 		{"auth-credential-file", c.pairFiles}, {"dcos-credential-file", c.dcosFiles}, {"ca-cert", c.caCerts}, {"insecure", c.insecure}, {"trust-labels", c.trusted},
 	} {
 		for _, name := range slices.Sorted(maps.Keys(flag.values)) {
-			if c.urls[name] == "" {
+			if c.urls[name] == "" && name != c.ofFiles {
 				return usagef("--cluster-%s names the cluster %s, and no --cluster does: add --cluster %[2]s=URL, or correct the name", flag.name, name)
 			}
 		}
 	}
+	s.TrustedClusters = slices.Sorted(maps.Keys(c.trusted))
 	// By name, so that the order of the flags changes nothing.
 	for _, name := range slices.Sorted(maps.Keys(c.urls)) {
 		s.Clusters = append(s.Clusters, balancer.Cluster{
-			Name: name, Hosts: commaList(c.urls[name]), CACert: c.caCerts[name], Insecure: c.insecure[name] != "", TrustLabels: c.trusted[name] != "",
+			Name: name, Hosts: commaList(c.urls[name]), CACert: c.caCerts[name], Insecure: c.insecure[name] != "",
 		})
 	}
 	return nil

@@ -56,6 +56,7 @@ func (s *ctlSettings) flags() []cli.Flag {
 		tokenFlag(&s.tokenFile, group, "The `FILE` with the token that the balancers were given. Every verb but status needs it."),
 		&cli.DurationFlag{Name: "for", EnvVars: env("FOR"), Category: group, Destination: &s.freezeFor,
 			Usage: "End the freeze after this `TIME`. Without it, only thaw does."},
+		clusterNameFlag(&s.Cluster, group, "Freeze or thaw only the cluster `NAME`. That of -m is main."),
 		&cli.StringSliceFlag{Name: "task", EnvVars: env("TASK"), Category: group, Action: parseInto(&s.Tasks, asGiven),
 			Usage: "The `ID` of a task to drain or undrain. It can be repeated."},
 		&cli.StringSliceFlag{Name: "agent", EnvVars: env("AGENT"), Category: group, Action: parseInto(&s.Agents, asGiven),
@@ -99,7 +100,7 @@ func (s *ctlSettings) resolve(in invocation) (err error) {
 	switch {
 	case s.Verb != orders.VerbDrain && (s.UntilIdle || in.given("max-wait")):
 		return usageError("--wait and --max-wait go only with drain")
-	case s.Verb == verbStatus && (in.given("for") || s.Force || len(s.Tasks)+len(s.Agents) > 0):
+	case s.Verb == verbStatus && (in.given("for") || s.Cluster != "" || s.Force || len(s.Tasks)+len(s.Agents) > 0):
 		return usageError("status shows all apps, and takes only -l")
 	case s.Verb == verbStatus:
 		return nil

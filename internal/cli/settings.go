@@ -131,7 +131,7 @@ func (s *settings) resolveRendering(in invocation) error {
 			s.DefaultOptions = append(s.DefaultOptions, option)
 		}
 	}
-	return cmp.Or(s.resolveClusters(), s.resolveACME(in), s.resolveTemplateDirs(in))
+	return cmp.Or(s.resolveClusters(in), s.resolveACME(in), s.resolveTemplateDirs(in))
 }
 
 func (s *settings) resolveTemplateDirs(in invocation) error {

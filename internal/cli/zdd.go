@@ -70,6 +70,7 @@ func (s *zddSettings) targetFlags() []cli.Flag {
 		marathonFlag(&s.Marathon.Hosts, group, marathonUsage),
 		&cli.StringSliceFlag{Name: "marathon-lb", Aliases: []string{"l"}, Category: group, Action: parseInto(&s.Balancers, parseURLs),
 			Usage: "The `URL` of each balancer's stats port. Every address of a host name is a balancer."},
+		clusterNameFlag(&s.ClusterName, group, "The `NAME` that the balancers have for this Marathon, if they follow it with --cluster."),
 		&cli.BoolFlag{Name: "dry-run", Aliases: []string{"d"}, Category: group, Destination: &s.DryRun,
 			Usage: "Print the new app, or the next step of a deployment under way, and change nothing."},
 		&cli.BoolFlag{Name: "force", Aliases: []string{"f"}, Category: group, Destination: &s.Force,
@@ -169,7 +170,7 @@ func (s *zddSettings) commandLine(in invocation) string {
 	for _, f := range []struct{ name, value string }{
 		{"marathon-auth-credential-file", s.auth.File}, {"auth-credentials", "USER:PASSWORD"}, {"marathon-ca-cert", s.auth.CACert},
 		{"step-delay", s.StepDelay.String()}, {"max-wait", s.MaxWait.String()},
-		{"linear-increase", strconv.Itoa(s.LinearIncrease)}, {"pre-kill-hook", s.PreKillHook},
+		{"linear-increase", strconv.Itoa(s.LinearIncrease)}, {"pre-kill-hook", s.PreKillHook}, {"cluster-name", s.ClusterName},
 	} {
 		if in.given(f.name) {
 			words = append(words, "--"+f.name, f.value)

@@ -29,7 +29,11 @@ func (s *zddSettings) checkingFlags() []cli.Flag {
 func (s *zddSettings) check(ctx context.Context, sys System, definition []byte) ([]problem.Problem, error) {
 	var output bytes.Buffer
 	sys.Stdin, sys.Stdout = bytes.NewReader(definition), &output
-	err := checkCommand().withDefaults().execute(ctx, slices.Concat([]string{"-", "--json"}, s.checkFlags), sys)
+	args := []string{"-", "--json"}
+	if s.ClusterName != "" {
+		args = append(args, "--cluster-name", s.ClusterName)
+	}
+	err := checkCommand().withDefaults().execute(ctx, slices.Concat(args, s.checkFlags), sys)
 	if mistake, ok := errors.AsType[usageError](err); ok {
 		return nil, fmt.Errorf("--check-flags: %s", string(mistake))
 	}

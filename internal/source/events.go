@@ -118,7 +118,9 @@ func (f *follower) expectDeletions(now time.Time) {
 }
 
 func (f *follower) syncNow(now time.Time) {
-	f.restorer.forced = f.restorer.blocked
+	if f.restorer.phase == blocked {
+		f.restorer.phase = forced
+	}
 	for _, l := range f.lists {
 		l.syncs.add(f.cluster.NewStamp())
 		l.fetchNow(now)

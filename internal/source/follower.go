@@ -60,7 +60,7 @@ func newFollower(o Options, publish func(Snapshot)) *follower {
 func (f *follower) run(ctx context.Context, syncDue, fetchDue <-chan struct{}) {
 	defer f.workers.Wait()
 	if f.Several {
-		f.restorer.at = time.Now().Add(startWait)
+		f.restorer = restorer{phase: waiting, startedAt: time.Now()}
 	}
 	if f.Saved != nil {
 		f.startSaving(ctx)

@@ -55,9 +55,9 @@ func SyncOnce(ctx context.Context, o Options) (Snapshot, error) {
 		(&saver{Options: o}).save(&s)
 		return s, nil
 	}
-	apps, unknown := o.lastKnown(o.load())
-	if unknown != nil {
-		return Snapshot{}, fmt.Errorf("%w; nothing was changed, since %w", err, unknown)
+	saved := o.load()
+	if !o.covers(saved) {
+		return Snapshot{}, fmt.Errorf("%w; nothing was changed, since %w", err, errNotSaved)
 	}
-	return Snapshot{Apps: apps, Stale: true, Restored: true}, fmt.Errorf("%w; its apps stay as they were", err)
+	return Snapshot{Apps: saved.Apps, Stale: true, Restored: true}, fmt.Errorf("%w; its apps stay as they were", err)
 }

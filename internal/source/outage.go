@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/marathonlb/marathon-lb/internal/source/state"
-	"github.com/marathonlb/marathon-lb/labels"
 )
 
 // A config is built from all clusters at once. So a source that is one of several has to
@@ -18,48 +17,60 @@ const startWait = 2 * time.Second
 
 var errNotSaved = errors.New("the config on disk serves apps of this cluster that the state folder does not have")
 
-// lastKnown returns the saved apps, unless a config made from them would lose routes.
-func (o Options) lastKnown(saved savedFile) ([]*labels.App, error) {
-	if o.Unlisted != nil {
-		// A few may be missing from a whole file that a crash has left a moment behind the config.
-		if unlisted, served := o.Unlisted(saved.Apps); unlisted > 0 && !saved.Whole || isMass(unlisted, served) {
-			return nil, errNotSaved
-		}
+// covers reports whether a config made from the saved apps would keep the cluster's routes.
+func (o Options) covers(saved savedFile) bool {
+	if o.Unlisted == nil {
+		return true
 	}
-	return saved.Apps, nil
+	// A few may be missing from a whole file, if that is newer than the config or a crash has left it a moment behind.
+	unlisted, served := o.Unlisted(saved.Apps)
+	return unlisted == 0 || saved.Whole && !isMass(unlisted, served)
 }
 
 // A restorer publishes the last known apps in place of a first snapshot that is late.
 type restorer struct {
-	// at is when that is due, and zero if it never will be again.
-	at    time.Time
-	saved savedFile
-	// blocked is set while those apps are not known, and forced once an operator has said to go on.
-	blocked, forced bool
+	phase     restorePhase
+	startedAt time.Time
+	saved     savedFile
 }
+
+type restorePhase int
+
+const (
+	done    restorePhase = iota // or never needed
+	waiting                     // for the cluster, up to startWait
+	blocked                     // since the last known apps are not all saved
+	forced                      // by an operator, to go on with those that are
+	awaited                     // nothing is saved, and the cluster has neither answered nor failed
+)
 
 // restoreIfDue returns when to call again.
 func (f *follower) restoreIfDue(now time.Time) time.Time {
-	r := &f.restorer
+	r, failed := &f.restorer, f.lists[state.Apps].failures > 0
+	lateAt, givenUpAt := r.startedAt.Add(startWait), r.startedAt.Add(f.DoubtFor)
+	mayAnswer := !failed && now.Before(givenUpAt)
 	switch {
-	case r.at.IsZero():
+	case r.phase == done, r.phase == blocked && !f.hasPublished:
 		return time.Time{}
 	case f.hasPublished:
-	case now.Before(r.at) && f.lists[state.Apps].failures == 0:
-		return r.at
-	case r.blocked && !r.forced:
+	case r.phase == waiting && !failed && now.Before(lateAt):
+		return lateAt
+	case r.phase == awaited && mayAnswer:
+		return givenUpAt
+	case r.phase == waiting && !f.covers(r.saved):
+		r.phase = blocked
+		f.Monitor.SetError(TopicRestore, fmt.Sprintf("%v, so the last good config stays for all clusters until this one answers; "+
+			"to go on without its apps, use %s", errNotSaved, f.howToSync()))
 		return time.Time{}
+	case r.phase == waiting && mayAnswer && !r.saved.Whole && len(r.saved.Apps) == 0:
+		r.phase = awaited
+		f.publish(Snapshot{Stale: true, Restored: true, Awaited: true})
+		return givenUpAt
 	default:
-		if _, err := f.lastKnown(r.saved); err != nil && !r.forced {
-			r.blocked = true
-			f.Monitor.SetError(TopicRestore, fmt.Sprintf("%v, so the last good config stays for all clusters until this one answers; "+
-				"to go on without its apps, use %s", err, f.howToSync()))
-			return time.Time{}
-		}
-		f.Log.Infof("going on with the %d apps that were last known, until the cluster has answered", len(r.saved.Apps))
+		f.Log.Infof("going on with the apps that were last known, %d in all, until the cluster has answered", len(r.saved.Apps))
 		f.publish(Snapshot{Apps: r.saved.Apps, Stale: true, Restored: true})
 	}
-	f.Monitor.ClearError(TopicRestore, "the cluster no longer holds up the others")
+	f.Monitor.ClearError(TopicRestore, "it no longer holds up the other clusters")
 	*r = restorer{}
 	return time.Time{}
 }

@@ -31,6 +31,8 @@ type SavedApps struct {
 	// InConfig reports whether the config on disk has a server for a task. A file that is
 	// not whole can be older than the config, and must not bring a dead task back.
 	InConfig func(*labels.App, labels.Task) bool
+	// Outdated is set if that config was written without the cluster, which may have been long ago.
+	Outdated bool
 }
 
 type savedFile struct {
@@ -52,7 +54,7 @@ func (o Options) load() (file savedFile) {
 		return savedFile{}
 	}
 	file.Apps = slices.DeleteFunc(file.Apps, func(app *labels.App) bool { return app == nil || app.Definition == nil })
-	if !file.Whole {
+	if file.Whole = file.Whole && !o.Saved.Outdated; !file.Whole {
 		file.Apps = withTasks(file.Apps, o.Saved.InConfig)
 	}
 	return file
@@ -92,7 +94,9 @@ func (f *follower) startSaving(ctx context.Context) {
 	}
 	latest, publish := schedule.NewMailbox[*Snapshot](), f.publish
 	f.publish = func(s Snapshot) {
-		latest.Put(func(news **Snapshot) { *news = &s })
+		if !s.Restored || len(s.Apps) > 0 { // or the next run would take nothing for the cluster's word
+			latest.Put(func(news **Snapshot) { *news = &s })
+		}
 		publish(s)
 	}
 	f.workers.Go(func() { f.keepSaved(ctx, latest) })

@@ -83,7 +83,7 @@ type Options struct {
 	// BeforeMassRemoval is called before the snapshot that carries one out. It may be nil.
 	BeforeMassRemoval func()
 	// DoubtFor is how long the source waits before it accepts an answer that may be
-	// wrong: a list that is suddenly empty, or a start without the pods. 0 means 10 s.
+	// wrong: a list that is suddenly empty, or a start without the pods or the cluster. 0 means 10 s.
 	DoubtFor time.Duration
 
 	Monitor Monitor
@@ -102,6 +102,8 @@ type Snapshot struct {
 	Stale bool
 	// Restored is set as well if it has not answered yet, and the apps are those of an earlier run.
 	Restored bool
+	// Awaited is set as well if there are none, and the cluster may be only slow.
+	Awaited bool
 }
 
 // A Source is one cluster. Its methods are safe for concurrent use.
@@ -118,6 +120,9 @@ func New(options Options) *Source {
 	options.State.VersionWait = versionWait
 	return &Source{options: options, syncDue: schedule.NewSignal(), fetchDue: schedule.NewSignal()}
 }
+
+// Name returns that of the cluster.
+func (s *Source) Name() string { return s.options.Name }
 
 // Sync fetches the whole lists now, and accepts them even if they are short. It does not wait.
 func (s *Source) Sync() { s.syncDue.Notify() }

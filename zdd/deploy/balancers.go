@@ -2,15 +2,13 @@ package deploy
 
 import (
 	"context"
-	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/marathonlb/marathon-lb/internal/appid"
 	"github.com/marathonlb/marathon-lb/internal/balancer/remote"
 	"github.com/marathonlb/marathon-lb/internal/proxy/stats"
-	"github.com/marathonlb/marathon-lb/labels"
 )
 
 const (
@@ -40,7 +38,7 @@ type balancers struct {
 
 func newBalancers(o Options, group string) (*balancers, error) {
 	fleet, err := remote.NewFleet(o.Balancers, o.LookupHost)
-	return &balancers{fleet, group}, err
+	return &balancers{fleet, appid.In(appid.Named(o.ClusterName), group)}, err
 }
 
 // read asks every balancer.
@@ -91,6 +89,5 @@ func (b balancer) read(ctx context.Context, group string) (report, error) {
 // port. Ports that Marathon or a balancer picks differ between colours and
 // between balancers.
 func isBackendOf(group, backend string) bool {
-	port, err := strconv.Atoi(backend[strings.LastIndexByte(backend, '_')+1:])
-	return err == nil && backend == labels.BackendName(group, port)
+	return appid.OfBackend(backend) == appid.Unflat(appid.Flat(group))
 }

@@ -32,6 +32,8 @@ type Options struct {
 	Marathon   marathon.Options
 	// Balancers are URLs of stats ports. Every address of a URL's host is a balancer.
 	Balancers []string
+	// ClusterName is the name of the balancers' --cluster for this Marathon, and empty if it is their -m.
+	ClusterName string
 
 	// Check returns the problems that a balancer would have with an app's JSON. An error
 	// among them stops Run before it creates that app, unless the old colour has it too.

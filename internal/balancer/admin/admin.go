@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/marathonlb/marathon-lb/haproxy"
+	"github.com/marathonlb/marathon-lb/internal/appid"
 	"github.com/marathonlb/marathon-lb/internal/balancer/inspect"
 	"github.com/marathonlb/marathon-lb/internal/balancer/orders"
 	"github.com/marathonlb/marathon-lb/internal/balancer/status"
@@ -108,7 +109,7 @@ func (o Options) reload(*http.Request) (string, error) {
 }
 
 func (o Options) sync(w http.ResponseWriter, r *http.Request) {
-	if cluster := r.URL.Query().Get("cluster"); !o.Sync(cluster) {
+	if cluster := r.URL.Query().Get("cluster"); !o.Sync(appid.Named(cluster)) {
 		http.Error(w, "no --cluster has the name "+problem.Quote(cluster), http.StatusNotFound)
 		return
 	}

@@ -23,6 +23,7 @@ import (
 type overview struct {
 	Version      string            `json:"version"`
 	Marathon     string            `json:"marathon"`
+	NoMarathon   bool              `json:"noMarathon,omitzero"`
 	Ready        bool              `json:"ready"`
 	Streaming    bool              `json:"streaming"`
 	LastSync     *time.Time        `json:"lastSync"`
@@ -58,7 +59,7 @@ type certificate struct {
 }
 
 func (o Options) overview(s status.Snapshot) overview {
-	v := overview{Version: o.Version, Marathon: o.Redact(s.Marathon), Ready: s.Ready, Streaming: s.Streaming, LastSync: orNull(s.LastSync), Waiting: s.Waiting, Orders: s.Orders}
+	v := overview{Version: o.Version, Marathon: o.Redact(s.Marathon), NoMarathon: s.NoMain, Ready: s.Ready, Streaming: s.Streaming, LastSync: orNull(s.LastSync), Waiting: s.Waiting, Orders: s.Orders}
 	for _, c := range s.Others {
 		v.Clusters = append(v.Clusters, cluster{c.Name, o.Redact(c.Marathon), c.Up, c.Streaming, orNull(c.LastSync), c.HeldRemovals})
 	}

@@ -58,7 +58,7 @@ func TestBeforeTheFirstSyncListsAreEmptyAndNothingIsReady(t *testing.T) {
 	_, handler := newTracker()
 	const want = `{"version":"1.2.3","marathon":"","ready":false,"streaming":false,"lastSync":null,"clusters":[],"waiting":"",` +
 		`"problems":[],"changes":[],"certificates":[],` +
-		`"orders":{"frozen":false,"frozenUntil":null,"drainedTasks":[],"drainedAgents":[]},"services":[]}` + "\n"
+		`"orders":{"frozen":false,"frozenUntil":null,"frozenClusters":[],"drainedTasks":[],"drainedAgents":[]},"services":[]}` + "\n"
 	if got := get(handler, "/_mlb/status", "").Body.String(); got != want {
 		t.Errorf("got %s", got)
 	}
@@ -71,7 +71,7 @@ func TestStatusIsSentAgainOnlyWhenItHasChanged(t *testing.T) {
 	tracker, handler := newTracker()
 	for want, change := range map[string]func(){
 		`"app":"/app-1"`:   func() { tracker.SetBuild(buildOf(t, 2)) },
-		`"streaming":true`: func() { tracker.AddSource("", false).SetStreaming(true) },
+		`"streaming":true`: func() { tracker.AddSource("").SetStreaming(true) },
 	} {
 		tag := get(handler, "/_mlb/status", "").Header().Get("ETag")
 		if same := get(handler, "/_mlb/status", tag); same.Code != http.StatusNotModified || same.Body.Len() > 0 {

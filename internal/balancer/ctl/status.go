@@ -21,16 +21,17 @@ import (
 
 // A page is the part of /_mlb/status that is printed.
 type page struct {
-	Version   string            `json:"version"`
-	Marathon  string            `json:"marathon"`
-	Ready     bool              `json:"ready"`
-	Streaming bool              `json:"streaming"`
-	LastSync  time.Time         `json:"lastSync"`
-	Waiting   string            `json:"waiting"`
-	Orders    orders.Summary    `json:"orders"`
-	Problems  []problem.Problem `json:"problems"`
-	Services  []status.Service  `json:"services"`
-	Clusters  []struct {
+	Version    string            `json:"version"`
+	Marathon   string            `json:"marathon"`
+	NoMarathon bool              `json:"noMarathon"`
+	Ready      bool              `json:"ready"`
+	Streaming  bool              `json:"streaming"`
+	LastSync   time.Time         `json:"lastSync"`
+	Waiting    string            `json:"waiting"`
+	Orders     orders.Summary    `json:"orders"`
+	Problems   []problem.Problem `json:"problems"`
+	Services   []status.Service  `json:"services"`
+	Clusters   []struct {
 		Name      string    `json:"name"`
 		Marathon  string    `json:"marathon"`
 		Up        bool      `json:"up"`
@@ -103,17 +104,20 @@ func (p page) sheet(b remote.Balancer) *inspect.Sheet {
 
 func (p page) addOverview(s *inspect.Sheet) {
 	s.Row("version", p.Version)
-	s.Row("marathon", following(p.Marathon, p.Streaming, p.LastSync))
+	if !p.NoMarathon {
+		s.Row("marathon", following(p.Marathon, p.Streaming, p.LastSync))
+	}
 	for _, c := range p.Clusters {
 		s.Row("cluster", fmt.Sprintf("%s is %s: %s", c.Name, either(c.Up, "up", "down"), following(c.Marathon, c.Streaming, c.LastSync)))
 	}
 	if p.Waiting != "" {
 		s.Row("waiting", p.Waiting)
 	}
-	if until := p.Orders.FrozenUntil; until != nil {
-		s.Row("order", "frozen until "+stamp(*until))
-	} else if p.Orders.Frozen {
-		s.Row("order", "frozen until `ctl thaw`")
+	if p.Orders.Frozen {
+		s.Row("order", frozenUntil(p.Orders.FrozenUntil))
+	}
+	for _, c := range p.Orders.FrozenClusters {
+		s.Row("order", "the cluster "+c.Name+" is "+frozenUntil(c.Until))
 	}
 	for _, agent := range p.Orders.DrainedAgents {
 		s.Row("order", "draining the agent "+agent)
@@ -128,6 +132,13 @@ func (p page) addOverview(s *inspect.Sheet) {
 	for _, c := range p.Changes[:min(len(p.Changes), latest)] {
 		s.Row("change", fmt.Sprintf("%s %s: %s", stamp(c.At), c.Kind, c.Reason))
 	}
+}
+
+func frozenUntil(until *time.Time) string {
+	if until == nil {
+		return "frozen until `ctl thaw`"
+	}
+	return "frozen until " + stamp(*until)
 }
 
 func following(host string, streaming bool, lastSync time.Time) string {

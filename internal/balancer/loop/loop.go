@@ -7,8 +7,6 @@ package loop
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -24,14 +22,6 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/source"
 	"github.com/marathonlb/marathon-lb/labels"
 )
-
-// A Source is one cluster, such as a *source.Source.
-type Source interface {
-	Run(ctx context.Context, publish func(source.Snapshot))
-	Sync()
-	Fetch()
-	SetFrozen(bool)
-}
 
 // Applier is an *apply.Applier.
 type Applier interface {
@@ -103,6 +93,7 @@ type loopState struct {
 	snapshots map[int]source.Snapshot
 	union     source.Union
 	apps      []*labels.App // of all snapshots
+	partial   bool
 	certs     certs.Set
 	feedback  *pipeline.Feedback
 	overlay   orders.Overlay
@@ -134,16 +125,20 @@ func New(options Options, sources ...Source) *Loop {
 
 // Sync does what SIGHUP asks for. It fetches from every source now, reads the
 // templates again, and tries again whatever was refused or given up on. It does not wait.
-// Only the source at that place in the list takes it as the word to accept a short list.
-func (l *Loop) Sync(accepting int) {
+// Only the cluster of that name accepts a short list. It does nothing for a name that is unknown.
+func (l *Loop) Sync(cluster string) (known bool) {
+	if cluster != "" && !l.follows(cluster) {
+		return false
+	}
 	l.inbox.Put(func(n *news) { n.sync = true })
-	for i, s := range l.sources {
-		if i == accepting {
+	for _, s := range l.sources {
+		if s.Name() == cluster {
 			s.Sync()
 		} else {
 			s.Fetch()
 		}
 	}
+	return true
 }
 
 // Retry tries again a config that was refused or failed to load. It does not wait.
@@ -172,16 +167,6 @@ func (l *Loop) Run(ctx context.Context) {
 			l.build(apply.Trigger{})
 		}
 	}
-}
-
-func (l *Loop) post(from int, snapshot source.Snapshot) {
-	l.inbox.Put(func(n *news) {
-		if n.snapshots == nil {
-			n.snapshots = map[int]source.Snapshot{}
-		}
-		n.snapshots[from] = snapshot
-		n.trigger = n.trigger.Merge(apply.Trigger{ChangedAt: snapshot.ChangedAt, Resync: snapshot.Resynced})
-	})
 }
 
 // step waits for one thing to happen, and handles it.
@@ -237,24 +222,11 @@ func (l *Loop) takeNews(ctx context.Context, n news) {
 	}
 }
 
-// takeSnapshots reports whether there is enough for a build.
-func (o *loopState) takeSnapshots(latest map[int]source.Snapshot) bool {
-	maps.Copy(o.snapshots, latest)
-	all := make([]source.Snapshot, 0, len(o.snapshots))
-	for _, from := range slices.Sorted(maps.Keys(o.snapshots)) {
-		all = append(all, o.snapshots[from])
-	}
-	if len(latest) > 0 {
-		o.apps = o.union.Apps(all)
-	}
-	return len(all) >= len(o.sources) && slices.ContainsFunc(all, func(s source.Snapshot) bool { return !s.Restored })
-}
-
 func (o *loopState) sourceApps() []*labels.App { return o.apps }
 
 func (o *loopState) input() pipeline.Input {
 	return pipeline.Input{
-		Apps: o.overlay.Apply(o.Orders, o.sourceApps()), Feedback: o.feedback,
+		Apps: o.overlay.Apply(o.Orders, o.sourceApps()), Partial: o.partial, Feedback: o.feedback,
 		Certs: o.certs.Paths, ACME: haproxy.ACMECerts{Issued: o.certs.Issued, OwnNames: o.certs.OwnNames},
 	}
 }

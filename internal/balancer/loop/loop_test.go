@@ -42,8 +42,11 @@ func app(id string, port int, pairs ...string) *labels.App {
 // A cluster is a source that a test feeds.
 type cluster struct {
 	snapshots      chan source.Snapshot
+	name           string
 	syncs, fetches int
 }
+
+func (c *cluster) Name() string { return c.name }
 
 func (c *cluster) Sync() { c.syncs++ }
 
@@ -127,7 +130,7 @@ func start(t *testing.T, o Options, clusters int) *world {
 	})
 	var sources []Source
 	for range clusters {
-		c := &cluster{snapshots: make(chan source.Snapshot)}
+		c := &cluster{name: strings.Repeat("x", len(sources)), snapshots: make(chan source.Snapshot)}
 		w.clusters, sources = append(w.clusters, c), append(sources, c)
 	}
 	w.Loop = New(o, sources...)
@@ -210,7 +213,7 @@ func TestASecondSourceIsOneMoreValueInTheList(t *testing.T) {
 		w.wantSections("backend", "a_10001", "b_10002")
 		w.clusters[1].has()
 		w.wantSections("backend", "a_10001")
-		if w.Sync(0); !w.retried() || w.clusters[0].syncs != 1 || w.clusters[1].syncs != 0 || w.clusters[1].fetches != 1 {
+		if w.Sync(""); !w.retried() || w.clusters[0].syncs != 1 || w.clusters[1].syncs != 0 || w.clusters[1].fetches != 1 {
 			t.Error("a sync must reach every source, and ask the applier to retry")
 		}
 	})
@@ -300,7 +303,7 @@ func TestBusyPortStaysOutUntilItIsFreeAndAnUnbindableOneUntilASync(t *testing.T)
 		must(t, other.Close())
 		pass(portsInterval)
 		w.wantSections("frontend", fmt.Sprint("a_", busy.Port()))
-		w.Sync(0)
+		w.Sync("")
 		w.wantSections("frontend", fmt.Sprint("a_", busy.Port()), fmt.Sprint("b_", forbidden.Port()))
 	})
 }

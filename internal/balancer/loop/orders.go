@@ -7,7 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/marathonlb/marathon-lb/internal/appid"
 	"github.com/marathonlb/marathon-lb/internal/balancer/orders"
+	"github.com/marathonlb/marathon-lb/internal/problem"
 	"github.com/marathonlb/marathon-lb/internal/proxy/apply"
 )
 
@@ -37,10 +39,10 @@ func (o *loopState) obey(order orders.Order) (orders.Reply, error) {
 
 func (o *loopState) ordersAfter(order orders.Order) (*orders.Orders, orders.Reply, error) {
 	switch {
-	case order.Verb == orders.VerbThaw && !o.Orders.Frozen():
-		return o.Orders, orders.Reply{Message: "was not frozen"}, nil
+	case order.Cluster != "" && !o.follows(appid.Named(order.Cluster)):
+		return nil, orders.Reply{}, orders.Refusal("the balancer has no cluster " + problem.Quote(order.Cluster) + "; `ctl status` lists them, and that of -m is main")
 	case order.Verb == orders.VerbThaw:
-		return o.Orders.WithoutFreeze(), orders.Reply{Message: "thawed"}, nil
+		return o.thaw(order)
 	case order.Verb == orders.VerbUndrain:
 		return o.undrain(order)
 	case o.running == nil:
@@ -58,7 +60,24 @@ func (o *loopState) freeze(order orders.Order) (*orders.Orders, orders.Reply, er
 		until = time.Now().Add(time.Duration(order.ForSeconds * float64(time.Second)))
 		message = "frozen until " + until.UTC().Format(time.RFC3339)
 	}
+	if order.Cluster != "" {
+		next := o.Orders.WithClusterFreeze(appid.Named(order.Cluster), o.running.Frozen(), until)
+		return next, orders.Reply{Message: "the cluster " + order.Cluster + " is " + message}, nil
+	}
 	return o.Orders.WithFreeze(o.running.Frozen(), until), orders.Reply{Message: message}, nil
+}
+
+func (o *loopState) thaw(order orders.Order) (*orders.Orders, orders.Reply, error) {
+	switch cluster := appid.Named(order.Cluster); {
+	case order.Cluster == "" && o.Orders.Summary().Freezes() > 0:
+		return o.Orders.WithoutFreeze(), orders.Reply{Message: "thawed"}, nil
+	case order.Cluster == "" || !o.Orders.Freezes(cluster):
+		return o.Orders, orders.Reply{Message: "was not frozen"}, nil
+	case o.Orders.Frozen():
+		return nil, orders.Reply{}, orders.Refusal("all clusters are frozen as one; thaw them without --cluster-name")
+	default:
+		return o.Orders.WithoutClusterFreeze(cluster), orders.Reply{Message: "the cluster " + order.Cluster + " is thawed"}, nil
+	}
 }
 
 func (o *loopState) drain(order orders.Order) (*orders.Orders, orders.Reply, error) {
@@ -103,7 +122,7 @@ func (o *loopState) endOrders() {
 		return
 	}
 	next := o.Orders.Current(o.sourceApps(), time.Now())
-	if o.Orders.Frozen() && !next.Frozen() {
+	if next.Summary().Freezes() < o.Orders.Summary().Freezes() {
 		o.Log.Info("thawed, since the time of the freeze is up")
 	}
 	o.setOrders(next)
@@ -122,6 +141,6 @@ func (o *loopState) setOrders(next *orders.Orders) {
 func (o *loopState) announceOrders() {
 	o.Monitor.SetOrders(o.Orders)
 	for _, source := range o.sources {
-		source.SetFrozen(o.Orders.Frozen())
+		source.SetFrozen(o.Orders.Freezes(source.Name()))
 	}
 }

@@ -34,9 +34,11 @@ const (
 type Order struct {
 	Verb Verb `json:"verb"`
 	// ForSeconds limits a freeze, unless it is 0.
-	ForSeconds float64  `json:"forSeconds,omitzero"`
-	Tasks      []string `json:"tasks,omitempty"`
-	Agents     []string `json:"agents,omitempty"`
+	ForSeconds float64 `json:"forSeconds,omitzero"`
+	// Cluster limits a freeze or a thaw to one cluster, unless it is empty.
+	Cluster string   `json:"cluster,omitzero"`
+	Tasks   []string `json:"tasks,omitempty"`
+	Agents  []string `json:"agents,omitempty"`
 	// Force allows a drain that leaves an app with no task in service.
 	Force bool `json:"force,omitzero"`
 }
@@ -75,6 +77,8 @@ func (o Order) Validate() error {
 		return fmt.Errorf("%s needs --task ID or --agent HOST", o.Verb)
 	case !drains && len(targets) > 0:
 		return fmt.Errorf("%s applies to all apps; drop --task and --agent", o.Verb)
+	case o.Cluster != "" && o.Verb != VerbFreeze && o.Verb != VerbThaw:
+		return errors.New("--cluster-name goes only with freeze and thaw")
 	case o.ForSeconds != 0 && o.Verb != VerbFreeze:
 		return errors.New("--for goes only with freeze")
 	case o.ForSeconds < 0 || o.ForSeconds > longest.Seconds():
@@ -98,8 +102,10 @@ func (o *Orders) WithFreeze(apps []FrozenApp, until time.Time) *Orders {
 	return o.edited(func(next *Orders) { next.Freeze = &Freeze{until, apps} })
 }
 
-// WithoutFreeze returns the orders after a thaw.
-func (o *Orders) WithoutFreeze() *Orders { return o.edited(func(next *Orders) { next.Freeze = nil }) }
+// WithoutFreeze returns the orders after a thaw of all clusters.
+func (o *Orders) WithoutFreeze() *Orders {
+	return o.edited(func(next *Orders) { next.Freeze, next.ClusterFreezes = nil, nil })
+}
 
 // WithDrain returns the orders with an order's tasks and agents drained. An agent need
 // not have a task yet, but each task must be among the apps'.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/marathonlb/marathon-lb/internal/schedule"
 	"github.com/marathonlb/marathon-lb/labels"
 	"github.com/marathonlb/marathon-lb/marathon"
 )
@@ -16,6 +17,8 @@ import (
 // Its JSON is stored in the state folder.
 type Orders struct {
 	Freeze *Freeze `json:"freeze,omitzero"`
+	// ClusterFreezes are those of single clusters, by the operator's word for each.
+	ClusterFreezes map[string]*Freeze `json:"clusterFreezes,omitempty"`
 	// Tasks holds the app of each drained task, by the task's id.
 	Tasks map[string]string `json:"tasks,omitempty"`
 	// Agents are drained, by lower-case name or by address.
@@ -41,10 +44,11 @@ type FrozenApp struct {
 
 // A Summary is the orders as the status shows them.
 type Summary struct {
-	Frozen        bool       `json:"frozen"`
-	FrozenUntil   *time.Time `json:"frozenUntil"`
-	DrainedTasks  []string   `json:"drainedTasks"`
-	DrainedAgents []string   `json:"drainedAgents"`
+	Frozen         bool            `json:"frozen"`
+	FrozenUntil    *time.Time      `json:"frozenUntil"`
+	FrozenClusters []FrozenCluster `json:"frozenClusters"`
+	DrainedTasks   []string        `json:"drainedTasks"`
+	DrainedAgents  []string        `json:"drainedAgents"`
 }
 
 // Summary leaves out the frozen definitions, whose labels can hold secrets.
@@ -53,21 +57,28 @@ func (o *Orders) Summary() Summary {
 		return Summary{}
 	}
 	s := Summary{Frozen: o.Frozen(), DrainedTasks: slices.Sorted(maps.Keys(o.Tasks)), DrainedAgents: o.Agents}
-	if until := o.ThawAt(); !until.IsZero() {
-		s.FrozenUntil = new(until.UTC())
+	s.FrozenUntil = o.Freeze.end()
+	for name, freeze := range o.clusterFreezes() {
+		s.FrozenClusters = append(s.FrozenClusters, FrozenCluster{name, freeze.end()})
 	}
 	return s
 }
 
-// Frozen reports whether a freeze stands.
+// Frozen reports whether a freeze of all clusters stands.
 func (o *Orders) Frozen() bool { return o != nil && o.Freeze != nil }
 
-// ThawAt returns when the freeze ends by itself, or zero.
-func (o *Orders) ThawAt() time.Time {
-	if !o.Frozen() {
-		return time.Time{}
+// ThawAt returns when the next freeze ends by itself, or zero.
+func (o *Orders) ThawAt() (at time.Time) {
+	if o == nil {
+		return at
 	}
-	return o.Freeze.Until
+	if o.Frozen() {
+		at = o.Freeze.Until
+	}
+	for _, freeze := range o.clusterFreezes() {
+		at = schedule.Earliest(at, freeze.Until)
+	}
+	return at
 }
 
 // Drains reports whether a task, or its agent, is drained.
@@ -86,12 +97,13 @@ func runsOn(task labels.Task, agents []string) bool {
 
 // edited returns a changed copy, or nil if no order is left.
 func (o *Orders) edited(edit func(*Orders)) *Orders {
-	next := &Orders{Tasks: map[string]string{}}
+	next := &Orders{ClusterFreezes: map[string]*Freeze{}, Tasks: map[string]string{}}
 	if o != nil {
 		next.Freeze, next.Agents = o.Freeze, slices.Clone(o.Agents)
 		maps.Copy(next.Tasks, o.Tasks)
+		maps.Insert(next.ClusterFreezes, o.clusterFreezes())
 	}
-	if edit(next); next.Freeze == nil && len(next.Tasks)+len(next.Agents) == 0 {
+	if edit(next); next.Freeze == nil && len(next.ClusterFreezes)+len(next.Tasks)+len(next.Agents) == 0 {
 		return nil
 	}
 	slices.Sort(next.Agents)
@@ -121,8 +133,9 @@ func (o *Orders) Current(apps []*labels.App, now time.Time) *Orders {
 		for _, task := range gone {
 			delete(next.Tasks, task)
 		}
-		if thaws {
+		if next.Freeze.isOver(now) {
 			next.Freeze = nil
 		}
+		maps.DeleteFunc(next.ClusterFreezes, func(_ string, f *Freeze) bool { return f.isOver(now) })
 	})
 }

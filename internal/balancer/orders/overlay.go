@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/marathonlb/marathon-lb/internal/appid"
 	"github.com/marathonlb/marathon-lb/labels"
 )
 
@@ -37,17 +38,15 @@ func (v *Overlay) Apply(o *Orders, apps []*labels.App) []*labels.App {
 		}
 		v.byID[id], result = known, append(result, known.result)
 	}
-	if !o.Frozen() {
-		for _, app := range apps {
-			add(app.Definition.ID, app, func() *labels.App { return app })
-		}
-		return result
-	}
-	current := make(map[string]*labels.App, len(apps))
+	current := map[string]*labels.App{}
 	for _, app := range apps {
-		current[app.Definition.ID] = app
+		if id := app.Definition.ID; o.Freezes(appid.Cluster(id)) {
+			current[id] = app
+		} else {
+			add(id, app, func() *labels.App { return app })
+		}
 	}
-	for _, frozen := range o.Freeze.Apps {
+	for _, frozen := range o.frozenApps() {
 		if frozen.Definition == nil { // the stored file was edited
 			continue
 		}

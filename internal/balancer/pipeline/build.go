@@ -51,6 +51,8 @@ type Input struct {
 	Apps  []*labels.App
 	Certs []string
 	ACME  haproxy.ACMECerts
+	// Partial is set while the apps of a cluster are expected any moment.
+	Partial bool
 	// Feedback may be nil.
 	Feedback *Feedback
 }
@@ -77,7 +79,7 @@ func New(options Options) *Builder {
 // Build returns the config for the input. The result depends on nothing else.
 func (b *Builder) Build(in Input) *Result {
 	feedback := cmp.Or(in.Feedback, noFeedback)
-	result := &Result{Apps: b.mergeAll(in.Apps), input: in.Apps, options: b.options, feedback: feedback,
+	result := &Result{Apps: b.mergeAll(in.Apps), Partial: in.Partial, input: in.Apps, options: b.options, feedback: feedback,
 		machine: haproxy.Machine{Certs: in.Certs, ACME: in.ACME, Busy: feedback.Busy, Holders: feedback.Memory.Holders}}
 	for i, assigned := range b.options.assignPorts(result.Apps) {
 		result.Apps[i] = b.update(result.Apps[i], assigned, feedback)

@@ -17,6 +17,8 @@ type Result struct {
 	Config *haproxy.Config
 	// Apps holds every app by id, also those that are not exposed.
 	Apps []*App
+	// Partial is that of the input.
+	Partial bool
 
 	input    []*labels.App
 	options  Options

@@ -36,13 +36,10 @@ func (t *Tracker) whyNotReady() string {
 		return "the balancer is stopping"
 	case t.applied == nil:
 		return "no config from Marathon is live yet"
+	case t.applied.Partial:
+		return "a cluster has yet to answer for the first time"
 	case t.haproxyDown, isOurs && !ours.Healthy():
 		return "a process of HAProxy has died or does not answer"
-	}
-	for _, source := range t.sources {
-		if len(t.sources) > 1 && source.isAwaited() {
-			return "a cluster has yet to answer for the first time"
-		}
 	}
 	return ""
 }

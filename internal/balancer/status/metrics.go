@@ -94,6 +94,10 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		lastSync: unixSeconds(s.LastSync), streamUp: one(s.Streaming), ready: one(s.Ready), services: 0, excluded: 0, lastGood: 0,
 		certProblems: float64(s.certProblems), held: float64(s.HeldRemovals),
 	}
+	if s.NoMain { // or their alerts would never end
+		delete(values, lastSync)
+		delete(values, streamUp)
+	}
 	collectClusters(out, s)
 	if s.Running != nil {
 		values[services] = float64(len(s.Running.Config.Routes))

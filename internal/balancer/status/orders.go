@@ -7,7 +7,7 @@ import (
 )
 
 var (
-	frozen  = gauge("frozen", "1 while an operator has frozen the apps.")
+	frozen  = gauge("frozen", "1 while an operator has frozen the apps of any cluster.")
 	drained = gauge("drained", "Tasks and agents that an operator has drained.", "kind")
 )
 
@@ -19,7 +19,7 @@ func (t *Tracker) SetOrders(standing *orders.Orders) {
 }
 
 func collectOrders(out chan<- prometheus.Metric, s orders.Summary) {
-	out <- prometheus.MustNewConstMetric(frozen, prometheus.GaugeValue, one(s.Frozen))
+	out <- prometheus.MustNewConstMetric(frozen, prometheus.GaugeValue, one(s.Freezes() > 0))
 	out <- prometheus.MustNewConstMetric(drained, prometheus.GaugeValue, float64(len(s.DrainedTasks)), "task")
 	out <- prometheus.MustNewConstMetric(drained, prometheus.GaugeValue, float64(len(s.DrainedAgents)), "agent")
 }

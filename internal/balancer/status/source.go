@@ -12,10 +12,6 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/source"
 )
 
-// firstAnswerWait is how long a slow cluster keeps a balancer that has just started from being
-// ready. Without it, a front balancer would send requests for routes that are about to come.
-const firstAnswerWait = 10 * time.Second
-
 // A Cluster is how one source is doing.
 type Cluster struct {
 	// Name is empty for the main cluster.
@@ -39,13 +35,10 @@ type Source struct {
 
 	mu      sync.Mutex
 	cluster Cluster
-	// awaitedUntil is zero once the cluster has answered or failed.
-	awaitedUntil time.Time
 }
 
-// AddSource returns the monitor for the source of one more cluster. If served is
-// set, the config has its routes already.
-func (t *Tracker) AddSource(name string, served bool) *Source {
+// AddSource returns the monitor for the source of one more cluster.
+func (t *Tracker) AddSource(name string) *Source {
 	counter := t.metrics.failures
 	if name != "" {
 		counter = t.metrics.clusterFailures.MustCurryWith(prometheus.Labels{"cluster": name})
@@ -54,9 +47,6 @@ func (t *Tracker) AddSource(name string, served bool) *Source {
 		}
 	}
 	s := &Source{errors: newFailures(t.log, counter), name: name, cluster: Cluster{Name: name}}
-	if !served {
-		s.awaitedUntil = time.Now().Add(firstAnswerWait)
-	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.sources = append(t.sources, s)
@@ -69,7 +59,7 @@ func (s *Source) SetError(topic problem.Topic, message string) {
 	if topic == source.TopicApps {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.cluster.Up, s.awaitedUntil = false, time.Time{}
+		s.cluster.Up = false
 	}
 }
 
@@ -82,7 +72,7 @@ func (s *Source) ClearError(topic problem.Topic, message string) {
 func (s *Source) Synced(host string, at time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.cluster.Marathon, s.cluster.LastSync, s.cluster.Up, s.awaitedUntil = host, at, true, time.Time{}
+	s.cluster.Marathon, s.cluster.LastSync, s.cluster.Up = host, at, true
 }
 
 // SetStreaming notes whether the event stream is open.
@@ -99,19 +89,14 @@ func (s *Source) SetHeldRemovals(apps int) {
 	s.cluster.HeldRemovals = apps
 }
 
-func (s *Source) isAwaited() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return time.Now().Before(s.awaitedUntil)
-}
-
-func (s *Source) addTo(all *Snapshot) {
+func (s *Source) addTo(all *Snapshot, first bool) {
 	all.Problems = append(all.Problems, s.errors.problems()...)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.name == "" {
 		all.Cluster = s.cluster
 	} else {
+		all.NoMain = all.NoMain || first
 		all.Others = append(all.Others, s.cluster)
 	}
 }

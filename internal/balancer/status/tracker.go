@@ -21,6 +21,8 @@ type Snapshot struct {
 	// Cluster is the main one, and Others are those of --cluster.
 	Cluster
 	Others []Cluster
+	// NoMain is set under --no-marathon.
+	NoMain bool
 	// Ready is set while HAProxy runs a config from Marathon, unless it looks hung or we are stopping.
 	Ready       bool
 	WhyNotReady string
@@ -90,8 +92,8 @@ func (t *Tracker) Snapshot() Snapshot {
 	}
 	s.Running, s.Waiting = t.running(s.Document)
 	s.Ready = s.WhyNotReady == ""
-	for _, source := range t.sources {
-		source.addTo(&s)
+	for i, source := range t.sources {
+		source.addTo(&s, i == 0)
 	}
 	s.Problems = problem.Sorted(s.Problems)
 	return s

@@ -108,7 +108,7 @@ func TestNotReadyWhileHAProxyIsDown(t *testing.T) {
 
 func TestOneSourceDoesNotHideTheFailureOfAnother(t *testing.T) {
 	tracker, _ := newTracker(t)
-	behind, fine := tracker.AddSource("", false), tracker.AddSource("east", false)
+	behind, fine := tracker.AddSource(""), tracker.AddSource("east")
 	behind.Synced("http://behind.test", time.Unix(1, 0))
 	behind.SetError(source.TopicStream, "refused")
 	fine.Synced("http://fine.test", time.Unix(2, 0))
@@ -139,7 +139,7 @@ func TestMetricsFollowTheTracker(t *testing.T) {
 
 	cert := certs.Cert{Path: "/a.pem", NotAfter: time.Unix(2000, 0)}
 	tracker.SetCerts(certs.Set{Certs: []certs.Cert{cert, cert, {Path: "/\xff.pem", NotAfter: cert.NotAfter}}})
-	cluster := tracker.AddSource("", false)
+	cluster := tracker.AddSource("")
 	cluster.Synced("http://marathon.test", time.UnixMilli(1500))
 	cluster.SetStreaming(true)
 	tracker.SetOutcome(built(t, "10002"), apply.Applied)

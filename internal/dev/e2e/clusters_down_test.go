@@ -3,7 +3,6 @@ package e2e
 import (
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -104,35 +103,4 @@ func TestTaskOfAClusterThatIsDownYieldsItsAddress(t *testing.T) {
 		tasks := s.Service("east:/blog").Tasks
 		return len(tasks) == 1 && strings.Contains(tasks[0].Reason, "another cluster")
 	})
-}
-
-func TestCommandsThatEndWhileAClusterIsDown(t *testing.T) {
-	t.Parallel()
-	main, east := rig.Marathon(t, rig.WebApp("/shop", 1)), rig.Marathon(t, rig.WebApp("/blog", 1))
-	b := rig.New(t, main)
-	sync := []string{asEast(east), "--dont-bind-http-https", "--command", "true"}
-	both := []string{"-m", main.URL(), asEast(east), "--group", rig.Group, "--service-addr", "127.0.0.1"}
-	commands := [][]string{{"check"}, {"explain", "east:/blog"}, {"--dry"}}
-	for _, command := range commands {
-		if out, status := rig.Run(t, slices.Concat(command, both)...); status != 0 || !strings.Contains(out, "east:/blog") {
-			t.Errorf("%s: status %d:\n%s", command, status, out)
-		}
-	}
-	b.Start(sync...).AwaitExit(0)
-
-	east.Break(marathonsim.All, marathonsim.Status(503))
-	for _, command := range commands {
-		if out, status := rig.Run(t, slices.Concat(command, both)...); status == 0 || !strings.Contains(out, "cluster east: ") || strings.Contains(out, "/shop") {
-			t.Errorf("%s while a cluster is down: status %d:\n%s", command, status, out)
-		}
-	}
-	b.Load(rig.WebApp("/news", 1))
-	b.Start(sync...).AwaitExit(1)
-	rig.WantMatches(t, b.Config(), "^backend news_", "^backend east:blog_")
-
-	before := b.Config()
-	rig.Must(t, os.Remove(filepath.Join(b.Dir, "apps-east.json")))
-	b.Load(rig.WebApp("/wiki", 1))
-	b.Start(sync...).AwaitExit(1)
-	rig.WantText(t, before, b.Config())
 }

@@ -24,7 +24,7 @@ type Balancer struct {
 	Sim *marathonsim.Sim
 	// Dir is the state folder. It is the working directory too, unless WorkDir is set.
 	Dir, WorkDir string
-	// Hosts are the -m URLs, and Groups the --group flags.
+	// Hosts are the -m URLs, or none for --no-marathon, and Groups the --group flags.
 	Hosts, Groups []string
 	// Addr is the loopback address of every listener.
 	Addr                                      string
@@ -92,7 +92,11 @@ func (b *Balancer) Start(args ...string) *Balancer {
 	if b.Program == "" {
 		b.Program = Binary(b.t)
 	}
-	argv := slices.Concat(b.Wrapper, []string{b.Program, "-m"}, b.Hosts, []string{
+	main := append([]string{"-m"}, b.Hosts...)
+	if len(b.Hosts) == 0 {
+		main = []string{"--no-marathon"}
+	}
+	argv := slices.Concat(b.Wrapper, []string{b.Program}, main, []string{
 		"--state-dir", b.Dir, "--haproxy-config", b.ConfigPath(), "--haproxy-bin", testbed.HAProxy(b.t),
 		"--http-bind", at(b.HTTPPort), "--https-bind", at(b.HTTPSPort), "--appid-bind", at(b.AppIDPort),
 		"--stats-bind", at(b.StatsPort), "--service-addr", b.Addr, "--syslog-socket", "/dev/null",

@@ -33,13 +33,21 @@ function showFiltered() {
     shown.services.length > 0 ? "No route matches the filter." : "There is no route.");
 }
 
-function describeOrders({ frozen, frozenUntil, drainedTasks, drainedAgents }) {
+function describeOrders({ frozen, frozenUntil, frozenClusters, drainedTasks, drainedAgents }) {
   const some = (names) => names.slice(0, 5).join(", ") + (names.length > 5 ? ` and ${names.length - 5} more` : "");
   return [
     frozen && `Frozen until ${frozenUntil ? clock(frozenUntil) : "it is thawed"}: changes to apps and labels wait.`,
+    ...frozenClusters.map(({ name, until }) => `The cluster ${name} is frozen until ${until ? clock(until) : "it is thawed"}.`),
     drainedAgents.length > 0 && `Drained agents: ${some(drainedAgents)}.`,
     drainedTasks.length > 0 && `Drained tasks: ${some(drainedTasks)}.`,
   ].filter(Boolean).join("\n");
+}
+
+function drawMarathon({ marathon, streaming, lastSync }) {
+  return [
+    streaming ? tag("good", "following events") : tag("", "no event stream"),
+    muted(lastSync ? `synced at ${clock(lastSync)} with ${marathon}` : "not synced with Marathon yet"),
+  ];
 }
 
 function drawCluster({ name, marathon, up, streaming, lastSync }) {
@@ -53,8 +61,7 @@ function show(status) {
   $("#version").textContent = status.version;
   $("#state").replaceChildren(
     status.ready ? tag("good", "ready") : tag("error", "not ready"),
-    status.streaming ? tag("good", "following events") : tag("", "no event stream"),
-    muted(status.lastSync ? `synced at ${clock(status.lastSync)} with ${status.marathon}` : "not synced with Marathon yet"),
+    ...(status.noMarathon ? [] : drawMarathon(status)),
     ...status.clusters.map(drawCluster),
   );
   say($("#orders"), describeOrders(status.orders));
