@@ -199,7 +199,7 @@ func (l *layout) sniSections(targets map[string]string, binds, socket string) []
 	}
 	l.routeMaps[PassthroughMap] = entries.String()
 	// The HTTPS frontend logs these connections, and its timeouts end them.
-	text += "  default_backend " + terminator + "\n\nbackend " + terminator + "\n  mode tcp\n  timeout tunnel 24d\n" +
+	text += "  default_backend " + terminator + "\n\nbackend " + terminator + "\n  mode tcp\n  timeout tunnel " + longestTimeout + "\n" +
 		"  tcp-request content set-log-level silent\n" + conf.Directive("server https", socket, "send-proxy-v2")
 	return conf.Sections(conf.Fragment{Text: text})
 }

@@ -14,7 +14,7 @@ const longestTimeout = "24d"
 func (e *emitter) setTimeouts(sections []*conf.Section) {
 	s := e.service
 	for i, section := range sections {
-		if section.IsBackend() && (section.Name == s.Backend() || section.Has("server")) {
+		if e.leadsToTasks(section) {
 			origin := conf.Origin{App: s.AppID}
 			sections[i] = withTimeout(withTimeout(section, "server", s.ServerTimeout, origin), "tunnel", s.TunnelTimeout, origin)
 		}

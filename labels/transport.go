@@ -97,6 +97,8 @@ func (d *draft) limitTransport() {
 	}
 	switch {
 	case !t.Verifies():
+	case d.Passthrough:
+		d.fail(errors.New("cannot work with SSL_PASSTHROUGH, since only the client sees the task's certificate; remove one of the two"))
 	case d.Mode == TCP && t.Proto.TLS():
 		d.fail(errors.New("no certificate is verified in tcp mode; set " + d.Label("MODE") + " to http, or remove the label"))
 	case !t.Proto.TLS():
@@ -117,7 +119,7 @@ func (d *draft) transportIn(def *marathon.App, index int) (_ Transport, ok bool)
 	other := &draft{app: def, untrusted: d.untrusted, MarathonService: MarathonService{Index: index, Mode: d.Mode}}
 	other.readOnly(transportLabels...)
 	if other.Transport == (Transport{}) && d.Transport.Proto != "" {
-		other.Transport.Proto = other.impliedProto()
+		other.Transport.Proto = impliedProto(def, index)
 	}
 	other.limitTransport()
 	own := other.Transport
@@ -139,9 +141,11 @@ func (d *draft) transportIn(def *marathon.App, index int) (_ Transport, ok bool)
 
 // impliedProto returns what a definition without the label shows its tasks to speak, or "" for plain HTTP.
 // Its templates are no longer rendered, and an app that takes up the label usually drops them.
-func (d *draft) impliedProto() Proto {
-	words := strings.Fields(d.app.Labels[d.Label("BACKEND_SERVER_OPTIONS")])
-	secure := slices.Contains(words, "ssl")
+func impliedProto(def *marathon.App, index int) Proto {
+	d := &draft{app: def, MarathonService: MarathonService{Index: index}}
+	d.readOnly("SSL_PASSTHROUGH")
+	words := strings.Fields(def.Labels[d.Label("BACKEND_SERVER_OPTIONS")])
+	secure := d.Passthrough || slices.Contains(words, "ssl")
 	switch http2 := slices.ContainsFunc(words, func(word string) bool { return word == "h2" || strings.HasPrefix(word, "h2,") }); {
 	case secure && http2:
 		return ProtoH2

@@ -21,6 +21,7 @@ func TestOldTaskIsReachedAsItsVersionSays(t *testing.T) {
 		"a template gave HTTP/2":      {[]string{template, "server a b proto h2"}, []string{proto, "h2"}, &Transport{Proto: ProtoH2C}, ""},
 		"a template gave both":        {[]string{template, "server a b ssl alpn h2,http/1.1"}, []string{proto, "h2"}, &Transport{Proto: ProtoH2}, ""},
 		"a template, and no label":    {[]string{template, "server a b ssl"}, []string{"0_MODE", "http"}, &Transport{}, ""},
+		"TLS was passed through":      {[]string{"0_SSL_PASSTHROUGH", "true"}, verified, &Transport{Proto: ProtoHTTPS, CAFile: "/new.pem"}, ""},
 		"tcp mode is new":             {verified, []string{"0_MODE", "tcp"}, &Transport{}, ""},
 		"a mistake was fixed":         {[]string{proto, "tls"}, verified, &Transport{Proto: ProtoHTTPS, CAFile: "/new.pem"}, "like the others"},
 		"a mistake hides a guarantee": {[]string{proto, "https", ca, "old.pem"}, []string{proto, "https"}, nil, "left out"},

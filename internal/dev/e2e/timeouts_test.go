@@ -81,18 +81,19 @@ func TestTunnelTimeoutClosesAnIdleUpgradedConnection(t *testing.T) {
 
 func TestLongTimeoutsOutlastThoseOfTheFrontendThatReadsSNI(t *testing.T) {
 	t.Parallel()
-	for name, flags := range map[string][]string{"grouped": {"--group-https-by-vhost"}} {
+	for name, flags := range map[string][]string{"grouped": {"--group-https-by-vhost"}, "beside passthrough": nil} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			b := rig.New(t, rig.Marathon(t))
 			b.Env = []string{smallHead(b) + "\ndefaults\n  timeout connect 1m\n  timeout client 1m\n  timeout server 1m\n  timeout tunnel 300ms\n"}
 			b.Load(rig.App("/chat", 1, "0_VHOST", "chat~", "0_TIMEOUT_TUNNEL", "1h"), rig.App("/slow", 1, "0_VHOST", "slow~", "0_TIMEOUT_SERVER", "1h"),
-				rig.App("/plain", 1))
+				rig.App("/plain", 1), passedThrough("/vault", "0_VHOST", "vault~", "0_TIMEOUT_TUNNEL", "1h"))
 			serveChat(t, b.Sim, b.Sim.Tasks("/chat")[0])
 			b.Serve(flags...)
 			chat, finish := openChat(t, b, true), b.HTTPS("slow~", "/").Hold()
+			finishPassed := b.HTTPS("vault~", "/").Hold()
 
-			// Once this one has been cut, the other two have been idle for longer than the default allows.
+			// Once this one has been cut, the others have been idle for longer than the default allows.
 			plain, err := net.Dial("tcp", fmt.Sprint(b.Addr, ":", b.App("/plain").ServicePort(0)))
 			rig.Must(t, err)
 			defer plain.Close()
@@ -105,6 +106,7 @@ func TestLongTimeoutsOutlastThoseOfTheFrontendThatReadsSNI(t *testing.T) {
 				t.Errorf("the upgraded connection was cut: %v", err)
 			}
 			rig.Must(t, finish())
+			rig.Must(t, finishPassed())
 		})
 	}
 }

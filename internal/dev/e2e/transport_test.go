@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"maps"
+	"net/http"
 	"os"
 	"slices"
 	"testing"
@@ -194,6 +195,30 @@ func TestCAFileIsRenewedAndABadOneCostsNothing(t *testing.T) {
 	b.AwaitNoError("")
 	shop.AddTask()
 	shop.AwaitServed()
+}
+
+func TestEachProtocolWorksWithTheOtherEdgeFeatures(t *testing.T) {
+	t.Parallel()
+	protos := []string{"https", "h2c", "h2"}
+	sim := rig.Marathon(t, passedThrough("/vault", "0_BACKEND_PROTO", "https", "0_MAXCONN", "5"),
+		speaking("h2", "/limited", "0_RATE_LIMIT", "1/h"))
+	for _, proto := range protos {
+		app := speaking(proto, "/"+proto, "0_MAXCONN", "5")
+		app.Instances = 2
+		rig.Must(t, sim.Load(app))
+	}
+	b := rig.Serve(t, sim, "--retry-safe-requests")
+	b.AwaitWarning("/vault", "HAPROXY_0_BACKEND_PROTO", "does nothing with", "SSL_PASSTHROUGH")
+	wantPassed(t, b.App("/vault").HTTPS("/"), "/vault")
+	b.App("/limited").HTTPS("/").WantApp("/limited")
+	b.App("/limited").HTTPS("/").WantStatus(http.StatusTooManyRequests)
+	for _, proto := range protos {
+		t.Run(proto, func(t *testing.T) {
+			app := b.For(t).App("/" + proto)
+			wantRetried(t, app, http.MethodGet, app.HTTPS("/"))
+			wantRunOnce(t, app, http.MethodPost, app.HTTPS("/"))
+		})
+	}
 }
 
 func TestFirstVerifiedTaskTakesNoReload(t *testing.T) {
