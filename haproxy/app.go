@@ -2,6 +2,7 @@ package haproxy
 
 import (
 	"cmp"
+	"iter"
 	"net/netip"
 	"slices"
 	"time"
@@ -193,6 +194,21 @@ func sectionBinds(sections []*conf.Section) []netip.AddrPort {
 // Withheld returns the app with none of its services served. Other templates
 // can still name its backends, which are then empty.
 func (a *App) Withheld() *App { return &App{services: a.services} }
+
+// unserved yields the services that are not in the config.
+func (a *App) unserved() iter.Seq[*labels.MarathonService] {
+	return func(yield func(*labels.MarathonService) bool) {
+		if len(a.parts) == len(a.services) {
+			return
+		}
+		served := a.entries()
+		for i := range a.services {
+			if s := &a.services[i]; served[s.Index] == nil && !yield(s) {
+				return
+			}
+		}
+	}
+}
 
 // Served reports whether any of the app's services is in the config.
 func (a *App) Served() bool { return len(a.parts) > 0 }

@@ -40,7 +40,7 @@ func sameClaims(a, b *App) bool { return a == b || a.awaited == b.awaited && sam
 // incumbents are the services that have tasks, by what another could take from them.
 type incumbents struct {
 	holders *Holders
-	grouped bool
+	options Options
 	names   map[string]bool
 	byPort  map[uint16][]*placement
 	// lastOfID holds the last position of an HTTP service, by lower-case app id.
@@ -62,7 +62,7 @@ type heldHost struct {
 
 func (r *Renderer) incumbentsOf(apps []*App, holders *Holders) *incumbents {
 	in := &incumbents{
-		holders: holders, grouped: r.options.GroupByVHost, names: make(map[string]bool, len(apps)), byPort: make(map[uint16][]*placement, len(apps)),
+		holders: holders, options: r.options, names: make(map[string]bool, len(apps)), byPort: make(map[uint16][]*placement, len(apps)),
 		lastOfID: make(map[string]int, len(apps)), byHost: make(map[string][]heldHost, len(apps)), wildcardsIn: map[string][]heldHost{},
 	}
 	for i, app := range apps {
@@ -136,7 +136,7 @@ func (in *incumbents) loseHTTPTo(c *placement) bool {
 		for _, held := range in.near(host) {
 			r, known := rivalries[held.by]
 			if !known {
-				r = rivalry{in.keepsRoutesFrom(c, held.by), pathsOverlap(c.service.Path, held.by.service.Path)}
+				r = rivalry{in.options.splitsWith(c, held.by) || in.keepsRoutesFrom(c, held.by), pathsOverlap(c.service.Path, held.by.service.Path)}
 				rivalries[held.by] = r
 			}
 			if in.loseHost(held, c, host, r) {
@@ -167,7 +167,7 @@ func (in *incumbents) loseHost(held heldHost, c *placement, host string, r rival
 	switch s := c.service; {
 	case host == held.name && r.keepsRoutes:
 		return false
-	case host == held.name && in.grouped && len(s.SSLCerts)+len(s.BindOptions) > 0:
+	case host == held.name && in.options.GroupByVHost && len(s.SSLCerts)+len(s.BindOptions) > 0:
 		return true // it would change the TLS of the vhost's frontend
 	case host == held.name:
 		return (c.answersBefore(held.by) || c.outranks(held.by)) && r.pathsOverlap
@@ -177,7 +177,7 @@ func (in *incumbents) loseHost(held heldHost, c *placement, host string, r rival
 		return false
 	}
 	// The closer match wins. A grouped frontend is chosen before the path is known.
-	return (covers(held.name, host) || isWildcard(host) && covers(host, held.name)) && (in.grouped || r.pathsOverlap)
+	return (covers(held.name, host) || isWildcard(host) && covers(host, held.name)) && (in.options.GroupByVHost || r.pathsOverlap)
 }
 
 // keepsRoutesFrom reports whether c is the holder of all its routes, and the other

@@ -18,7 +18,7 @@ func (p *placement) isMain() bool { return appid.IsMain(p.service.AppID) }
 func (p *placement) outranks(other *placement) bool { return p.isMain() && !other.isMain() }
 
 // keepRoutesWithMain takes a route from each service of another cluster that would get requests
-// which the main cluster asks for, or answer them. A longer path is a route of its own.
+// which the main cluster asks for, or answer them. A longer path is a route of its own, and a share contests nothing.
 func (l *layout) keepRoutesWithMain() {
 	if !slices.ContainsFunc(l.routed, func(p *placement) bool { return !p.isMain() }) {
 		return
@@ -26,13 +26,13 @@ func (l *layout) keepRoutesWithMain() {
 	mainByHost := map[string][]*placement{}
 	for _, p := range l.routed {
 		for _, host := range p.service.VHosts {
-			if p.isMain() && !p.backendless {
+			if p.isMain() && !p.backendless && !p.isSharer() {
 				mainByHost[host] = append(mainByHost[host], p)
 			}
 		}
 	}
 	for _, p := range l.routed {
-		if p.isMain() {
+		if p.isMain() || p.isSharer() {
 			continue
 		}
 		var lost []route

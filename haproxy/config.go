@@ -2,6 +2,7 @@ package haproxy
 
 import (
 	"cmp"
+	"maps"
 	"net/netip"
 	"slices"
 
@@ -17,6 +18,8 @@ type Machine struct {
 	Busy  []BusyPort
 	// Holders is what [Config.Holders] returned for the running config, or nil.
 	Holders *Holders
+	// Shifts has the percentages that replace the TRAFFIC_PERCENT of some apps, by id.
+	Shifts map[string]float64
 }
 
 // A BusyPort is an address that HAProxy cannot listen on.
@@ -51,7 +54,9 @@ type Config struct {
 	won            []holdings
 	// contested is set if two apps ask for the same, so that the holders matter.
 	contested bool
-	passesTLS bool
+	// hasSharers is set if the guards of a service matter even while it is not served.
+	hasSharers bool
+	passesTLS  bool
 	// backendAt holds the index of each service's backend in the document's
 	// sections.
 	backendAt map[*entry]int
@@ -104,7 +109,7 @@ func (c *Config) patch(apps []*App, machine Machine) *Config {
 		if app == c.apps[i] {
 			continue
 		}
-		if !sameButForTasks(app, c.apps[i]) {
+		if !sameButForTasks(app, c.apps[i]) || c.hasSharers && len(app.parts) < len(app.services) {
 			return nil
 		}
 		for n, p := range app.parts {
@@ -125,7 +130,7 @@ func (c *Config) patch(apps []*App, machine Machine) *Config {
 }
 
 func sameMachine(a, b Machine) bool {
-	return slices.Equal(a.Certs, b.Certs) && a.ACME.equal(b.ACME) && slices.Equal(a.Busy, b.Busy)
+	return slices.Equal(a.Certs, b.Certs) && a.ACME.equal(b.ACME) && slices.Equal(a.Busy, b.Busy) && maps.Equal(a.Shifts, b.Shifts)
 }
 
 func sameButForTasks(a, b *App) bool {

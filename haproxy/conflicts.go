@@ -71,9 +71,14 @@ func (l *layout) reportShadows() map[string]*placement {
 	for _, p := range slices.SortedStableFunc(slices.Values(l.routed), precedence) {
 		for r := range p.routes() {
 			earlier, by := first.shadowOf(r)
-			if earlier == nil || earlier == p {
-				first.add(r, p)
-				winners[r.key()] = cmp.Or(winners[r.key()], p)
+			split := l.splits[r.splitKey()]
+			if earlier == nil || earlier == p || split.has(p) && split.has(earlier) {
+				if first.add(r, p); split.has(p) {
+					split.reached = true
+				}
+				if !p.isSharer() { // it would keep the base service from coming back
+					winners[r.key()] = cmp.Or(winners[r.key()], p)
+				}
 				continue
 			}
 			l.contested = true

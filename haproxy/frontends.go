@@ -75,7 +75,7 @@ func (l *layout) httpFrontend() []*conf.Section {
 		}
 		mapRule = l.global.emit(name)
 	}
-	return l.frontend(head, append(byHost.wildcardRules(l.routed, l.claimed), inOrder(l.routed, httpRules, mapRule)...))
+	return l.frontend(head, l.withSplits(byHost, l.routed, byHost.wildcardRules(l.routed, l.claimed), inOrder(l.routed, httpRules, mapRule)))
 }
 
 func (l *layout) appIDFrontend() []*conf.Section {
@@ -114,7 +114,7 @@ func (l *layout) httpsFrontend() []*conf.Section {
 	} else {
 		wildcards = l.options.httpsSource().wildcardRules(routed, l.claimed)
 	}
-	return l.frontend(head, append(wildcards, inOrder(routed, httpsRules, l.httpsMapRule(l.placed))...))
+	return l.frontend(head, l.withSplits(l.options.httpsSource(), routed, wildcards, inOrder(routed, httpsRules, l.httpsMapRule(l.placed))))
 }
 
 // breadth is that of the service's broadest vhost.

@@ -121,16 +121,17 @@ func (l *layout) vhostFrontend(host string, group *vhostGroup) []*conf.Section {
 	for i := range head {
 		head[i].App = owner
 	}
-	var rules []conf.Fragment
+	var wildcard []conf.Fragment
 	if isWildcard(host) { // the SNI frontend has already matched the wildcard
-		rules = append(rules, conf.Fragment{Text: conf.Directive("http-request set-var(txn.vhost) str(" + host + ")")})
+		wildcard = append(wildcard, conf.Fragment{Text: conf.Directive("http-request set-var(txn.vhost) str(" + host + ")")})
 	}
-	return l.frontend(head, append(rules, inOrder(routed, func(p *placement) []conf.Fragment {
+	rules := inOrder(routed, func(p *placement) []conf.Fragment {
 		if p.rules.mapped {
 			return nil
 		}
 		return []conf.Fragment{p.rules.https[0], p.rules.https[1+group.place[p]]}
-	}, l.httpsMapRule(routed))...))
+	}, l.httpsMapRule(routed))
+	return l.frontend(head, l.withSplits(bySNI, routed, wildcard, rules))
 }
 
 // distinct returns the words in order, each once.

@@ -102,12 +102,20 @@ func (r route) key() string {
 
 // routes yields nothing if we cannot tell what the service's rules match.
 func (p *placement) routes() iter.Seq[route] {
+	if p.rules.custom || p.backendless {
+		return func(func(route) bool) {}
+	}
+	return routesOf(p.service)
+}
+
+// routesOf yields the routes that a service's labels ask for.
+func routesOf(s *labels.MarathonService) iter.Seq[route] {
 	return func(yield func(route) bool) {
-		paths, anyCase, plain := conf.PathPrefixes(p.service.Path)
-		if !plain || p.rules.custom || p.backendless {
+		paths, anyCase, plain := conf.PathPrefixes(s.Path)
+		if !plain {
 			return
 		}
-		for _, host := range p.service.VHosts {
+		for _, host := range s.VHosts {
 			for _, path := range paths {
 				if !yield(route{host, path, anyCase}) {
 					return
@@ -129,15 +137,16 @@ func (h *Holders) heldBy(p *placement) iter.Seq[string] {
 }
 
 // keepRoutesWithHolders takes a route from each service that would get it in place of its
-// holder, or put its password or redirect on it. Another weight is taken as intent.
+// holder, or put its password or redirect on it. Another weight is taken as intent, and so is a share.
 func (l *layout) keepRoutesWithHolders() {
 	holders := map[string]*placement{}
-	for _, p := range l.routed {
+	rivals := slices.DeleteFunc(slices.Clone(l.routed), (*placement).isSharer)
+	for _, p := range rivals {
 		for key := range l.machine.Holders.heldBy(p) {
 			holders[key] = cmp.Or(holders[key], p)
 		}
 	}
-	for _, p := range l.routed {
+	for _, p := range rivals {
 		var lost []route
 		for r := range p.routes() {
 			holder := holders[r.key()]

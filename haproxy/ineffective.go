@@ -28,6 +28,7 @@ func (e *emitter) checkLabels(en *entry, backend []*conf.Section) {
 	e.checkHTTP2()
 	e.checkACME()
 	e.checkPassthrough()
+	e.checkShare(en)
 	e.checkNetworks(backend)
 	if e.customised || e.global("BACKEND_HEAD").Overridden() || e.overrides("BACKEND_HEAD") {
 		e.checkOverruled(en, fragmentsOf(backend))

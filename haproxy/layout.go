@@ -26,6 +26,10 @@ type layout struct {
 	ruledHosts map[string]bool
 	// acme has the hosts that need a certificate from the authority.
 	acme map[string]*labels.MarathonService
+	// splits has the sharers' routes by key. shared has those with several sides, and sideNames their backends.
+	splits    map[string]*split
+	shared    []conf.SplitRoute
+	sideNames map[string]bool
 }
 
 // A placement is a service with what the layout decided for it.
@@ -48,18 +52,21 @@ func (r *Renderer) layOut(apps []*App, machine Machine) *Config {
 	l := &layout{
 		Config:  &Config{renderer: r, apps: apps, machine: machine, backendAt: make(map[*entry]int, len(apps))},
 		options: r.options, global: r.newEmitter(nil), claimed: claimedPorts{},
-		routeMaps: map[string]string{}, ruledHosts: map[string]bool{},
+		routeMaps: map[string]string{}, ruledHosts: map[string]bool{}, sideNames: map[string]bool{},
 	}
 	l.place()
 	l.keepRoutesWithMain()
 	l.keepRoutesWithHolders()
 	l.separatePassthrough()
+	l.findSplits()
 	l.adjustForNeighbours()
+	winners := l.reportShadows()
+	l.listShares()
 	l.acme = l.acmeHosts()
 	head, notice := r.head.fitted(r.options.DescriptorLimit, len(l.placed))
 	shared := l.sharedFrontends()
 	l.resolveBindConflicts(slices.Concat(head, shared))
-	l.listHoldings(l.reportShadows())
+	l.listHoldings(winners)
 	l.reportSharedACLs()
 	l.reportUnreachable()
 
@@ -120,7 +127,12 @@ func (l *layout) place() {
 			l.routed = append(l.routed, p)
 		}
 	}
-	slices.SortStableFunc(l.routed, func(a, b *placement) int { return cmp.Compare(b.service.Weight, a.service.Weight) })
+	slices.SortStableFunc(l.routed, byWeight)
+}
+
+// byWeight puts a sharer after its equals, so that its rules take nothing from a third app.
+func byWeight(a, b *placement) int {
+	return cmp.Or(cmp.Compare(b.service.Weight, a.service.Weight), cmp.Compare(one(a.isSharer()), one(b.isSharer())))
 }
 
 // adjustForNeighbours renders again the few rules that depend on other apps.
@@ -173,7 +185,7 @@ func (l *layout) maps() []conf.Map {
 	return slices.Concat([]conf.Map{
 		{Name: VHostMap, Text: vhosts.String()}, {Name: AppMap, Text: apps.String()}, {Name: CertList, Text: l.certList}, checkMap(l.apps),
 		{Name: PassthroughMap, Text: l.routeMaps[PassthroughMap]}, l.options.proxyList(),
-	}, l.pathMaps(), l.acmeMaps())
+	}, l.pathMaps(), l.acmeMaps(), conf.SplitMaps(l.shared))
 }
 
 // mapWeight is the weight of the map rule. It comes before other rules of the
@@ -190,7 +202,7 @@ func precedence(a, b *placement) int {
 	}
 	aWeight, aFirst := rank(a)
 	bWeight, bFirst := rank(b)
-	return cmp.Or(cmp.Compare(bWeight, aWeight), cmp.Compare(bFirst, aFirst), cmp.Compare(b.service.Weight, a.service.Weight))
+	return cmp.Or(cmp.Compare(bWeight, aWeight), cmp.Compare(bFirst, aFirst), byWeight(a, b))
 }
 
 // answersFirst reports whether the service asks for a password or redirects. HAProxy

@@ -49,7 +49,7 @@ func (l *layout) mappedFrontend(head []conf.Fragment, from source, mapName strin
 	tests := newHostTests(from, head, members)
 	l.routeMaps[mapName] = routeMapText(members, f, tests)
 
-	rules := append(f.wildcardChoice(l.routed), f.lookUps())
+	rules := []conf.Fragment{f.lookUps()}
 	for _, m := range members {
 		if m.kept {
 			rules = append(rules, m.fragments...)
@@ -60,7 +60,7 @@ func (l *layout) mappedFrontend(head []conf.Fragment, from source, mapName strin
 			}
 		}
 	}
-	sections := l.frontend(head, rules)
+	sections := l.frontend(head, l.withSplits(from, l.routed, f.wildcardChoice(l.routed), rules))
 	last := &sections[len(sections)-1] // the apps' rules go into the last section of a head
 	*last = l.skipOtherHostsRules(*last, tests)
 	return sections

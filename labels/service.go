@@ -76,6 +76,8 @@ type MarathonService struct {
 	Weight          int
 	Auth            *Auth
 	RedirectToHTTPS bool
+	// TrafficPercent is the share that it takes of another service's routes, or nil if it asks for its own.
+	TrafficPercent *float64
 	// ACME asks for certificates for the vhosts.
 	ACME bool
 	// Passthrough hands the vhosts' TLS to the tasks. The service is then in tcp mode.

@@ -69,6 +69,8 @@ var portLabels = []label{
 		set: setAuth, guard: true, emptyCounts: true},
 	{Info: Info{"REDIRECT_TO_HTTPS", "Answer HTTP requests for the vhosts with a 301 to HTTPS.", "true"},
 		set: boolean(func(d *draft) *bool { return &d.RedirectToHTTPS }), needs: needsVHost},
+	{Info: Info{"TRAFFIC_PERCENT", "Take this share of the requests of another service with the same vhost and path.", "5"},
+		set: setTrafficPercent, needs: needsVHost},
 	{Info: Info{"ACME", "Get and renew a certificate for each vhost, if the balancer has `--acme-email`.", "true"},
 		set: boolean(func(d *draft) *bool { return &d.ACME }), needs: needsVHost},
 	{Info: Info{"SSL_PASSTHROUGH", "Hand the vhosts' TLS connections on the HTTPS port to the tasks, which present their own certificates. It puts the service in tcp mode.", "true"},

@@ -201,4 +201,5 @@ func (b *balancer) rereadTemplates() (pipeline.Options, error) {
 var mapNames = []string{
 	haproxy.VHostMap, haproxy.AppMap, haproxy.HTTPRouteMap, haproxy.HTTPSRouteMap, haproxy.RuledHostMap,
 	haproxy.PassthroughMap, haproxy.ProxyList, haproxy.ACMEMap, haproxy.ACMECertList, haproxy.CertList, conf.CheckMap,
+	conf.SplitMap, conf.ShareMap,
 }

@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/marathonlb/marathon-lb/internal/balancer/loop"
 	"github.com/marathonlb/marathon-lb/internal/balancer/orders"
+	"github.com/marathonlb/marathon-lb/internal/balancer/status"
 	"github.com/marathonlb/marathon-lb/internal/textfile"
 )
 
@@ -33,8 +35,11 @@ func (b *balancer) token() func() (string, error) {
 	return func() (string, error) { return ReadToken(b.AdminTokenFile) }
 }
 
-// obeyAndSave confirms an order only once a restart would keep it.
-func obeyAndSave(l *loop.Loop, saved *record[*orders.Orders]) func(context.Context, orders.Order) (orders.Reply, error) {
+// shiftTimeout allows for the reload that a shift takes without the Runtime API.
+const shiftTimeout = 20 * time.Second
+
+// obeyAndSave confirms an order only once a restart would keep it, and a shift once HAProxy has it.
+func obeyAndSave(l *loop.Loop, saved *record[*orders.Orders], tracker *status.Tracker) func(context.Context, orders.Order) (orders.Reply, error) {
 	return func(ctx context.Context, order orders.Order) (orders.Reply, error) {
 		reply, err := l.Obey(ctx, order)
 		if err != nil {
@@ -42,6 +47,11 @@ func obeyAndSave(l *loop.Loop, saved *record[*orders.Orders]) func(context.Conte
 		}
 		if err := saved.trySave(); err != nil {
 			return reply, fmt.Errorf("%s; but %w", reply.Message, err)
+		}
+		ctx, cancel := context.WithTimeout(ctx, shiftTimeout)
+		defer cancel()
+		if tracker.AwaitShares(ctx, reply.Splits) != nil {
+			return reply, fmt.Errorf("%s; the order stands, but HAProxy has not confirmed it; `ctl status` says why", reply.Message)
 		}
 		return reply, nil
 	}

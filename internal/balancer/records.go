@@ -29,7 +29,7 @@ func openMemory(store *files.Store, inherited *conf.Document, log logrus.FieldLo
 }
 
 func openOrders(store *files.Store, log logrus.FieldLogger) *record[*orders.Orders] {
-	return openRecord(store.Record("orders.json"), "the freeze and the drains", func() *orders.Orders { return nil }, log)
+	return openRecord(store.Record("orders.json"), "the freeze, the drains and the shifts", func() *orders.Orders { return nil }, log)
 }
 
 // A record keeps a value as JSON in the state folder, without making the loop wait for

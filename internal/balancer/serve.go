@@ -47,7 +47,7 @@ func (b *balancer) serve(ctx context.Context, store *files.Store, signals <-chan
 	l := loop.New(options, b.newSources(store, applier.Inherited())...)
 	control := admin.NewServer(b.pipeline.Renderer.Places().ControlSocket, admin.Handler(admin.Options{
 		Tracker: b.tracker, Files: applier.Files, PIDs: target.PIDs, Sync: l.Sync, Reload: applier.ReloadFiles,
-		Token: b.token(), Obey: obeyAndSave(l, standing),
+		Token: b.token(), Obey: obeyAndSave(l, standing, b.tracker),
 		Redact: logging.Redactor(b.Log.Secrets), Version: b.sys.Version,
 	}))
 	defer control.Close()

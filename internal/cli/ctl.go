@@ -13,6 +13,7 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/balancer/ctl"
 	"github.com/marathonlb/marathon-lb/internal/balancer/orders"
 	"github.com/marathonlb/marathon-lb/internal/balancer/remote"
+	"github.com/marathonlb/marathon-lb/labels"
 )
 
 const verbStatus = "status"
@@ -28,20 +29,22 @@ func ctlCommand() command {
 	s := new(ctlSettings)
 	const where = " -l http://lb.example:9090 --admin-token-file token"
 	return command{
-		Command: &cli.Command{Name: "ctl", Usage: "Show the status of running balancers, freeze them, or drain tasks.", Flags: s.flags()},
+		Command: &cli.Command{Name: "ctl", Usage: "Show the status of running balancers, freeze them, drain tasks, or shift traffic.", Flags: s.flags()},
 		forms: []entry{
 			{"status -l URL...", "Print the status page. The exit status is 1 if a balancer has errors or is not ready, and 2 if one cannot be asked."},
 			{"freeze|thaw -l URL... --admin-token-file FILE", "Keep apps and labels as they are, while tasks still come and go; or follow Marathon again."},
+			{"shift -l URL... --admin-token-file FILE --app ID --percent N|--reset", "Change the share of an app with `HAPROXY_{n}_TRAFFIC_PERCENT` at once; or go back to its label."},
 			{"drain|undrain -l URL... --admin-token-file FILE --task ID|--agent HOST", "Send no new requests to these tasks; or send them again. " +
 				"An order's exit status is 1 if a balancer has refused it or the wait has run out, and 2 if one cannot be asked."},
 		},
 		examples: []entry{
 			{"marathon-lb ctl freeze --for 2h" + where, "Ignore changes to apps for two hours."},
 			{"marathon-lb ctl drain --agent 10.0.0.7 --wait" + where, "Return once the agent can be taken down."},
+			{"marathon-lb ctl shift --app /shop-canary --percent 25" + where, "Send a quarter of the shop's requests to its canary."},
 		},
 		abbreviable: []string{"longhelp", "marathon-lb", "max-wait", "force"}, // as zdd has them, with no variable
 		required:    []string{"marathon-lb"},
-		words:       []string{verbStatus, string(orders.VerbFreeze), string(orders.VerbThaw), string(orders.VerbDrain), string(orders.VerbUndrain)},
+		words:       []string{verbStatus, string(orders.VerbFreeze), string(orders.VerbThaw), string(orders.VerbDrain), string(orders.VerbUndrain), string(orders.VerbShift)},
 		minArgs:     1,
 		maxArgs:     1,
 		run:         s.run,
@@ -67,7 +70,18 @@ func (s *ctlSettings) flags() []cli.Flag {
 			Usage: "The longest `TIME` to wait for a drain. The order still stands after it."},
 		&cli.BoolFlag{Name: "force", Category: group, Destination: &s.Force,
 			Usage: "Drain even the last task of an app, which then answers 503."},
+		&cli.StringFlag{Name: "app", EnvVars: env("APP"), Category: group, Destination: &s.App,
+			Usage: "The `ID` of the app whose share to shift."},
+		&cli.StringFlag{Name: "percent", EnvVars: env("PERCENT"), Category: group, Action: parseInto(&s.Percent, parsePercent),
+			Usage: "Its new share: a `NUMBER` from 0 to 100, with at most two decimals."},
+		&cli.BoolFlag{Name: "reset", EnvVars: env("RESET"), Category: group, Destination: &s.Reset,
+			Usage: "Give it the share of its label again."},
 	}
+}
+
+func parsePercent(value string) (*float64, error) {
+	percent, err := labels.ParsePercent(value)
+	return &percent, err
 }
 
 func tokenFlag(to *string, category, usage string) cli.Flag {
@@ -100,7 +114,7 @@ func (s *ctlSettings) resolve(in invocation) (err error) {
 	switch {
 	case s.Verb != orders.VerbDrain && (s.UntilIdle || in.given("max-wait")):
 		return usageError("--wait and --max-wait go only with drain")
-	case s.Verb == verbStatus && (in.given("for") || s.Cluster != "" || s.Force || len(s.Tasks)+len(s.Agents) > 0):
+	case s.Verb == verbStatus && (in.given("for") || s.Cluster != "" || s.Force || len(s.Tasks)+len(s.Agents) > 0 || s.App != "" || s.Percent != nil || s.Reset):
 		return usageError("status shows all apps, and takes only -l")
 	case s.Verb == verbStatus:
 		return nil

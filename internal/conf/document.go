@@ -28,6 +28,22 @@ type Section struct {
 // A Map is a map file in the same folder as the config.
 type Map struct{ Name, Text string }
 
+// MapEntries yields the keys and values of the map with a name, if there is one.
+func MapEntries(maps []Map, name string) iter.Seq2[string, string] {
+	return func(yield func(key, value string) bool) {
+		for _, m := range maps {
+			if m.Name != name {
+				continue
+			}
+			for line := range strings.Lines(m.Text) {
+				if key, value, _ := strings.Cut(strings.TrimSpace(line), " "); !yield(key, value) {
+					return
+				}
+			}
+		}
+	}
+}
+
 // CheckMap names the map that gives servers their own health check requests. Only a server
 // looks up its entry, so entries can change at run time, and a leftover one does no harm.
 const CheckMap = "marathon-lb-checks.map"

@@ -8,6 +8,8 @@ const (
 	ProxyACL = "marathon_lb_proxy"
 	// RateFetch gives the rate of a client's requests to a service with a limit.
 	RateFetch = "sc_http_req_rate(2)"
+	// SplitACL holds for a request whose route is split.
+	SplitACL = "marathon_lb_split"
 	// SNIFrontend has the HTTPS port while TLS is passed through to some service.
 	SNIFrontend = "marathon_tls_in"
 )

@@ -125,6 +125,9 @@ func (p page) addOverview(s *inspect.Sheet) {
 	for _, task := range p.Orders.DrainedTasks {
 		s.Row("order", "draining the task "+task)
 	}
+	for _, shift := range p.Orders.Shifts {
+		s.Row("order", fmt.Sprintf("%s is shifted to %v%%", shift.App, shift.Percent))
+	}
 	for _, c := range p.Certificates {
 		s.Row("certificate", fmt.Sprintf("%s for %s, until %s", c.Path, strings.Join(c.Names, " "), stamp(c.NotAfter)))
 	}
@@ -154,6 +157,9 @@ func addApp(s *inspect.Sheet, app string, problems []problem.Problem, services [
 	s.Problems(problems)
 	for _, service := range services {
 		s.Route(service.Route)
+		for _, share := range service.Shares {
+			s.Row("share", fmt.Sprintf("%v%% of %s%s", share.Percent, share.VHost, share.Path))
+		}
 		for _, task := range service.Tasks {
 			notes := []string{task.ID, task.Reason, task.HAProxy.Check, either(task.Pending, "changes with the next reload", "")}
 			s.Row("task", string(task.State), cmp.Or(task.HAProxy.Status, "-"), cmp.Or(task.Address, "-"),

@@ -118,6 +118,8 @@ func (s scope) acl(name string) truth {
 	case name == conf.ProxyACL:
 		s.mayBeProxied = true
 		return no
+	case name == conf.SplitACL: // the split is described apart from the rules
+		return no
 	case !declared && name == "TRUE":
 		return yes
 	case !declared && name != "FALSE":

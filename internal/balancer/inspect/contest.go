@@ -34,7 +34,7 @@ type claim struct {
 func claimsOn(services []labels.MarathonService, u *url.URL) (claims []claim) {
 	for _, s := range services {
 		paths, anyCase, plain := conf.PathPrefixes(s.Path)
-		if !plain || len(s.Servers) == 0 {
+		if !plain || len(s.Servers) == 0 || s.TrafficPercent != nil {
 			continue
 		}
 		for _, vhost := range matchingVHosts(strings.Join(s.VHosts, " "), u) {

@@ -109,7 +109,9 @@ func (e *Explanation) app(app *pipeline.App, id string) {
 	}
 	servers := 0
 	for _, service := range services {
-		e.facts.Route(service.Route)
+		if e.facts.Route(service.Route); e.listSplits(service.Backend) {
+			e.doubtShares()
+		}
 		servers += e.backend(service)
 	}
 	switch status := e.statusOf(app, services); {

@@ -31,6 +31,8 @@ type Route struct {
 	Passthrough     bool     `json:"sslPassthrough"`
 	// RateLimit is such as 100/10s, or empty.
 	RateLimit string `json:"rateLimit"`
+	// TrafficPercent is that of the label, or nil.
+	TrafficPercent *float64 `json:"trafficPercent"`
 	// Custom is set when labels replace the routing rules, which may then match anything.
 	Custom bool `json:"customRules"`
 	// These hold the labels of the same names, and are left out without them.
@@ -144,7 +146,7 @@ func (r routes) service(app *pipeline.App, s *labels.MarathonService) Service {
 		Weight: s.Weight, Auth: s.Auth != nil, RedirectToHTTPS: s.RedirectToHTTPS, ACME: s.ACME,
 		BackendProto: s.Transport.Proto, BackendCAFile: s.Transport.CAFile, BackendTLSName: s.Transport.TLSName,
 		TimeoutServer: s.ServerTimeout, TimeoutTunnel: s.TunnelTimeout, MaxConn: s.MaxConn,
-		Passthrough: s.Passthrough, RateLimit: s.RateLimit.String(),
+		Passthrough: s.Passthrough, RateLimit: s.RateLimit.String(), TrafficPercent: s.TrafficPercent,
 	}}
 	placed := r.byBackend[service.Backend]
 	if placed.service != s {

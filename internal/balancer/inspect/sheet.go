@@ -68,6 +68,9 @@ func (r Route) ways() string {
 	add(routed, strings.Join(r.VHosts, " "))
 	add(routed && len(r.Path) > 0, "path "+strings.Join(r.Path, " "))
 	add(routed && r.Weight != min(len(r.Path), 1), fmt.Sprint("weight ", r.Weight))
+	if routed && r.TrafficPercent != nil {
+		ways = append(ways, fmt.Sprintf("asks for %v%%", *r.TrafficPercent))
+	}
 	add(routed && r.RedirectToHTTPS, "redirects to HTTPS")
 	add(routed && r.ACME, "automatic certificates")
 	add(routed && r.Passthrough, "TLS passed through")

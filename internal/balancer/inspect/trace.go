@@ -38,6 +38,8 @@ type trace struct {
 	// frontend is the last one that the request passed. backend is nil until one
 	// is chosen.
 	frontend, backend *conf.Section
+	// split is that of the request's route, or nil. The backend is then one of its sides.
+	split *conf.SplitRoute
 	// garbled is set if a backend in http mode gets TLS that nobody has decrypted.
 	garbled bool
 }

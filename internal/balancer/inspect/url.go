@@ -40,6 +40,9 @@ func (e *Explanation) url(target Target) {
 		r.sni = known(strings.ToLower(u.Hostname()))
 	}
 	t := e.traceFrom(frontend, r)
+	if slices.ContainsFunc(t.decisive, func(r rule) bool { return r.Label == "" }) && t.frontend.Has("acl", conf.SplitACL) {
+		t.split = e.splitFor(t.backend, u)
+	}
 	if e.running != nil && t.decrypted {
 		e.certificate(onPort(t.frontend, portOf(target)), u.Hostname(), r.sni.text)
 	}
@@ -130,6 +133,8 @@ func (e *Explanation) describe(t *trace) (result string) {
 		result += t.reply.effect()
 	case t.garbled:
 		result += "fails: its TLS " + e.describeBackend(t.backend) + " undecrypted, and that backend wants plain HTTP"
+	case t.split != nil:
+		result += e.describeSplit(*t.split)
 	case t.backend != nil:
 		result += e.describeBackend(t.backend)
 	case e.doc.Mode(t.frontend) == "tcp":
@@ -281,6 +286,8 @@ func (e *Explanation) whyNotChosen(app *pipeline.App, index int, vhosts []string
 	switch {
 	case why != "":
 		return why
+	case t != nil && t.split != nil && t.split.Has(service.Backend):
+		return ""
 	case t != nil && e.running != nil && slices.Contains(e.contenders(e.winnerOf(t), u), service.App):
 		return "the route stays with " + e.winnerOf(t) + ", which is serving it"
 	case t == nil || len(service.VHosts) == 0:

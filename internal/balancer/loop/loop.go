@@ -226,7 +226,7 @@ func (o *loopState) sourceApps() []*labels.App { return o.apps }
 
 func (o *loopState) input() pipeline.Input {
 	return pipeline.Input{
-		Apps: o.overlay.Apply(o.Orders, o.sourceApps()), Partial: o.partial, Feedback: o.feedback,
+		Apps: o.overlay.Apply(o.Orders, o.sourceApps()), Partial: o.partial, Feedback: o.feedback, Shifts: o.Orders.ShiftsByApp(),
 		Certs: o.certs.Paths, ACME: haproxy.ACMECerts{Issued: o.certs.Issued, OwnNames: o.certs.OwnNames},
 	}
 }

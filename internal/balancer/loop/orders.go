@@ -34,6 +34,9 @@ func (o *loopState) obey(order orders.Order) (orders.Reply, error) {
 	if o.setOrders(next); o.latest != nil {
 		o.build(apply.Trigger{ChangedAt: time.Now()})
 	}
+	if reply.Shifted != "" {
+		o.describeShift(&reply)
+	}
 	return reply, nil
 }
 
@@ -49,6 +52,8 @@ func (o *loopState) ordersAfter(order orders.Order) (*orders.Orders, orders.Repl
 		return nil, orders.Reply{}, orders.Refusal("the balancer has not applied a config from Marathon yet; `ctl status` says why")
 	case order.Verb == orders.VerbFreeze:
 		return o.freeze(order)
+	case order.Verb == orders.VerbShift:
+		return o.shift(order)
 	}
 	return o.drain(order)
 }

@@ -68,6 +68,7 @@ func (o *loopState) handleOutcome(ctx context.Context, build *pipeline.Result, o
 
 func (o *loopState) applied(build *pipeline.Result) {
 	o.blame.abandon()
+	o.endShifts(o.running, build)
 	o.running = build
 	before := o.feedback
 	o.feedback = build.Applied(before)

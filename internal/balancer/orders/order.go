@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/problem"
 	"github.com/marathonlb/marathon-lb/labels"
 )
@@ -28,6 +29,7 @@ const (
 	VerbThaw    Verb = "thaw"
 	VerbDrain   Verb = "drain"
 	VerbUndrain Verb = "undrain"
+	VerbShift   Verb = "shift"
 )
 
 // An Order is one request of an operator.
@@ -41,6 +43,10 @@ type Order struct {
 	Agents  []string `json:"agents,omitempty"`
 	// Force allows a drain that leaves an app with no task in service.
 	Force bool `json:"force,omitzero"`
+	// A shift gives an App a Percent, or with Reset that of its label.
+	App     string   `json:"app,omitempty"`
+	Percent *float64 `json:"percent,omitzero"`
+	Reset   bool     `json:"reset,omitzero"`
 }
 
 // A Reply says what an order has done.
@@ -48,6 +54,9 @@ type Reply struct {
 	Message string `json:"message"`
 	// Servers are those of a drain's tasks.
 	Servers []Server `json:"servers"`
+	// Shifted is the app of a shift, and Splits are its routes as HAProxy has to have them before the reply is sent.
+	Shifted string            `json:"-"`
+	Splits  []conf.SplitRoute `json:"-"`
 }
 
 // A Server is named as in HAProxy's statistics.
@@ -71,8 +80,12 @@ func (o Order) Validate() error {
 	const longest = 10 * 365 * 24 * time.Hour
 	targets := slices.Concat(o.Tasks, o.Agents)
 	switch drains := o.Verb == VerbDrain || o.Verb == VerbUndrain; {
+	case o.Verb == VerbShift:
+		return o.validateShift()
 	case !drains && o.Verb != VerbFreeze && o.Verb != VerbThaw:
-		return fmt.Errorf("%s is no order; want freeze, thaw, drain or undrain", problem.Quote(string(o.Verb)))
+		return fmt.Errorf("%s is no order; want freeze, thaw, drain, undrain or shift", problem.Quote(string(o.Verb)))
+	case o.App != "" || o.Percent != nil || o.Reset:
+		return errors.New("--app, --percent and --reset go only with shift")
 	case drains && len(targets) == 0:
 		return fmt.Errorf("%s needs --task ID or --agent HOST", o.Verb)
 	case !drains && len(targets) > 0:
@@ -92,6 +105,28 @@ func (o Order) Validate() error {
 		}
 	}
 	return nil
+}
+
+func (o Order) validateShift() error {
+	switch {
+	case len(o.Tasks)+len(o.Agents) > 0 || o.ForSeconds != 0 || o.Force || o.Cluster != "":
+		return errors.New("shift takes only --app, and --percent or --reset")
+	case o.App == "" || o.Reset == (o.Percent != nil):
+		return errors.New("shift needs --app ID, and either --percent N or --reset")
+	case o.Reset:
+		return nil
+	}
+	_, err := labels.ParsePercent(fmt.Sprint(*o.Percent))
+	return err
+}
+
+// WithShift returns the orders with an app's share set, or with nil left to its label.
+func (o *Orders) WithShift(app string, percent *float64) *Orders {
+	return o.edited(func(next *Orders) {
+		if delete(next.Shifts, app); percent != nil {
+			next.Shifts[app] = *percent
+		}
+	})
 }
 
 // WithFreeze returns the orders with a freeze of these apps. One that stands keeps its apps, and gets the new end.

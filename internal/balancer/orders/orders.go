@@ -1,5 +1,5 @@
 // Package orders holds what an operator has told a running balancer to do, whatever
-// Marathon says: to freeze the apps, or to drain tasks. It does no I/O.
+// Marathon says: to freeze the apps, to drain tasks, or to shift a share. It does no I/O.
 package orders
 
 import (
@@ -23,6 +23,8 @@ type Orders struct {
 	Tasks map[string]string `json:"tasks,omitempty"`
 	// Agents are drained, by lower-case name or by address.
 	Agents []string `json:"agents,omitempty"`
+	// Shifts holds the percentage that replaces an app's TRAFFIC_PERCENT, by its id.
+	Shifts map[string]float64 `json:"shifts,omitempty"`
 }
 
 // A Freeze keeps the apps as they were.
@@ -49,6 +51,13 @@ type Summary struct {
 	FrozenClusters []FrozenCluster `json:"frozenClusters"`
 	DrainedTasks   []string        `json:"drainedTasks"`
 	DrainedAgents  []string        `json:"drainedAgents"`
+	Shifts         []Shift         `json:"shifts"`
+}
+
+// A Shift is the share that an operator has given an app.
+type Shift struct {
+	App     string  `json:"app"`
+	Percent float64 `json:"percent"`
 }
 
 // Summary leaves out the frozen definitions, whose labels can hold secrets.
@@ -57,6 +66,9 @@ func (o *Orders) Summary() Summary {
 		return Summary{}
 	}
 	s := Summary{Frozen: o.Frozen(), DrainedTasks: slices.Sorted(maps.Keys(o.Tasks)), DrainedAgents: o.Agents}
+	for _, app := range slices.Sorted(maps.Keys(o.Shifts)) {
+		s.Shifts = append(s.Shifts, Shift{app, o.Shifts[app]})
+	}
 	s.FrozenUntil = o.Freeze.end()
 	for name, freeze := range o.clusterFreezes() {
 		s.FrozenClusters = append(s.FrozenClusters, FrozenCluster{name, freeze.end()})
@@ -81,6 +93,14 @@ func (o *Orders) ThawAt() (at time.Time) {
 	return at
 }
 
+// ShiftsByApp returns the Shifts, which must not be changed.
+func (o *Orders) ShiftsByApp() map[string]float64 {
+	if o == nil {
+		return nil
+	}
+	return o.Shifts
+}
+
 // Drains reports whether a task, or its agent, is drained.
 func (o *Orders) Drains(task labels.Task) bool {
 	if o == nil {
@@ -97,13 +117,14 @@ func runsOn(task labels.Task, agents []string) bool {
 
 // edited returns a changed copy, or nil if no order is left.
 func (o *Orders) edited(edit func(*Orders)) *Orders {
-	next := &Orders{ClusterFreezes: map[string]*Freeze{}, Tasks: map[string]string{}}
+	next := &Orders{ClusterFreezes: map[string]*Freeze{}, Tasks: map[string]string{}, Shifts: map[string]float64{}}
 	if o != nil {
 		next.Freeze, next.Agents = o.Freeze, slices.Clone(o.Agents)
 		maps.Copy(next.Tasks, o.Tasks)
+		maps.Copy(next.Shifts, o.Shifts)
 		maps.Insert(next.ClusterFreezes, o.clusterFreezes())
 	}
-	if edit(next); next.Freeze == nil && len(next.ClusterFreezes)+len(next.Tasks)+len(next.Agents) == 0 {
+	if edit(next); next.Freeze == nil && len(next.ClusterFreezes)+len(next.Tasks)+len(next.Agents)+len(next.Shifts) == 0 {
 		return nil
 	}
 	slices.Sort(next.Agents)

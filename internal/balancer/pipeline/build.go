@@ -53,6 +53,8 @@ type Input struct {
 	ACME  haproxy.ACMECerts
 	// Partial is set while the apps of a cluster are expected any moment.
 	Partial bool
+	// Shifts are the shares that an operator has set, by app.
+	Shifts map[string]float64
 	// Feedback may be nil.
 	Feedback *Feedback
 }
@@ -80,7 +82,7 @@ func New(options Options) *Builder {
 func (b *Builder) Build(in Input) *Result {
 	feedback := cmp.Or(in.Feedback, noFeedback)
 	result := &Result{Apps: b.mergeAll(in.Apps), Partial: in.Partial, input: in.Apps, options: b.options, feedback: feedback,
-		machine: haproxy.Machine{Certs: in.Certs, ACME: in.ACME, Busy: feedback.Busy, Holders: feedback.Memory.Holders}}
+		machine: haproxy.Machine{Certs: in.Certs, ACME: in.ACME, Busy: feedback.Busy, Holders: feedback.Memory.Holders, Shifts: in.Shifts}}
 	for i, assigned := range b.options.assignPorts(result.Apps) {
 		result.Apps[i] = b.update(result.Apps[i], assigned, feedback)
 	}

@@ -151,8 +151,16 @@ func (r *Result) passingVariants(ctx context.Context, validate haproxy.Validator
 	return passing, err
 }
 
+// App returns the app or deployment group of an id, or nil.
+func (r *Result) App(id string) *App {
+	if i, found := slices.BinarySearchFunc(r.Apps, id, func(app *App, id string) int { return cmp.Compare(app.name.id, id) }); found {
+		return r.Apps[i]
+	}
+	return nil
+}
+
 // shouldHaveTasks reports whether an app of that id is ours, and neither deleted nor suspended.
 func (r *Result) shouldHaveTasks(id string) bool {
-	i, found := slices.BinarySearchFunc(r.Apps, id, func(app *App, id string) int { return cmp.Compare(app.name.id, id) })
-	return found && r.options.Labels.Concerns(r.Apps[i].Definition.Labels) && hasInstances(r.Apps[i].Sources)
+	app := r.App(id)
+	return app != nil && r.options.Labels.Concerns(app.Definition.Labels) && hasInstances(app.Sources)
 }

@@ -80,7 +80,7 @@ func (m *metrics) applied(change Change) {
 }
 
 func (m *metrics) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{lastSync, streamUp, ready, services, excluded, lastGood, held, problems, oldWorkers, unreachable, backendInfo, certProblems, certExpiry, frozen, drained} {
+	for _, desc := range []*prometheus.Desc{lastSync, streamUp, ready, services, excluded, lastGood, held, problems, oldWorkers, unreachable, backendInfo, certProblems, certExpiry, frozen, drained, shareRatio} {
 		out <- desc
 	}
 	for _, desc := range []*prometheus.Desc{clusterUp, clusterLastSync, clusterStreamUp, clusterHeld, clusterServices} {
@@ -102,6 +102,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	if s.Running != nil {
 		values[services] = float64(len(s.Running.Config.Routes))
 		collectBackends(out, s.Running)
+		collectShares(out, s)
 	}
 	collectOrders(out, s.Orders)
 	for _, app := range failingApps(s.watched.problems) {

@@ -22,6 +22,7 @@ type Service struct {
 	inspect.Route
 	State   State   `json:"state"`
 	Pending Pending `json:"pending"`
+	Shares  []Share `json:"shares"`
 	Tasks   []Task  `json:"tasks"`
 
 	// outage says why no task gets its requests, and is empty if one does or none should.
@@ -81,7 +82,9 @@ func (s Snapshot) Services() []Service {
 		services = append(services, more...)
 		slices.SortStableFunc(services, func(a, b Service) int { return cmp.Compare(a.App, b.App) })
 	}
+	shares := sharesIn(s.Document)
 	for i := range services {
+		services[i].Shares = shares[services[i].Backend]
 		v.judge(&services[i])
 	}
 	return services

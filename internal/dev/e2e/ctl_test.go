@@ -26,10 +26,19 @@ type operated struct {
 	token string // the file
 }
 
+func newOperated(t *testing.T, sim *marathonsim.Sim) operated {
+	return operated{rig.New(t, sim), t, testbed.WriteFile(t, t.TempDir(), "token", asNotepadSaves("s3cret-t0ken\n"))}
+}
+
+func (b operated) serve(flags ...string) operated {
+	b.t.Helper()
+	b.Serve(append(flags, "--admin-token-file", b.token)...)
+	return b
+}
+
 func operate(t *testing.T, sim *marathonsim.Sim, flags ...string) operated {
 	t.Helper()
-	token := testbed.WriteFile(t, t.TempDir(), "token", asNotepadSaves("s3cret-t0ken\n"))
-	return operated{rig.Serve(t, sim, append(flags, "--admin-token-file", token)...), t, token}
+	return newOperated(t, sim).serve(flags...)
 }
 
 func (b operated) ctlArgs(args ...string) []string {

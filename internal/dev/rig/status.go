@@ -33,6 +33,10 @@ type Service struct {
 	App, State, Pending string
 	InConfig            bool
 	VHosts              []string
+	Shares []struct {
+		VHost, Path string
+		Percent float64
+	}
 	Tasks               []struct {
 		ID, Address, State, Reason string
 		Pending                    bool

@@ -34,12 +34,12 @@ func (s MapSwap) String() string {
 }
 
 // mapSwaps compares the maps that route requests, and gives a reason if that takes a reload.
-// It leaves the crt-lists to DiffCerts, and the map of checks to checkOps.
+// It leaves the crt-lists to DiffCerts, and the eager maps to entryOps.
 func mapSwaps(running, desired []conf.Map) (swaps []MapSwap, reason string) {
 	named := func(all []conf.Map, name string) int {
 		return slices.IndexFunc(all, func(m conf.Map) bool { return m.Name == name })
 	}
-	routes := func(m conf.Map) bool { return !conf.IsCertList(m) && !isCheckMap(m) }
+	routes := func(m conf.Map) bool { return !conf.IsCertList(m) && !slices.Contains(eagerMaps, m.Name) }
 	for _, m := range running {
 		if routes(m) && named(desired, m.Name) < 0 {
 			return nil, "map " + m.Name + " is gone"
@@ -57,41 +57,41 @@ func mapSwaps(running, desired []conf.Map) (swaps []MapSwap, reason string) {
 	return swaps, ""
 }
 
-func isCheckMap(m conf.Map) bool { return m.Name == conf.CheckMap }
+// eagerMaps are those whose entries can change one by one, and while a reload waits.
+var eagerMaps = []string{conf.CheckMap, conf.ShareMap}
 
-func checkEntries(all []conf.Map) string {
-	if i := slices.IndexFunc(all, isCheckMap); i >= 0 {
+func mapText(all []conf.Map, name string) string {
+	if i := slices.IndexFunc(all, func(m conf.Map) bool { return m.Name == name }); i >= 0 {
 		return all[i].Text
 	}
 	return ""
 }
 
-// checkOps returns the operations that give the map of checks its desired entries, and
+// entryOps returns the operations that give the eager maps their desired entries, and
 // the running maps after them. They remove no entry: a backend that waits for a reload may need it.
-func checkOps(running, desired []conf.Map) (ops []MapOp, after []conf.Map) {
-	had, wanted := checkEntries(running), checkEntries(desired)
-	if had == wanted {
-		return nil, running
-	}
-	values, kept := map[string]string{}, ""
-	for line := range strings.Lines(had) {
-		key, value := splitEntry(line)
-		values[key] = value
-	}
-	for line := range strings.Lines(wanted) {
-		key, value := splitEntry(line)
-		if values[key] != value {
-			ops = append(ops, MapOp{conf.CheckMap, key, value})
+func entryOps(running, desired []conf.Map) (ops []MapOp, after []conf.Map) {
+	after = running
+	for _, name := range eagerMaps {
+		text, earlier := mapText(desired, name), len(ops)
+		if text == mapText(running, name) {
+			continue
 		}
-		delete(values, key)
+		values := maps.Collect(conf.MapEntries(running, name))
+		for key, value := range conf.MapEntries(desired, name) {
+			if values[key] != value {
+				ops = append(ops, MapOp{name, key, value})
+			}
+			delete(values, key)
+		}
+		if len(ops) == earlier {
+			continue
+		}
+		for _, key := range slices.Sorted(maps.Keys(values)) {
+			text += key + " " + values[key] + "\n"
+		}
+		after = append(slices.DeleteFunc(slices.Clone(after), func(m conf.Map) bool { return m.Name == name }), conf.Map{Name: name, Text: text})
 	}
-	if ops == nil {
-		return nil, running
-	}
-	for _, key := range slices.Sorted(maps.Keys(values)) {
-		kept += key + " " + values[key] + "\n"
-	}
-	return ops, append(slices.DeleteFunc(slices.Clone(running), isCheckMap), conf.Map{Name: conf.CheckMap, Text: wanted + kept})
+	return ops, after
 }
 
 func splitEntry(line string) (key, value string) {

@@ -30,7 +30,7 @@ func TestEntriesOfTheCheckMapChangeWithoutAReload(t *testing.T) {
 			for _, op := range p.MapOps {
 				ops = append(ops, op.Key+" "+op.Value)
 			}
-			if got := checkEntries(p.After.Maps); fmt.Sprint(ops) != c.ops || got != c.after || (p.Reload != "") != c.reloads {
+			if got := mapText(p.After.Maps, conf.CheckMap); fmt.Sprint(ops) != c.ops || got != c.after || (p.Reload != "") != c.reloads {
 				t.Errorf("got %v and then %q, with the reload %q", ops, got, p.Reload)
 			}
 		})

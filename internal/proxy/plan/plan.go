@@ -58,7 +58,7 @@ func DiffWith(running, desired *conf.Document, o Options) Plan {
 	}
 	swaps, mapReason := mapSwaps(running.Maps, desired.Maps)
 	reason := cmp.Or(d.difference(), d.reason, mapReason)
-	mapOps, maps := checkOps(running.Maps, desired.Maps)
+	mapOps, maps := entryOps(running.Maps, desired.Maps)
 	if reason == "" && len(d.stale) == 0 {
 		return Plan{Ops: d.ops, MapOps: mapOps, Swaps: swaps, After: desired}
 	}

@@ -33,13 +33,14 @@ function showFiltered() {
     shown.services.length > 0 ? "No route matches the filter." : "There is no route.");
 }
 
-function describeOrders({ frozen, frozenUntil, frozenClusters, drainedTasks, drainedAgents }) {
+function describeOrders({ frozen, frozenUntil, frozenClusters, drainedTasks, drainedAgents, shifts }) {
   const some = (names) => names.slice(0, 5).join(", ") + (names.length > 5 ? ` and ${names.length - 5} more` : "");
   return [
     frozen && `Frozen until ${frozenUntil ? clock(frozenUntil) : "it is thawed"}: changes to apps and labels wait.`,
     ...frozenClusters.map(({ name, until }) => `The cluster ${name} is frozen until ${until ? clock(until) : "it is thawed"}.`),
     drainedAgents.length > 0 && `Drained agents: ${some(drainedAgents)}.`,
     drainedTasks.length > 0 && `Drained tasks: ${some(drainedTasks)}.`,
+    shifts.length > 0 && `Shifted: ${some(shifts.map(({ app, percent }) => `${app} to ${percent}%`))}.`,
   ].filter(Boolean).join("\n");
 }
 

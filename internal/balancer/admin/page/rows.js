@@ -73,6 +73,7 @@ function drawRoute(service) {
   return [
     routed ? element("span", "", vhosts.slice(0, shown).join(", ")) : muted(pending === "unconfirmed" ? "not known yet" : "no vhost"),
     routed && path.length > 0 && code(path.join(" ")),
+    ...drawShares(service),
     routed && service.redirectToHttps && tag("", "to HTTPS"),
     routed && service.acme && tag("", "ACME"),
     routed && service.sslPassthrough && tag("", "TLS passthrough"),
@@ -92,6 +93,15 @@ function drawRoute(service) {
 function verificationOf({ backendCaFile, backendTlsName }) {
   if (!backendCaFile && !backendTlsName) return "not verified by a label";
   return `verified for ${backendTlsName ?? "any name"} by ${backendCaFile ?? "the system's authorities"}`;
+}
+
+// A share names its route, unless it holds for all of the service's.
+function drawShares({ shares, vhosts, path }) {
+  const routes = vhosts.length * Math.max(1, path.filter((word) => word !== "-i").length);
+  return [...Map.groupBy(shares, ({ percent }) => percent)].map(([percent, same]) => {
+    const more = same.length > 1 ? ` and ${same.length - 1} more` : "";
+    return tag("", same.length === routes ? `${percent}% share` : `${percent}% of ${same[0].vhost}${same[0].path}${more}`);
+  });
 }
 
 function drawTasks({ backend, state, tasks }) {
