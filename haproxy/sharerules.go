@@ -14,17 +14,17 @@ import (
 // request that another app's rule takes is left alone, in every routing mode.
 
 const (
-	splitVar   = "txn.marathon_lb_split"
-	rollVar    = "txn.marathon_lb_roll"
-	newRollVar = "txn.marathon_lb_new_roll"
-	sideVar    = "txn.marathon_lb_side"
+	splitVar     = "txn.marathon_lb_split"
+	rollVar      = "txn.marathon_lb_roll"
+	newRollVar   = "txn.marathon_lb_new_roll"
+	sideVar      = "txn.marathon_lb_side"
 	candidateVar = "txn.marathon_lb_candidate"
-	targetVar  = "txn.marathon_lb_target"
+	targetVar    = "txn.marathon_lb_target"
 
 	// hasSideACL holds once a side is chosen, and toSideACL if the rule that matched leads to one.
 	hasSideACL = "marathon_lb_has_side"
 	toSideACL  = "marathon_lb_to_side"
-	isUpACL = "marathon_lb_is_up"
+	isUpACL    = "marathon_lb_is_up"
 	stickyACL  = "marathon_lb_sticky"
 
 	// rollCookie holds the roll and not the side. So balancers agree without talking to each other.
@@ -50,7 +50,7 @@ func (l *layout) withSplits(from source, routed []*placement, wildcards, rules [
 func declareIsUp(sides []*placement) []conf.Fragment {
 	lines := []conf.Fragment{{Text: conf.Directive("acl", isUpACL, "var("+candidateVar+"),nbsrv gt 0")}}
 	for _, p := range sides {
-		test := fmt.Sprintf("be_conn_free(%[1]s),bool,iff(%[1]s,-),strcmp(%s) eq 0", p.name, candidateVar)
+		test := fmt.Sprintf("be_conn_free(%[1]s),bool,iif(%[1]s,-),strcmp(%s) eq 0", p.name, candidateVar)
 		lines = append(lines, conf.Fragment{Text: conf.Directive("acl", isUpACL, test), Origin: conf.Origin{App: p.service.AppID}})
 	}
 	return lines

@@ -24,7 +24,7 @@ func (p *placement) isSharer() bool { return p.service.TrafficPercent != nil }
 type split struct {
 	route
 	// base is nil if no service without the label has the route.
-	base *placement
+	base    *placement
 	sharers []*placement
 	// unserved are the services without the label that ask for the route, and are not in the config.
 	unserved []*labels.MarathonService

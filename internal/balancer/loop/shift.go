@@ -2,9 +2,9 @@ package loop
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
+	"github.com/marathonlb/marathon-lb/internal/appid"
 	"github.com/marathonlb/marathon-lb/internal/balancer/orders"
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/problem"

@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"flag"
 	"fmt"
@@ -22,7 +23,7 @@ import (
 
 // A demo is where everything is, and listens.
 type demo struct {
-	balancer, apps                      string
+	balancer, apps, token               string
 	addr                                string
 	marathon, http, https, stats, appID int
 	// flags are passed on to the balancer.
@@ -34,6 +35,7 @@ func main() {
 	d := demo{addr: "127.0.0.1", marathon: 8080, http: 8000, https: 8443, stats: 9090, appID: 9091, out: os.Stdout, log: os.Stderr}
 	flag.StringVar(&d.balancer, "balancer", ".bin/marathon-lb", "the marathon-lb binary")
 	flag.StringVar(&d.apps, "apps", "examples/apps", "the folder of app definitions")
+	flag.StringVar(&d.token, "token", ".bin/demo-token", "where to write the token for orders")
 	flag.Parse()
 	d.flags = flag.Args()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
@@ -66,6 +68,10 @@ func (d demo) run(ctx context.Context) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
+	if err := os.WriteFile(d.token, []byte(rand.Text()), 0o600); err != nil {
+		return err
+	}
+	defer os.Remove(d.token)
 
 	running, end := context.WithCancelCause(ctx)
 	defer end(nil)
@@ -93,7 +99,7 @@ func (d demo) run(ctx context.Context) error {
 func (d demo) command(ctx context.Context, marathon, dir string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, d.balancer, append([]string{"sse", "-m", marathon, "--group", "external", "--health-check",
 		"--state-dir", dir, "--service-addr", d.addr, "--http-bind", d.at(d.http), "--https-bind", d.at(d.https),
-		"--stats-bind", d.at(d.stats), "--appid-bind", d.at(d.appID), "--hard-stop-after", "5"}, d.flags...)...)
+		"--stats-bind", d.at(d.stats), "--appid-bind", d.at(d.appID), "--hard-stop-after", "5", "--admin-token-file", d.token}, d.flags...)...)
 	cmd.Stdout, cmd.Stderr = d.log, d.log
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	// In a group of its own it gets one signal from us, not a second from the terminal.

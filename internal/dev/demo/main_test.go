@@ -27,7 +27,7 @@ func newDemo(t *testing.T) (d demo, printed func() string) {
 	d = demo{
 		balancer: rig.Binary(t), apps: "../../../examples/apps", flags: []string{"--haproxy-bin", testbed.HAProxy(t)},
 		marathon: testbed.Port(t), http: testbed.Port(t), https: testbed.Port(t), stats: testbed.Port(t), appID: testbed.Port(t),
-		out: out, log: t.Output(),
+		token: filepath.Join(t.TempDir(), "token"), out: out, log: t.Output(),
 	}
 	// The examples' service ports are fixed, so each run has an address of its own.
 	d.addr = fmt.Sprintf("127.80.%d.%d", d.http>>8, d.http&255)
@@ -38,13 +38,13 @@ func newDemo(t *testing.T) (d demo, printed func() string) {
 	}
 }
 
-func TestPrintedCommandsWorkAndNothingIsLeft(t *testing.T) {
+// start returns once the demo has printed its hints.
+func start(t *testing.T, d demo, printed func() string) (end func() error) {
 	testbed.Program(t, "curl", "TEST_CURL")
-	d, printed := newDemo(t)
 	ctx, interrupt := context.WithCancel(t.Context())
 	ended := make(chan error, 1)
 	go func() { ended <- d.run(ctx) }()
-	end := sync.OnceValue(func() error {
+	end = sync.OnceValue(func() error {
 		interrupt()
 		return <-ended
 	})
@@ -55,6 +55,37 @@ func TestPrintedCommandsWorkAndNothingIsLeft(t *testing.T) {
 		}
 		return nil
 	})
+	return end
+}
+
+func TestCanaryOfTheGuideWorksAsPrinted(t *testing.T) {
+	d, printed := newDemo(t)
+	start(t, d, printed)
+	guide, err := os.ReadFile("../../../docs/guides/shifting-traffic.md")
+	rig.Must(t, err)
+	section, _, _ := strings.Cut(string(guide), "\n## From Marathon")
+	section = strings.NewReplacer("127.0.0.1:8000", d.at(d.http), "127.0.0.1:8080", d.at(d.marathon), "127.0.0.1:9090", d.at(d.stats),
+		".bin/marathon-lb", d.balancer, ".bin/demo-token", d.token).Replace(section)
+	functions := strings.Join(regexp.MustCompile(`(?m)^\w+\(\) .*\n`).FindAllString(section, -1), "")
+	shell := func(starting string) string {
+		cmd := exec.Command("sh", "-c", functions+regexp.MustCompile(`(?m)^`+starting+`.*$`).FindString(section))
+		cmd.Dir, cmd.Env = "../../..", []string{"PATH=" + os.Getenv("PATH")} // no proxy
+		out, err := cmd.CombinedOutput()
+		if err != nil {
+			t.Fatalf("%s: %v\n%s", starting, err, out)
+		}
+		return string(out)
+	}
+	shell("curl ")
+	rig.Await(t, "the canary answers", func() bool { return strings.Contains(shell("count "), "/shop-canary") })
+	shell("ctl shift .*--percent")
+	rig.WantMatches(t, shell("count "), `\A *100 "appId":"/shop-canary"\n\z`)
+	rig.WantMatches(t, shell("ctl shift .*--reset"), "95% to /shop, 5% to /shop-canary")
+}
+
+func TestPrintedCommandsWorkAndNothingIsLeft(t *testing.T) {
+	d, printed := newDemo(t)
+	end := start(t, d, printed)
 	if !strings.Contains(printed(), `"appId":"/shop"`) {
 		t.Errorf("no answer of the shop in:\n%s", printed())
 	}

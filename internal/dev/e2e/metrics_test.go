@@ -70,7 +70,8 @@ var (
 
 func TestAlertsDashboardAndDocsNameOnlyMetricsThatExist(t *testing.T) {
 	t.Parallel()
-	b := rig.Serve(t, rig.Marathon(t, checkedEachSecond(rig.App("/shop", 1, "0_VHOST", "shop.test,www.shop.test"))), asEast(rig.Marathon(t)))
+	b := rig.Serve(t, rig.Marathon(t, checkedEachSecond(rig.App("/shop", 1, "0_VHOST", "shop.test,www.shop.test")), sharer("/next", "0", "0_VHOST", "shop.test")),
+		asEast(rig.Marathon(t)))
 	shop := b.App("/shop")
 	shop.AwaitVerdicts("UP")
 	rig.Must(t, b.Sim.Unplug(shop.Tasks()[0].ID))

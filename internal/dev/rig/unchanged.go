@@ -2,6 +2,7 @@ package rig
 
 import (
 	"os"
+	"slices"
 	"strconv"
 )
 
@@ -9,7 +10,10 @@ import (
 // and has been counted. It adds an app that only a whole list can tell of.
 func (b *Balancer) AwaitCaughtUp() {
 	b.t.Helper()
-	id := "/marker" + strconv.Itoa(len(b.Sim.IDs()))
+	ids, id := b.Sim.IDs(), "/marker0"
+	for n := 1; slices.Contains(ids, id); n++ {
+		id = "/marker" + strconv.Itoa(n)
+	}
 	b.AwaitIncrease(Reloads, func() {
 		b.Load(WebApp(id, 1))
 		b.Sim.Emit(1, "deployment_success", nil)
