@@ -40,6 +40,11 @@ func TestValidateNamesWhatIsWrong(t *testing.T) {
 		"only with freeze": {Verb: VerbThaw, ForSeconds: 1},
 		"such as 2h":       {Verb: VerbFreeze, ForSeconds: 1e30},
 		"only with drain":  {Verb: VerbUndrain, Tasks: []string{"t"}, Force: true},
+		"only with shift":  {Verb: VerbFreeze, App: "/a"},
+		"needs --app":      {Verb: VerbShift, Reset: true},
+		"either --percent": {Verb: VerbShift, App: "/a", Percent: new(5.0), Reset: true},
+		"from 0 to 100":    {Verb: VerbShift, App: "/a", Percent: new(-5.0)},
+		"takes only --app": {Verb: VerbShift, App: "/a", Reset: true, Force: true},
 		"one agent":        {Verb: VerbDrain, Agents: []string{"a\nb"}},
 	} {
 		if err := order.Validate(); err == nil || !strings.Contains(err.Error(), want) {
