@@ -2,6 +2,7 @@ package source
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/marathonlb/marathon-lb/internal/source/state"
@@ -13,6 +14,9 @@ const (
 	resyncDelay = 30 * time.Second
 	// confirmDelay is the time from an event to a last fetch of its app, in case Marathon's answers lag behind its events.
 	confirmDelay = time.Second
+	// headStart is how long the lists stay behind the fetch of a single app. A deployment's events ask for both at
+	// once, and reading a large list would keep that app's change from reaching HAProxy.
+	headStart = 100 * time.Millisecond
 )
 
 func (f *follower) handle(e marathon.Event, now time.Time) {
@@ -39,12 +43,18 @@ func (f *follower) handle(e marathon.Event, now time.Time) {
 		f.confirmLater(e.AppID, now)
 	case marathon.AppDeleted:
 		f.confirmDeletion(e.AppID, now)
-		f.expectDeletions(now)
-	case marathon.GroupChanged:
-		f.expectDeletions(now)
-	default:
+		f.expectDeletions()
 		f.resync(now, now)
+	case marathon.GroupChanged:
+		f.expectDeletions()
+		f.resyncBehindApps(now)
+	default:
+		f.resyncBehindApps(now)
 	}
+}
+
+func (f *follower) resyncBehindApps(now time.Time) {
+	f.resync(slices.MaxFunc([]time.Time{now, f.apps.requestedAt.Add(headStart)}, time.Time.Compare), now)
 }
 
 func (f *follower) handleTask(id string, now time.Time) {
@@ -110,10 +120,9 @@ func (f *follower) resync(at, eventTime time.Time) {
 	}
 }
 
-func (f *follower) expectDeletions(now time.Time) {
+func (f *follower) expectDeletions() {
 	for _, l := range f.lists {
 		l.deletions.add(f.cluster.NewStamp())
-		l.request(now, now)
 	}
 }
 

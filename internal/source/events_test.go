@@ -109,6 +109,21 @@ func TestBackToBackChangesToOneAppStayQuick(t *testing.T) {
 	}
 }
 
+func TestDeploymentsOwnAppIsFetchedAheadOfTheList(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.start()
+		w.put(app("/a", "1", "2", "3"))
+		w.put(app("/unannounced", "4"))
+		for _, kind := range []marathon.EventKind{marathon.AppChanged, marathon.GroupChanged, marathon.Changed} {
+			w.tell(kind, "/a", "3")
+		}
+		w.serves("/a[1 2 3]")
+		w.pass(headStart)
+		w.serves("/a[1 2 3] /unannounced[4]")
+		between(t, "lists for one deployment", len(w.calls(&w.list)), 1, 1)
+	})
+}
+
 func TestSteadyStreamStarvesNothing(t *testing.T) {
 	const putOff = resyncDelay + time.Second // from one list to the first event after it, and on to the next list
 	for kind, gap := range map[marathon.EventKind]time.Duration{marathon.TaskChanged: putOff, marathon.TaskDying: putOff, marathon.Changed: listGap.Max} {
