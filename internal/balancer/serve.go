@@ -69,7 +69,7 @@ func (b *balancer) serve(ctx context.Context, store *files.Store, signals <-chan
 	b.log.Infof("marathon-lb %s is following %s for the groups %q", b.sys.Version, b.hosts(), b.Groups)
 	if b.sys.Getenv("GOGC") == "" {
 		// Each list is decoded beside the state that it replaces, and Go would let the heap grow to twice both.
-		debug.SetGCPercent(50)
+		debug.SetGCPercent(25)
 	}
 	work, endWork := context.WithCancel(context.WithoutCancel(ctx))
 	process.ReapOrphans(work)

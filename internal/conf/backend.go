@@ -58,6 +58,33 @@ func (d *Document) Backends(v Version, filter func(*Section) bool) iter.Seq[Back
 	}
 }
 
+// BackendFinder returns a function that reads a backend by name, or returns the zero value. It
+// keeps only the last one, since all backends of a large cluster take many megabytes once read.
+func (d *Document) BackendFinder(v Version) func(name string) Backend {
+	type place struct {
+		section *Section
+		reader  *BackendReader
+	}
+	places, reader := map[string]place{}, &BackendReader{Version: v}
+	for _, s := range d.Sections {
+		if s.IsBackend() {
+			places[s.Name] = place{s, reader}
+		} else if s.Kind == "defaults" || s.Kind == "resolvers" {
+			reader = new(*reader) // the backends so far must not see it
+			reader.Pass(s)
+		}
+	}
+	var last Backend
+	return func(name string) Backend {
+		if p, found := places[name]; !found {
+			return Backend{}
+		} else if last.Name != name {
+			last = p.reader.Read(p.section)
+		}
+		return last
+	}
+}
+
 // IsBackend reports whether traffic can be routed to the section.
 func (s *Section) IsBackend() bool { return s.Kind == "backend" || s.Kind == "listen" }
 

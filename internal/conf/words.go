@@ -35,6 +35,9 @@ func Split(line string) (words []Word, open Quoting) {
 			i++
 			continue
 		}
+		if words == nil { // every backend's lines come through here at each resync
+			words = make([]Word, 0, min(1+strings.Count(line[i:], " "), MaxWords))
+		}
 		var word Word
 		word, open = readWord(line[i:])
 		words = append(words, word)

@@ -1,9 +1,11 @@
 package source
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"slices"
 	"time"
@@ -64,15 +66,31 @@ func (o Options) isServed(app *labels.App, t labels.Task) bool {
 	return t.Why() == "" && o.State.MayServe(app.Definition.Labels)
 }
 
-func (o Options) encode(apps []*labels.App) ([]byte, error) {
+// encode returns a savedFile. It takes one app at a time, which keeps a large cluster from being in memory three more times.
+func (o Options) encode(apps []*labels.App, sizeHint int) ([]byte, error) {
+	text := bytes.NewBuffer(make([]byte, 0, sizeHint+sizeHint/16))
+	fmt.Fprintf(text, `{"whole":%t,"apps":[`, o.Several)
+	encoder, separator := json.NewEncoder(text), ""
+	for i := range apps {
+		for _, app := range o.toSave(apps[i : i+1]) {
+			text.WriteString(separator)
+			if separator = ","; encoder.Encode(app) != nil {
+				return nil, fmt.Errorf("%s cannot be written as JSON", app.Definition.ID)
+			}
+		}
+	}
+	text.WriteString("]}\n")
+	return text.Bytes(), nil
+}
+
+func (o Options) toSave(apps []*labels.App) []*labels.App {
 	if !o.Several {
-		return json.Marshal(savedFile{Apps: withTasks(apps, o.isServed)})
+		return withTasks(apps, o.isServed)
 	}
 	// An IP-per-task app can move the service port of another, even if it is not served.
-	isIdle := func(app *labels.App) bool {
+	return slices.DeleteFunc(slices.Clone(apps), func(app *labels.App) bool {
 		return !o.State.MayServe(app.Definition.Labels) && !app.Definition.IPPerTask
-	}
-	return json.Marshal(savedFile{Apps: slices.DeleteFunc(slices.Clone(apps), isIdle), Whole: true})
+	})
 }
 
 // withTasks returns copies of the apps with only the wanted tasks, and no app that has none.
@@ -128,6 +146,7 @@ func (o Options) keepSaved(ctx context.Context, latest *schedule.Mailbox[*Snapsh
 type saver struct {
 	Options
 	text    []byte
+	size    int // of the last text
 	againAt time.Time
 	failure logging.Once[string]
 }
@@ -136,7 +155,8 @@ type saver struct {
 func (s *saver) save(snapshot *Snapshot) {
 	var err error
 	if snapshot != nil {
-		s.text, err = s.encode(snapshot.Apps)
+		s.text, err = s.encode(snapshot.Apps, s.size)
+		s.size = len(s.text)
 	}
 	if s.text != nil {
 		err = s.Saved.Write(s.text)

@@ -3,6 +3,7 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -155,7 +156,7 @@ func TestACMEFailureCostsOneHostAndIsNotRepeatedAfterARestart(t *testing.T) {
 	folder := testbed.Dir(t)
 	rig.WriteCert(t, filepath.Join(folder, "default.pem"), "default.test")
 	own := rig.NewCertUntil(t, time.Now().Add(time.Hour), "own.test", "*.wild.test").Write(t, filepath.Join(folder, "own.pem"))
-	flags := append(ca.Flags, "--ssl-certs", folder)
+	flags := slices.Concat(ca.Flags, []string{"--ssl-certs", folder})
 	b.Serve(flags...)
 	wantProblems := func() {
 		b.AwaitError("/shop", acmeLabel, "refused.test has no certificate", "forbidden by policy", "rejectedIdentifier", "next attempt")

@@ -42,12 +42,16 @@ func (s *Servers) Reconcile(ctx context.Context) (fixed int, reload string, err 
 
 // suspects lists, by backend, the servers that do not look as the document says.
 func (s *Servers) suspects(ctx context.Context, doc *conf.Document) (map[string][]key, error) {
-	unseen, known := map[key]conf.Server{}, map[string]bool{}
+	type wanted struct {
+		address string
+		drained bool
+	}
+	unseen, known := map[key]wanted{}, map[string]bool{}
 	for b := range doc.Backends(s.version, func(*conf.Section) bool { return true }) {
 		known[b.Name] = !b.Opaque
 		if !b.Opaque {
 			for _, server := range b.Servers {
-				unseen[key{b.Name, server.Name}] = conf.Server{Address: server.Address, Drained: server.Drained}
+				unseen[key{b.Name, server.Name}] = wanted{server.Address, server.Drained}
 			}
 		}
 	}
@@ -55,7 +59,7 @@ func (s *Servers) suspects(ctx context.Context, doc *conf.Document) (map[string]
 	err := s.readAll(ctx, func(r row) {
 		server, listed := unseen[r.key]
 		delete(unseen, r.key)
-		if known[r.backend] && (!listed || !r.isAt(server) || server.Drained != (r.mode() == maint)) {
+		if known[r.backend] && (!listed || !r.isAt(conf.Server{Address: server.address}) || server.drained != (r.mode() == maint)) {
 			suspects[r.backend] = append(suspects[r.backend], r.key)
 		}
 	})

@@ -16,11 +16,7 @@ import (
 // streaks that the file cannot carry.
 func (s *Servers) stateToKeep(ctx context.Context, next *conf.Document) (string, map[key]streak) {
 	rows := s.rowsWithState(ctx)
-	keys := make([]key, len(rows))
-	for i, r := range rows {
-		keys[i] = r.key
-	}
-	before, after := s.backendsOf(cmp.Or(s.running.Load(), next), keys), s.backendsOf(next, keys)
+	stayers := s.stayers(rows, next)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -32,18 +28,12 @@ func (s *Servers) stateToKeep(ctx context.Context, next *conf.Document) (string,
 	}
 	var lines strings.Builder
 	streaks := map[key]streak{}
-	for _, r := range rows {
-		server, stays := after[r.backend].Server(r.server)
-		if !stays || !r.isAt(server) {
-			continue
-		}
+	for _, stayer := range stayers {
+		r, server, keepsHealth := *stayer.row, stayer.server, stayer.keepsHealth
 		m, h := ready, health{up: true}
 		if r.mode() != ready {
 			m = s.noteOperator(r)
 		}
-		// A changed check starts afresh. Without any, nothing would bring a server up again.
-		old, _ := before[r.backend].Server(r.server)
-		keepsHealth := r.isChecked() && server.Checked && old.Same(server) && conf.SameCheck(before[r.backend], after[r.backend])
 		if keepsHealth {
 			h = r.health(server, s.streaks[r.key])
 		}
@@ -56,6 +46,27 @@ func (s *Servers) stateToKeep(ctx context.Context, next *conf.Document) (string,
 		}
 	}
 	return lines.String(), streaks
+}
+
+// A stayer is a server that the next config has too.
+type stayer struct {
+	row         *row
+	server      conf.Server
+	keepsHealth bool
+}
+
+func (s *Servers) stayers(rows []row, next *conf.Document) []stayer {
+	inRunning, inNext := cmp.Or(s.running.Load(), next).BackendFinder(s.version), next.BackendFinder(s.version)
+	stayers := make([]stayer, 0, len(rows))
+	for i, r := range rows {
+		before, after := inRunning(r.backend), inNext(r.backend)
+		if server, stays := after.Server(r.server); stays && r.isAt(server) {
+			// A changed check starts afresh. Without any, nothing would bring a server up again.
+			old, _ := before.Server(r.server)
+			stayers = append(stayers, stayer{&rows[i], server, r.isChecked() && server.Checked && old.Same(server) && conf.SameCheck(before, after)})
+		}
+	}
+	return stayers
 }
 
 // rowsWithState returns the servers that a new worker would not start with as they

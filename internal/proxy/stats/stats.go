@@ -111,6 +111,9 @@ func (at columns) server(row []string) (_ Server, isServer bool, _ error) {
 		return Server{}, false, nil
 	}
 	server := Server{Backend: row[at.backend], Name: name, State: stateOf(status), Status: status, Check: at.check(row), Address: field(row, at.address)}
+	for _, text := range []*string{&server.Backend, &server.Name, &server.Status, &server.Check, &server.Address} {
+		*text = strings.Clone(*text) // or it would keep the whole line of 200 columns in memory
+	}
 	for _, column := range []int{at.sessions, at.queued} {
 		n, err := strconv.Atoi(cmp.Or(row[column], "0"))
 		if err != nil {
