@@ -33,11 +33,11 @@ type Service struct {
 	App, State, Pending string
 	InConfig            bool
 	VHosts              []string
-	Shares []struct {
+	Shares              []struct {
 		VHost, Path string
-		Percent float64
+		Percent     float64
 	}
-	Tasks               []struct {
+	Tasks []struct {
 		ID, Address, State, Reason string
 		Pending                    bool
 		HAProxy                    struct{ Status, Check string }
