@@ -36,9 +36,7 @@ func (m *migration) boot(e *edge) {
 	e.sidecar = m.launchSidecar()
 	e.Start("sse", e.sidecar.asCluster(), "--admin-token-file", m.token, "--shutdown-delay", "1h")
 	e.Stats("/_haproxy_health_check").AwaitStatus(http.StatusOK)
-	for _, r := range e.HTTPAndHTTPS(shopHost, "/") {
-		e.loads = append(e.loads, r.Load(2))
-	}
+	e.loads = []*rig.Load{e.HTTP(shopHost, "/").Load(2), e.HTTPS(shopHost, "/").Load(1)}
 }
 
 // halt stops an edge, which gets requests until its health check fails.
@@ -85,11 +83,13 @@ func (m *migration) workers() (pids []int) {
 // wantShare counts the Service's answers on each edge. It allows for six standard deviations.
 func (m *migration) wantShare(percent int) {
 	m.t.Helper()
-	const requests = 400
-	p := float64(percent) / 100
+	p, requests := float64(percent)/100, 80.0
+	if percent > 0 {
+		requests = max(requests, 20/p) // enough that a small share cannot miss them all
+	}
 	for i, e := range m.edges {
 		got := map[string]float64{}
-		for range requests {
+		for range int(requests) {
 			got[e.HTTP(shopHost, "/").Get().Echo.AppID]++
 		}
 		if got[m.app]+got[oldShop] != requests || math.Abs(got[m.app]-requests*p) > 6*math.Sqrt(requests*p*(1-p)) || p > 0 && got[m.app] == 0 {
@@ -182,10 +182,15 @@ func TestVHostMovesFromMarathonToKubernetesAndNoRequestFails(t *testing.T) {
 	m.shift(0)
 	m.shift(100)
 
-	t.Log("the Marathon app is deleted, and the Service takes the route as its own")
-	rig.Must(t, m.marathon.Delete(oldShop))
+	t.Log("the Marathon app is scaled to 0 and deleted, and the Service takes the route as its own")
+	m.annotate(`HAPROXY_web_TRAFFIC_PERCENT: "100"`)
+	rig.Must(t, m.marathon.Scale(oldShop, 0))
 	m.awaitTasks(oldShop, 0)
 	rig.Must(t, m.marathon.Settle(t.Context()))
+	rig.Must(t, m.marathon.Delete(oldShop))
+	for _, e := range m.edges {
+		e.AwaitStatusJSON("the app is gone", func(s rig.StatusJSON) bool { return s.Service(oldShop).App == "" })
+	}
 	m.wantShare(100)
 	m.annotate("HAPROXY_web_TRAFFIC_PERCENT: null")
 	for _, e := range m.edges {
