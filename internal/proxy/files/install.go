@@ -14,6 +14,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/marathonlb/marathon-lb/internal/logging"
+	"github.com/marathonlb/marathon-lb/internal/problem"
 )
 
 // tempSuffix marks a folder that is being filled. The first release also gave it to a
@@ -106,7 +107,7 @@ func (s *Store) commit(targets []string, staged []*renameio.PendingFile) (change
 }
 
 func replaceError(path string, err error) error {
-	switch err = withoutPath(err); {
+	switch err = problem.Cause(err); {
 	case err == nil:
 		return nil
 	case errors.Is(err, syscall.EBUSY):

@@ -2,7 +2,6 @@ package files
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -11,6 +10,8 @@ import (
 	"syscall"
 
 	"github.com/google/renameio/v2"
+
+	"github.com/marathonlb/marathon-lb/internal/problem"
 )
 
 // content is a file's text, read in place: a config has many megabytes.
@@ -91,7 +92,7 @@ func (w write) stage() (*renameio.PendingFile, error) {
 	old, _ := os.Stat(w.path)
 	file, err := renameio.NewPendingFile(w.path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(w.mode(old)))
 	if err != nil {
-		return nil, withoutPath(err)
+		return nil, problem.Cause(err)
 	}
 	if old != nil {
 		// Only root may give a file away, but a member of its group may keep that.
@@ -104,18 +105,9 @@ func (w write) stage() (*renameio.PendingFile, error) {
 	}
 	if err != nil {
 		_ = file.Cleanup()
-		return nil, withoutPath(err)
+		return nil, problem.Cause(err)
 	}
 	return file, nil
-}
-
-// withoutPath drops a staged file's random name from an error. With it, a failure
-// that repeats would look like a new one each time, and be logged each time.
-func withoutPath(err error) error {
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		return errno
-	}
-	return err
 }
 
 // replaceFile writes one file of our own atomically.
@@ -132,7 +124,7 @@ func (w write) do() error {
 	}
 	defer func() { _ = file.Cleanup() }()
 	defer syncDir(w.path)
-	return withoutPath(file.CloseAtomicallyReplace())
+	return problem.Cause(file.CloseAtomicallyReplace())
 }
 
 // syncDir makes a rename to path last, on file systems that can.
