@@ -58,7 +58,7 @@ func TestBeforeTheFirstSyncListsAreEmptyAndNothingIsReady(t *testing.T) {
 	_, handler := newTracker()
 	const want = `{"version":"1.2.3","marathon":"","ready":false,"streaming":false,"lastSync":null,"clusters":[],"waiting":"",` +
 		`"problems":[],"changes":[],"certificates":[],` +
-		`"orders":{"frozen":false,"frozenUntil":null,"frozenClusters":[],"drainedTasks":[],"drainedAgents":[]},"services":[]}` + "\n"
+		`"orders":{"frozen":false,"frozenUntil":null,"frozenClusters":[],"drainedTasks":[],"drainedAgents":[],"shifts":[]},"services":[]}` + "\n"
 	if got := get(handler, "/_mlb/status", "").Body.String(); got != want {
 		t.Errorf("got %s", got)
 	}
