@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/marathonlb/marathon-lb/internal/marathonapi"
+	"github.com/marathonlb/marathon-lb/internal/schedule"
 )
 
 const defaultMaxBackoff = 5 * time.Minute
@@ -47,6 +48,9 @@ type Client struct {
 	api         *marathonapi.Client
 	maxBackoff  time.Duration
 	podsRefused atomic.Bool
+	// recovered is set when the apps are fetched again after appsFailing.
+	appsFailing atomic.Bool
+	recovered   schedule.Signal
 }
 
 // NewClient checks the options and returns a client. It makes no request.
@@ -62,7 +66,7 @@ func NewClient(opts Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{api: api, maxBackoff: cmp.Or(max(opts.MaxBackoff, 0), defaultMaxBackoff)}, nil
+	return &Client{api: api, maxBackoff: cmp.Or(max(opts.MaxBackoff, 0), defaultMaxBackoff), recovered: schedule.NewSignal()}, nil
 }
 
 // Host returns the URL of the host in use, without credentials.
@@ -77,7 +81,13 @@ func (c *Client) Apps(ctx context.Context) ([]App, error) {
 		Decode: func(r io.Reader) (err error) { apps, err = decodeApps(r); return err },
 	})
 	if err != nil {
+		if ctx.Err() == nil {
+			c.appsFailing.Store(true)
+		}
 		return nil, fmt.Errorf("fetch apps from %w", err)
+	}
+	if c.appsFailing.Swap(false) {
+		c.recovered.Notify()
 	}
 	return apps, nil
 }

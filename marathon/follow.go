@@ -28,10 +28,11 @@ const (
 )
 
 // Follow calls handle for each event, one at a time, until ctx ends. It
-// reconnects by itself, across all hosts. Marathon drops a subscriber that falls
-// behind, so handle should return quickly.
+// reconnects by itself, across all hosts, and at once when [Client.Apps] works
+// again after an outage. Marathon drops a subscriber that falls behind, so handle
+// should return quickly.
 func (c *Client) Follow(ctx context.Context, handle func(Event)) {
-	follow(ctx, c.api, c.maxBackoff, handle)
+	follow(ctx, c.api, c.maxBackoff, c.recovered, handle)
 }
 
 // An eventSource opens the event stream of one of its hosts.
@@ -41,7 +42,7 @@ type eventSource interface {
 	Stream(ctx context.Context, host int, path string) (io.ReadCloser, error)
 }
 
-func follow(ctx context.Context, source eventSource, maxBackoff time.Duration, handle func(Event)) {
+func follow(ctx context.Context, source eventSource, maxBackoff time.Duration, recovered <-chan struct{}, handle func(Event)) {
 	hosts := source.NumHosts()
 	host, failures := 0, 0
 	for {
@@ -62,6 +63,8 @@ func follow(ctx context.Context, source eventSource, maxBackoff time.Duration, h
 		select {
 		case <-ctx.Done():
 			return
+		case <-recovered:
+			failures = 0
 		case <-time.After(backoff(failures, hosts, maxBackoff)):
 		}
 	}

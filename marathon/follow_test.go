@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/http"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/marathonlb/marathon-lb/internal/marathonapi"
+	"github.com/marathonlb/marathon-lb/internal/schedule"
 )
 
 // An attempt is one step of a scripted connection, and what follow should do before it.
@@ -70,12 +73,50 @@ func TestBackoffGrowsByRoundAndResetsAfterAHealthyStream(t *testing.T) {
 			{host: 0, wait: 100 * ms, refused: true},
 		}}
 		counts := map[EventKind]int{}
-		follow(ctx, s, 450*ms, func(e Event) {
+		follow(ctx, s, 450*ms, nil, func(e Event) {
 			counts[e.Kind]++
 			wantEqual(t, e.Err != nil, e.Kind == Disconnected)
 		})
 		wantEqual(t, counts, map[EventKind]int{Connected: 4, Disconnected: 14})
 	})
+}
+
+func TestBackoffEndsWhenMarathonAnswersAgain(t *testing.T) {
+	const ms = time.Millisecond
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		s := &script{t: t, cancel: cancel, idleFrom: time.Now(), attempts: []attempt{
+			{host: 0, refused: true},
+			{host: 1, wait: 100 * ms, refused: true},
+			{host: 0, wait: 100 * ms, refused: true},
+			{host: 1, wait: 100 * ms, refused: true},
+			{host: 0, refused: true}, // Marathon has recovered
+			{host: 1, wait: 100 * ms, refused: true},
+			{host: 0, wait: 100 * ms, refused: true},
+		}}
+		recovered := schedule.NewSignal()
+		follow(ctx, s, time.Minute, recovered, func(Event) {
+			if len(s.attempts) == 3 {
+				recovered.Notify()
+			}
+		})
+	})
+}
+
+func TestOnlyAListAfterAFailedOneCountsAsRecovery(t *testing.T) {
+	var code atomic.Int32
+	c := newClient(t, Options{Hosts: []string{serve(t, func(w http.ResponseWriter, r *http.Request) {
+		answer(int(code.Load()), `{"apps":[]}`)(w, r)
+	})}})
+	for _, step := range []struct {
+		code    int32
+		signals int
+	}{{http.StatusOK, 0}, {http.StatusForbidden, 0}, {http.StatusOK, 1}} {
+		code.Store(step.code)
+		_, err := c.Apps(t.Context())
+		wantEqual(t, err == nil, step.code == http.StatusOK)
+		wantEqual(t, len(c.recovered), step.signals)
+	}
 }
 
 func TestBackoffStaysJitteredBelowItsCeiling(t *testing.T) {
