@@ -105,12 +105,19 @@ func TestPostRunsOnceWhateverTheTemplatesSay(t *testing.T) {
 			b.Load(rig.App("/rewriting", 2, "0_MODE", "http", "0_BACKEND_HEAD", "http-request set-method POST if {{ path /order }}"))
 			b.Env = []string{"HAPROXY_HEAD=" + fmt.Sprintf(head, c.lines, b.Addr, b.StatsPort), "HAPROXY_BACKEND_HEAD=" + c.backendHead}
 			b.Serve("--retry-safe-requests")
+			// These templates make HAProxy reuse connections to tasks. If such a one breaks, 3.4 closes the client's in place of a 502.
+			wantFailedOnce := func(app rig.AppHandle, method string, r rig.Request) {
+				t.Helper()
+				if status, runs := crashHolder(t, app, method, r); status != http.StatusBadGateway && status != 0 || runs != 1 {
+					t.Errorf("%s %s: got status %d after %d runs, want 502 or no answer after 1", method, r, status, runs)
+				}
+			}
 			for id := range apps {
 				wantRetried(t, b.App(id), http.MethodGet, b.App(id).Port(0))
-				wantRunOnce(t, b.App(id), http.MethodPost, b.App(id).Port(0))
+				wantFailedOnce(b.App(id), http.MethodPost, b.App(id).Port(0))
 			}
 			rewriting := b.App("/rewriting")
-			wantRunOnce(t, rewriting, http.MethodGet, b.Port(rewriting.ServicePort(0), "/order"))
+			wantFailedOnce(rewriting, http.MethodGet, b.Port(rewriting.ServicePort(0), "/order"))
 		})
 	}
 }
