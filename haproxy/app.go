@@ -193,7 +193,11 @@ func sectionBinds(sections []*conf.Section) []netip.AddrPort {
 
 // Withheld returns the app with none of its services served. Other templates
 // can still name its backends, which are then empty.
-func (a *App) Withheld() *App { return &App{services: a.services} }
+func (a *App) Withheld() *App {
+	// Its own problems say which of its guards could not be read.
+	own := slices.DeleteFunc(slices.Clone(a.Problems), func(p problem.Problem) bool { return p.App == "" })
+	return &App{services: a.services, Problems: own}
+}
 
 // unserved yields the services that are not in the config.
 func (a *App) unserved() iter.Seq[*labels.MarathonService] {

@@ -199,10 +199,16 @@ func (in *incumbents) keepsRoutesFrom(c, other *placement) bool {
 
 // pathsOverlap reports whether one path could pass both path_beg tests.
 func pathsOverlap(a, b []string) bool {
+	aInB, bInA := pathsWithin(a, b)
+	return aInB || bInA
+}
+
+// pathsWithin reports whether a prefix of a starts with one of b, and the other way round. Where it cannot tell, it says yes.
+func pathsWithin(a, b []string) (aInB, bInA bool) {
 	as, aAnyCase, aPlain := conf.PathPrefixes(a)
 	bs, bAnyCase, bPlain := conf.PathPrefixes(b)
 	if !aPlain || !bPlain {
-		return true
+		return true, true
 	}
 	sorted := func(paths []string) []string {
 		paths = slices.Clone(paths)
@@ -214,7 +220,7 @@ func pathsOverlap(a, b []string) bool {
 		return distinct(paths)
 	}
 	as, bs = sorted(as), sorted(bs)
-	return anyStartsWith(as, bs) || anyStartsWith(bs, as)
+	return anyStartsWith(as, bs), anyStartsWith(bs, as)
 }
 
 // anyStartsWith reports whether one of the sorted paths has one of the prefixes.

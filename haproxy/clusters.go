@@ -18,7 +18,8 @@ func (p *placement) isMain() bool { return appid.IsMain(p.service.AppID) }
 func (p *placement) outranks(other *placement) bool { return p.isMain() && !other.isMain() }
 
 // keepRoutesWithMain takes a route from each service of another cluster that would get requests
-// which the main cluster asks for, or answer them. A longer path is a route of its own, and a share contests nothing.
+// which the main cluster asks for, or answer them. A longer path is a route of its own. A sharer takes only by a higher
+// weight, since its guards and its ports are those of a base service that may be gone by now.
 func (l *layout) keepRoutesWithMain() {
 	if !slices.ContainsFunc(l.routed, func(p *placement) bool { return !p.isMain() }) {
 		return
@@ -32,13 +33,13 @@ func (l *layout) keepRoutesWithMain() {
 		}
 	}
 	for _, p := range l.routed {
-		if p.isMain() || p.isSharer() {
+		if p.isMain() {
 			continue
 		}
 		var lost []route
 		for r := range p.routes() {
 			rivals, takes := mainByHost[r.host], func(main *placement) bool { return p.takesFrom(main, r) }
-			if rivals == nil { // a host would stop matching the port that another vhost names, on any path
+			if rivals == nil && !p.isSharer() { // a host would stop matching the port that another vhost names, on any path
 				rivals, takes = mainByHost[withoutPort(r.host)], func(*placement) bool { return true }
 			}
 			if i := slices.IndexFunc(rivals, takes); i >= 0 {
@@ -55,7 +56,8 @@ func (l *layout) keepRoutesWithMain() {
 
 // takesFrom reports whether p's route is one of main's too, or is wider than one and comes first.
 func (p *placement) takesFrom(main *placement, r route) bool {
-	comesFirst := precedence(p, main) < 0 || p.service.Auth != nil || p.service.RedirectToHTTPS && !main.service.RedirectToHTTPS
+	answers := p.service.Auth != nil || p.service.RedirectToHTTPS && !main.service.RedirectToHTTPS
+	comesFirst := precedence(p, main) < 0 || answers && !p.isSharer()
 	paths, anyCase, plain := conf.PathPrefixes(main.service.Path)
 	if !plain { // it may match any path
 		return comesFirst
@@ -69,6 +71,6 @@ func (p *placement) takesFrom(main *placement, r route) bool {
 	own := fold(r.path)
 	return slices.ContainsFunc(paths, func(path string) bool {
 		rest, covered := strings.CutPrefix(fold(path), own)
-		return covered && (rest == "" || comesFirst)
+		return covered && (rest == "" && !p.isSharer() || rest != "" && comesFirst)
 	})
 }

@@ -74,7 +74,7 @@ func (l *layout) reportShadows() map[string]*placement {
 			split := l.splits[r.splitKey()]
 			if earlier == nil || earlier == p || split.has(p) && split.has(earlier) {
 				if first.add(r, p); split.has(p) {
-					split.reached = true
+					split.reachedBy = cmp.Or(split.reachedBy, p)
 				}
 				if !p.isSharer() { // it would keep the base service from coming back
 					winners[r.key()] = cmp.Or(winners[r.key()], p)
@@ -82,6 +82,11 @@ func (l *layout) reportShadows() map[string]*placement {
 				continue
 			}
 			l.contested = true
+			if split.has(p) && split.reachedBy != nil {
+				l.warn(p.service, routeLabel(p.service), fmt.Sprintf("without %s, %s would go to %s, whose rule comes first; give this service a higher BACKEND_WEIGHT",
+					split.reachedBy.service.AppID, problem.Quote(r.host+r.path), earlier.service.AppID))
+				continue
+			}
 			l.reportShadow(p, earlier, r.host+r.path, r.host+by)
 			if p.answersFirst() && l.machine.Holders.Routes[r.key()] != earlier.service.AppID {
 				// Its password or redirect guards the other's route, and would go if that became the holder.

@@ -37,6 +37,8 @@ type placement struct {
 	part
 	// position is that of its app in the config.
 	position int
+	// turn orders the rules of one weight. A sharer starts after the others, so that it takes nothing from a third app.
+	turn int
 	// service and rules are used instead of the entry's, since other apps can change them.
 	service *labels.MarathonService
 	rules   *rules
@@ -45,7 +47,7 @@ type placement struct {
 }
 
 func newPlacement(p part, position int) *placement {
-	return &placement{part: p, position: position, service: p.service, rules: &p.rules}
+	return &placement{part: p, position: position, turn: one(p.service.TrafficPercent != nil), service: p.service, rules: &p.rules}
 }
 
 func (r *Renderer) layOut(apps []*App, machine Machine) *Config {
@@ -130,9 +132,8 @@ func (l *layout) place() {
 	slices.SortStableFunc(l.routed, byWeight)
 }
 
-// byWeight puts a sharer after its equals, so that its rules take nothing from a third app.
 func byWeight(a, b *placement) int {
-	return cmp.Or(cmp.Compare(b.service.Weight, a.service.Weight), cmp.Compare(one(a.isSharer()), one(b.isSharer())))
+	return cmp.Or(cmp.Compare(b.service.Weight, a.service.Weight), cmp.Compare(a.turn, b.turn))
 }
 
 // adjustForNeighbours renders again the few rules that depend on other apps.

@@ -26,10 +26,10 @@ type split struct {
 	// base is nil if no service without the label has the route.
 	base    *placement
 	sharers []*placement
-	// unserved are the services without the label that ask for the route, and are not in the config.
-	unserved []*labels.MarathonService
-	// reached is set unless another app's rule takes all its requests.
-	reached bool
+	// unserved has the guards of the services without the label that ask for the route, and are not in the config.
+	unserved []guards
+	// reachedBy is the first side whose rule gets requests, or nil if another app's rule takes them all.
+	reachedBy *placement
 }
 
 // normal drops a path that all requests have, since PATH=/ and no PATH mean the same route.
@@ -66,7 +66,7 @@ func (l *layout) findSplits() {
 		}
 		var lost []route
 		for r := range p.routes() {
-			if why := l.whyNoShare(p, asked[r.splitKey()]); why != "" {
+			if why := l.options.whyNoShare(p, asked[r.splitKey()]); why != "" {
 				lost = append(lost, r)
 				l.warn(p.service, shareLabel, "gets none of "+problem.Quote(r.host+r.path)+", because "+why)
 			}
@@ -74,7 +74,37 @@ func (l *layout) findSplits() {
 		l.takeRoutes(p, lost)
 	}
 	l.dropUnrouted()
+	l.advanceSharers()
 	l.splits = l.askedSplits()
+}
+
+// advanceSharers moves each sharer ahead of the shorter paths of its weight, which would get its route once the
+// base service is gone. It passes no service from which it could take requests.
+func (l *layout) advanceSharers() {
+	for i, p := range l.routed {
+		if !p.isSharer() || len(p.service.Path) == 0 {
+			continue
+		}
+		to, hosts := i, setOf(p.service.VHosts)
+		for j, other := range slices.Backward(l.routed[:i]) {
+			if other.service.Weight != p.service.Weight {
+				break
+			}
+			if !slices.ContainsFunc(other.service.VHosts, func(host string) bool { return hosts[host] }) {
+				continue
+			}
+			if loses, takes := pathsWithin(p.service.Path, other.service.Path); takes {
+				break
+			} else if loses {
+				to = j
+			}
+		}
+		copy(l.routed[to+1:], l.routed[to:i])
+		l.routed[to] = p
+	}
+	for i, p := range l.routed {
+		p.turn = i
+	}
 }
 
 // askedSplits returns the routes of the sharers by key.
@@ -102,70 +132,12 @@ func (l *layout) askedSplits() map[string]*split {
 		for service := range app.unserved() {
 			for r := range routesOf(service) {
 				if s := splits[r.splitKey()]; s != nil && service.TrafficPercent == nil {
-					s.unserved = append(s.unserved, service)
+					s.unserved = append(s.unserved, l.options.guardsOf(service).given(app.Problems))
 				}
 			}
 		}
 	}
 	return splits
-}
-
-// whyNoShare completes "because …", or is empty if the sharer may have its part of the split.
-func (l *layout) whyNoShare(p *placement, s *split) string {
-	switch {
-	case s.base == nil:
-	case s.base.rules.custom:
-		return s.base.service.AppID + " has labels that replace its routing rules; remove those, or this label"
-	case s.base.service.Mode != labels.HTTP:
-		return s.base.service.AppID + " is in tcp mode; remove this label"
-	default:
-		return l.options.whyGuardsDiffer(p.service, s.base.service)
-	}
-	// The guards of an app that is scaled to 0 still stand. Between sharers, the stricter ones do.
-	others := slices.Clone(s.unserved)
-	for _, sharer := range s.sharers {
-		others = append(others, sharer.service)
-	}
-	return l.options.whyGuardsDiffer(p.service, slices.MaxFunc(others, func(a, b *labels.MarathonService) int {
-		return cmp.Or(slices.CompareFunc(l.options.guardsOf(a), l.options.guardsOf(b), func(x, y guard) int {
-			return cmp.Compare(one(x.value != ""), one(y.value != ""))
-		}), b.ConfiguredAt.Compare(a.ConfiguredAt))
-	}))
-}
-
-// A guard is a label that keeps requests from a service. Its value is empty if it is not in use.
-type guard struct{ label, value string }
-
-// guardsOf returns the weightiest guard first.
-func (o Options) guardsOf(s *labels.MarathonService) []guard {
-	var password, clientCerts, redirect string
-	if s.Auth != nil {
-		password = fmt.Sprint(*s.Auth)
-	}
-	if o.GroupByVHost && slices.Contains(s.BindOptions, "verify") {
-		clientCerts = strings.Join(s.BindOptions, " ")
-	}
-	if s.RedirectToHTTPS {
-		redirect = "true"
-	}
-	return []guard{
-		{"AUTH", password}, {"BACKEND_NETWORK_ALLOWED_ACL", strings.Join(distinct(s.AllowedNetworks), " ")},
-		{"BIND_OPTIONS", clientCerts}, {"REDIRECT_TO_HTTPS", redirect},
-	}
-}
-
-func (o Options) whyGuardsDiffer(s, other *labels.MarathonService) string {
-	var differing []string
-	others := o.guardsOf(other)
-	for i, g := range o.guardsOf(s) {
-		if g != others[i] {
-			differing = append(differing, g.label)
-		}
-	}
-	if differing == nil {
-		return ""
-	}
-	return fmt.Sprintf("it differs from %s in %s; give both the same value", other.AppID, strings.Join(differing, " and "))
 }
 
 // splitsWith reports whether two services would be sides of each other's routes, wherever their vhosts meet.
@@ -174,7 +146,7 @@ func (o Options) splitsWith(a, b *placement) bool {
 		return slices.DeleteFunc(distinct(p.service.Path), func(path string) bool { return path == "/" && len(p.service.Path) == 1 })
 	}
 	return (a.isSharer() || b.isSharer()) && !a.rules.custom && !b.rules.custom && a.service.Mode == b.service.Mode &&
-		slices.Equal(paths(a), paths(b)) && o.whyGuardsDiffer(a.service, b.service) == ""
+		slices.Equal(paths(a), paths(b)) && o.guardsOf(a.service).same(o.guardsOf(b.service))
 }
 
 // listShares sets l.shared to the splits that get requests and have several sides.
@@ -182,7 +154,7 @@ func (l *layout) listShares() {
 	bySharer := map[*placement][]*split{}
 	var splits []*split
 	for _, key := range slices.Sorted(maps.Keys(l.splits)) {
-		if s := l.splits[key]; s.reached {
+		if s := l.splits[key]; s.reachedBy != nil {
 			splits = append(splits, s)
 			for _, p := range s.sharers {
 				bySharer[p] = append(bySharer[p], s)

@@ -21,6 +21,7 @@ func routedApps(result *Result) (ids []string) {
 
 func TestOtherClusterTakesNoRequestFromTheMainOne(t *testing.T) {
 	api, heavy, redirect := []string{"0_PATH", "/api"}, []string{"0_BACKEND_WEIGHT", "9"}, []string{"0_REDIRECT_TO_HTTPS", "true"}
+	share := []string{"0_TRAFFIC_PERCENT", "5"}
 	for name, c := range map[string]struct {
 		main, other []string
 		coexist     bool
@@ -34,6 +35,9 @@ func TestOtherClusterTakesNoRequestFromTheMainOne(t *testing.T) {
 		"a wider route with a redirect":      {main: api, other: redirect},
 		"a pattern that it may come before":  {main: []string{"0_PATH", "-m reg ^/a"}, other: heavy},
 		"the host with a port":               {main: api, other: []string{"0_VHOST", "shop.test:80", "0_PATH", "/v2"}},
+		"a wider share that comes first":     {main: api, other: slices.Concat(share, heavy)},
+		"a share with a higher weight":       {other: slices.Concat(share, heavy), coexist: true},
+		"a wider share that comes later":     {main: api, other: share, coexist: true},
 		"a longer path":                      {other: api, coexist: true},
 		"a wider route that comes later":     {main: api, coexist: true},
 		"a wider route, and both redirect":   {main: slices.Concat(api, redirect), other: redirect, coexist: true},

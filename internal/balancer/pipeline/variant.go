@@ -89,7 +89,9 @@ func (b *Builder) placeholder(broken *marathon.App, problems []problem.Problem) 
 	if len(services) == 0 {
 		return nil
 	}
-	return b.options.Renderer.App(services, nil).Withheld()
+	app := b.options.Renderer.App(services, nil)
+	app.Problems = problems // or a guard that was left out above would seem not to be in use
+	return app.Withheld()
 }
 
 func (v *variant) awaited() bool { return len(v.services) > 0 && v.services[0].Awaited }
