@@ -18,6 +18,7 @@ import (
 	"github.com/marathonlb/marathon-lb/internal/balancer/inspect"
 	"github.com/marathonlb/marathon-lb/internal/balancer/orders"
 	"github.com/marathonlb/marathon-lb/internal/balancer/status"
+	"github.com/marathonlb/marathon-lb/internal/conf"
 	"github.com/marathonlb/marathon-lb/internal/logging"
 	"github.com/marathonlb/marathon-lb/internal/problem"
 	"github.com/marathonlb/marathon-lb/internal/proxy/files"
@@ -49,6 +50,10 @@ func Handler(o Options) http.Handler {
 	mux.Handle("/_haproxy_getappmap", o.mapFile(haproxy.AppMap))
 	mux.Handle("GET /_mlb/http-map", o.mapFile(haproxy.HTTPRouteMap))
 	mux.Handle("GET /_mlb/https-map", o.mapFile(haproxy.HTTPSRouteMap))
+	mux.Handle("GET /_mlb/passthrough-map", o.mapFile(haproxy.PassthroughMap))
+	mux.Handle("GET /_mlb/proxy-map", o.mapFile(haproxy.ProxyList))
+	mux.Handle("GET /_mlb/split-map", o.mapFile(conf.SplitMap))
+	mux.Handle("GET /_mlb/share-map", o.mapFile(conf.ShareMap))
 	mux.Handle("/_haproxy_getpids", plain(o.pids))
 	mux.HandleFunc("/_mlb_signal/hup", o.sync)
 	mux.Handle("/_mlb_signal/usr1", plain(o.reload))

@@ -20,6 +20,8 @@ type RunningConfig struct {
 var mapRoutes = map[string]string{
 	haproxy.VHostMap: "/_haproxy_getvhostmap", haproxy.AppMap: "/_haproxy_getappmap",
 	haproxy.HTTPRouteMap: "/_mlb/http-map", haproxy.HTTPSRouteMap: "/_mlb/https-map",
+	haproxy.PassthroughMap: "/_mlb/passthrough-map", haproxy.ProxyList: "/_mlb/proxy-map",
+	conf.SplitMap: "/_mlb/split-map", conf.ShareMap: "/_mlb/share-map",
 }
 
 // readsMap reports whether a map counts. One that no rule reads may be missing, or left over.

@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -55,13 +56,23 @@ func list(doc *conf.Document, owners owners, redact func(string) string) listing
 		})...)
 	}
 	for _, m := range doc.Maps {
-		if mapRoutes[m.Name] == "" || !readsMap(doc, m.Name) {
+		if mapRoutes[m.Name] == "" || !readsMap(doc, m.Name) || m.Name == conf.SplitMap || m.Name == conf.ShareMap {
 			continue
 		}
 		for _, entry := range effectiveEntries(m) {
-			if words := routeWords(entry); len(words) > 1 {
+			if words := routeWords(entry); len(words) > 1 || m.Name == haproxy.ProxyList {
 				l.parts[m.Name] = append(l.parts[m.Name], read(strings.Join(words, " "), owners.ofWords(words)))
 			}
+		}
+	}
+	// The two maps of the splits mean something only together.
+	for _, s := range conf.SplitsOf(doc) {
+		for _, side := range s.Sides {
+			title, text := "the shares of "+side.Backend, fmt.Sprintf("%v%% of %s", s.Percent(side.Backend), s.Route())
+			if s.Sticky {
+				text += ", sticky"
+			}
+			l.parts[title] = append(l.parts[title], listedLine{text, text, owners.byName[side.Backend]})
 		}
 	}
 	return l

@@ -35,6 +35,18 @@ func TestDiffComparesWithOneOfOurBalancers(t *testing.T) {
 	})
 }
 
+func TestDiffSeesWhatOnlyAMapSays(t *testing.T) {
+	t.Parallel()
+	b := operate(t, rig.Marathon(t, rig.WebApp("/vault", 1, "0_SSL_PASSTHROUGH", "true")), trustProxies...)
+	diff := slices.Concat([]string{"diff", "-l", b.Stats("").URL}, b.Args())
+	wantRun(t, 0, diff, "serves the same")
+	wantRun(t, 1, append(diff, "--trusted-proxies", "127.0.8.0/24"), `\+ +127.0.8.0/24`)
+
+	b.ctl(0, "frozen", "freeze")
+	b.Deploy(rig.WebApp("/vault", 1, "0_SSL_PASSTHROUGH", "true", "0_VHOST", "moved.test"))
+	wantRun(t, 1, diff, `- +vault.test vault_`, `\+ +moved.test vault_`)
+}
+
 // originalConfig is in the style of the Python marathon-lb, for the apps of the test below.
 const originalConfig = `global
   daemon
