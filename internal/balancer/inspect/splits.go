@@ -33,15 +33,29 @@ func (e *Explanation) splitFor(backend *conf.Section, u *url.URL) *conf.SplitRou
 	}))
 }
 
-// describeSplit lists the facts of each side, and returns what happens to a request.
+// describeSplit lists the facts of each side, and returns what happens to a request now.
 func (e *Explanation) describeSplit(s conf.SplitRoute) string {
-	var parts []string
-	for _, side := range s.Sides {
+	parts, working := make([]string, len(s.Sides)), conf.SplitRoute{}
+	for i, side := range s.Sides {
+		var servers int
 		if backend := sectionNamed(e.doc, side.Backend, "backend"); backend != nil {
-			parts = append(parts, fmt.Sprintf("%v%% %s", s.Percent(side.Backend), e.describeBackend(backend)))
+			parts[i], servers = e.describeAndCount(backend)
+		}
+		if servers > 0 {
+			working.Sides = append(working.Sides, side)
 		}
 	}
-	e.facts.Row("note", "a side with no task in service gives its requests to the largest that has one")
+	if working.Sides == nil {
+		working = s
+	}
+	for i, side := range s.Sides {
+		parts[i] = fmt.Sprintf("%v%% %s", working.Percent(side.Backend), parts[i])
+	}
+	if len(working.Sides) < len(s.Sides) {
+		e.facts.Row("note", "once every side has a task in service, "+e.Describe(s))
+	} else {
+		e.facts.Row("note", "a side with no task in service gives its requests to the largest that has one")
+	}
 	if s.Sticky {
 		e.facts.Row("note", "a cookie keeps each client on its side")
 	}

@@ -164,9 +164,14 @@ func (e *Explanation) doubt(lines []rule) string {
 	return ", unless a custom rule decides otherwise"
 }
 
-func (e *Explanation) describeBackend(backend *conf.Section) (result string) {
+func (e *Explanation) describeBackend(backend *conf.Section) string {
+	result, _ := e.describeAndCount(backend)
+	return result
+}
+
+// describeAndCount also returns how many of the backend's servers take requests.
+func (e *Explanation) describeAndCount(backend *conf.Section) (result string, servers int) {
 	app, service := e.serviceOf(backend.Name)
-	var servers int
 	if app == nil {
 		result = "goes to the backend " + backend.Name
 		if e.running != nil && e.running.Build == nil { // the last good config has no apps
@@ -182,7 +187,7 @@ func (e *Explanation) describeBackend(backend *conf.Section) (result string) {
 	if servers == 0 {
 		result += ", which has no task in service"
 	}
-	return result
+	return result, servers
 }
 
 // effect describes a rule that makes HAProxy answer the request itself.

@@ -2,12 +2,14 @@ package loop
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/marathonlb/marathon-lb/internal/appid"
 	"github.com/marathonlb/marathon-lb/internal/balancer/orders"
 	"github.com/marathonlb/marathon-lb/internal/balancer/pipeline"
 	"github.com/marathonlb/marathon-lb/internal/problem"
+	"github.com/marathonlb/marathon-lb/labels"
 )
 
 func (o *loopState) shift(order orders.Order) (*orders.Orders, orders.Reply, error) {
@@ -30,6 +32,11 @@ func (o *loopState) shift(order orders.Order) (*orders.Orders, orders.Reply, err
 
 func (o *loopState) whyNoShift(id string) string {
 	if o.latest.App(id) == nil {
+		for _, app := range o.latest.Apps {
+			if slices.ContainsFunc(app.Sources, func(colour *labels.App) bool { return colour.Definition.ID == id }) {
+				return id + " is a colour, so shift its deployment group " + app.Definition.ID
+			}
+		}
 		return "there is no app " + problem.Quote(id) + "; the status page lists their ids"
 	}
 	why := id + " has no HAPROXY_{n}_TRAFFIC_PERCENT; "

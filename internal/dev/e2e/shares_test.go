@@ -163,6 +163,55 @@ func TestRouteOutlivesAnyOfItsSides(t *testing.T) {
 	})
 }
 
+func TestSharerOfALongerPathOutlivesItsBaseService(t *testing.T) {
+	forEachRouting(t, []string{"rules", "map paths", "grouped"}, func(t *testing.T, flags ...string) {
+		b := rig.New(t, rig.Marathon(t))
+		at := func(path string, more ...string) []string { return append(more, "0_VHOST", "shop~", "0_PATH", path) }
+		// The weights are equal, so only the order of the ids lets each longer path be reached.
+		b.Load(rig.App("/b-beta", 1, at("/api/v2/beta")...), rig.App("/c-v2", 1, at("/api/v2")...), rig.App("/d-api", 1, at("/api")...),
+			sharer("/a-next", "0", at("/api/v2")...), sharer("/z-next", "0", at("/api/v2/beta")...),
+			rig.App("/heavy", 1, at("/docs/v2", "0_BACKEND_WEIGHT", "9")...), rig.App("/docs", 1, at("/docs", "0_BACKEND_WEIGHT", "5")...),
+			sharer("/light", "100", at("/docs/v2")...))
+		b.Serve(flags...)
+		b.WantRoute("shop~", "/docs/v2", "/light")
+		b.AwaitWarning("/light", "HAPROXY_0_PATH", "without /heavy", "would go to /docs", "BACKEND_WEIGHT")
+		if problems := b.StatusJSON().Problems; len(problems) != 1 {
+			t.Errorf("got the problems %v", problems)
+		}
+		b.WantRoute("shop~", "/api/v2/beta", "/b-beta")
+
+		rig.Must(t, b.Sim.Delete("/c-v2"))
+		rig.Must(t, b.Sim.Scale("/b-beta", 0))
+		b.AwaitWarning("/a-next", shareLabel, "gets all of")
+		b.AwaitWarning("/z-next", shareLabel, "gets all of")
+		b.AwaitCaughtUp()
+		for path, app := range map[string]string{"/api": "/d-api", "/api/v2": "/a-next", "/api/v2/beta": "/z-next"} {
+			b.WantRoute("shop~", path, app)
+		}
+	})
+}
+
+func TestGuardsOfABaseServiceCountWhileItIsNotServed(t *testing.T) {
+	t.Parallel()
+	password := "staff:ops:" + passwordHash
+	b := rig.Serve(t, rig.Marathon(t,
+		rig.WebApp("/auth", 1, "0_AUTH", "staff:ops"), sharer("/no-auth", "0", "0_VHOST", "auth.test"),
+		rig.WebApp("/network", 1, "0_BACKEND_NETWORK_ALLOWED_ACL", "127.0.0.300"), sharer("/no-network", "0", "0_VHOST", "network.test"),
+		rig.WebApp("/office", 0, "0_BACKEND_NETWORK_ALLOWED_ACL", "127.0.0.5"), sharer("/anywhere", "0", "0_VHOST", "office.test", "0_AUTH", password),
+		rig.WebApp("/locked", 0), sharer("/locked-too", "0", "0_VHOST", "locked.test", "0_AUTH", password),
+		rig.WebApp("/open", 0), sharer("/open-too", "100", "0_VHOST", "open.test"), sharer("/stricter", "0", "0_VHOST", "open.test", "0_AUTH", password),
+	))
+	// An app with an invalid guard is excluded rather than left open, and so is its route.
+	b.WantNoRoute("auth.test", "/")
+	b.WantNoRoute("network.test", "/")
+	b.WantNoRoute("office.test", "/")
+	// A sharer may add a guard once its base service is scaled to 0, but not at another sharer's cost.
+	b.HTTP("locked.test", "/").As("ops", "sesame").WantApp("/locked-too")
+	b.WantRoute("open.test", "/", "/open-too")
+	b.AwaitWarning("/no-auth", shareLabel, "differs from /auth in AUTH")
+	b.AwaitWarning("/stricter", shareLabel, "differs from /open in AUTH")
+}
+
 func TestSideWithoutAHealthyTaskGivesWayWithoutAReload(t *testing.T) {
 	t.Parallel()
 	shop := rig.WebApp("/shop", 1)
@@ -172,6 +221,7 @@ func TestSideWithoutAHealthyTaskGivesWayWithoutAReload(t *testing.T) {
 	load := request.Load(2)
 	rig.Must(t, b.Sim.Kill(b.App("/shop").Tasks()[0].ID))
 	request.AwaitApp("/a-next")
+	awaitExplanation(t, b, "http://shop.test/", `\A\S+ is split: 0% goes to /shop, which has no task in service; 100% goes to /a-next\.$`)
 	b.App("/shop").EndGrace()
 	rig.Await(t, "the next task is started", func() bool {
 		info, _ := b.Sim.Info("/shop")
@@ -268,6 +318,19 @@ func TestShiftOutlivesARestartButNotItsApp(t *testing.T) {
 	b.Deploy(next)
 	b.App("/next").Port(0).AwaitApp("/next")
 	wantAll("/shop")
+}
+
+func TestShiftOfADeploymentGroupWorksWhileFrozenAndByAReload(t *testing.T) {
+	t.Parallel()
+	blue := sharer("/next-blue", "0", "0_VHOST", "shop.test", "DEPLOYMENT_GROUP", "next", "DEPLOYMENT_COLOUR", "blue")
+	b := operate(t, rig.Marathon(t, rig.WebApp("/shop", 1), blue), "--no-runtime-api")
+	diff := slices.Concat([]string{"diff", "-l", b.Stats("").URL}, b.Args())
+	wantRun(t, 0, diff, "serves the same")
+	b.ctl(0, "frozen", "freeze")
+	b.ctl(1, "/next-blue is a colour, so shift its deployment group /next$", "shift", "--app", "/next-blue", "--percent", "100")
+	b.shift("/next", "100")
+	wantShares(t, b.App("/shop").HTTP("/"), 20, map[string]float64{"/next-blue": 100})
+	wantRun(t, 1, diff, `^/next: differs`, `- +100% of shop.test`, `\+ +0% of shop.test`)
 }
 
 func TestShiftDoesNotWaitForAReload(t *testing.T) {
