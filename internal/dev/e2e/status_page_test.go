@@ -149,6 +149,10 @@ func TestStatusPageInABrowser(t *testing.T) {
 		"0_TIMEOUT_SERVER", "5m", "0_TIMEOUT_TUNNEL", "2h", "0_MAXCONN", "7"))
 	tab.await(`/h2 to tasks.*verified for any name by .*ca.pem.*server timeout 5m.*tunnel timeout 2h.*maxconn 7/s.test(text("#services"))`)
 
+	// Each side of a split shows its share, and names the route if it has others.
+	b.Deploy(sharer("/odd", "2.5", "0_VHOST", "shop.localhost,next.localhost", "0_PATH", "/api"))
+	tab.await(`/\/odd\s.*2\.5% of shop\.localhost\/api\s.*\/shop\/api\s.*97\.5% share/s.test(text("#services"))`)
+
 	// It says when the balancer is gone, keeps what it knew, and recovers.
 	b.Signal(syscall.SIGTERM)
 	b.Wait()
