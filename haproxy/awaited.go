@@ -133,7 +133,11 @@ func (in *incumbents) loseHTTPTo(c *placement) bool {
 	}
 	rivalries := map[*placement]rivalry{}
 	for _, host := range c.service.VHosts {
-		for _, held := range in.near(host) {
+		near := in.near(host)
+		if c.isSharer() && c.advancesAlone(host, near) {
+			return true
+		}
+		for _, held := range near {
 			r, known := rivalries[held.by]
 			if !known {
 				r = rivalry{in.options.splitsWith(c, held.by) || in.keepsRoutesFrom(c, held.by), pathsOverlap(c.service.Path, held.by.service.Path)}

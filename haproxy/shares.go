@@ -78,35 +78,6 @@ func (l *layout) findSplits() {
 	l.splits = l.askedSplits()
 }
 
-// advanceSharers moves each sharer ahead of the shorter paths of its weight, which would get its route once the
-// base service is gone. It passes no service from which it could take requests.
-func (l *layout) advanceSharers() {
-	for i, p := range l.routed {
-		if !p.isSharer() || len(p.service.Path) == 0 {
-			continue
-		}
-		to, hosts := i, setOf(p.service.VHosts)
-		for j, other := range slices.Backward(l.routed[:i]) {
-			if other.service.Weight != p.service.Weight {
-				break
-			}
-			if !slices.ContainsFunc(other.service.VHosts, func(host string) bool { return hosts[host] }) {
-				continue
-			}
-			if loses, takes := pathsWithin(p.service.Path, other.service.Path); takes {
-				break
-			} else if loses {
-				to = j
-			}
-		}
-		copy(l.routed[to+1:], l.routed[to:i])
-		l.routed[to] = p
-	}
-	for i, p := range l.routed {
-		p.turn = i
-	}
-}
-
 // askedSplits returns the routes of the sharers by key.
 func (l *layout) askedSplits() map[string]*split {
 	splits := map[string]*split{}
