@@ -43,7 +43,7 @@ func (o Options) proxyRules() (connection, request string) {
 	request = conf.Directive("http-request set-var(txn.marathon_lb_peer) src")
 	condition := "if " + conf.ProxyACL
 	for hop := 1; hop <= maxProxies; hop++ {
-		address := fmt.Sprintf("req.hdr(x-forwarded-for,-%d)", hop)
+		address := fmt.Sprintf("req.hdr(x-forwarded-for,-%d),ltrim([),field(1,])", hop) // also [IPv6]:port
 		request += conf.Directive("http-request set-src", address, condition)
 		condition += " { " + address + " -m ip " + list + " }"
 	}

@@ -55,6 +55,7 @@ func TestTrustedProxiesTellTheClientAndItsScheme(t *testing.T) {
 			"10.0.0.1," + officeClient + ",2001:db8::1,127.0.7.2": officeClient,
 			officeClient + ":4711":                                officeClient,
 			"2001:db8:1::7":                                       "2001:db8:1::7",
+			"[2001:db8:1::7]:4711, [2001:db8::1]:80":              "2001:db8:1::7",
 			officeClient + ", unknown":                            trustedProxy,
 		} {
 			wantForwarded(t, viaProxy(shop, forwardedFor).WantApp("/shop"), "["+client+"] []")
