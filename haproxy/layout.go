@@ -65,6 +65,7 @@ func (r *Renderer) layOut(apps []*App, machine Machine) *Config {
 	winners := l.reportShadows()
 	l.listShares()
 	l.acme = l.acmeHosts()
+	l.reportBaseOnlyACME()
 	head, notice := r.head.fitted(r.options.DescriptorLimit, len(l.placed))
 	shared := l.sharedFrontends()
 	l.resolveBindConflicts(slices.Concat(head, shared))

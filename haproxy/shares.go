@@ -201,6 +201,28 @@ func (s *split) withRolls(granted map[*placement]int) conf.SplitRoute {
 	return out
 }
 
+// reportBaseOnlyACME warns the sharers of a vhost whose certificate only their base service asks for.
+func (l *layout) reportBaseOnlyACME() {
+	if len(l.splits) == 0 || len(l.acme) == 0 {
+		return
+	}
+	askers := map[string]int{}
+	for _, p := range l.routed {
+		for _, host := range p.service.VHosts {
+			askers[host] += one(p.service.ACME)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(l.splits)) {
+		if s := l.splits[key]; s.base != nil && l.acme[s.host] == s.base.service && askers[s.host] == 1 {
+			for _, p := range s.sharers {
+				l.warn(p.service, "ACME", fmt.Sprintf("without %s, %s would lose its certificate; set this label to true",
+					s.base.service.AppID, problem.Quote(s.host)))
+			}
+			delete(askers, s.host) // once for all its paths
+		}
+	}
+}
+
 // checkShare refuses a share that could not be kept to its size.
 func (e *emitter) checkShare(en *entry) {
 	s := e.service
