@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/marathonlb/marathon-lb/internal/dev/rig"
+	"github.com/marathonlb/marathon-lb/internal/dev/testbed"
+	"github.com/marathonlb/marathon-lb/internal/proxy/process"
 )
 
 // crashHolder sends a request, and crashes the task that holds it. It returns the
@@ -106,10 +108,14 @@ func TestPostRunsOnceWhateverTheTemplatesSay(t *testing.T) {
 			b.Env = []string{"HAPROXY_HEAD=" + fmt.Sprintf(head, c.lines, b.Addr, b.StatsPort), "HAPROXY_BACKEND_HEAD=" + c.backendHead}
 			b.Serve("--retry-safe-requests")
 			// These templates make HAProxy reuse connections to tasks. If such a one breaks, 3.4 closes the client's in place of a 502.
+			binary, err := process.Find(t.Context(), testbed.HAProxy(t))
+			rig.Must(t, err)
 			wantFailedOnce := func(app rig.AppHandle, method string, r rig.Request) {
 				t.Helper()
-				if status, runs := crashHolder(t, app, method, r); status != http.StatusBadGateway && status != 0 || runs != 1 {
-					t.Errorf("%s %s: got status %d after %d runs, want 502 or no answer after 1", method, r, status, runs)
+				status, runs := crashHolder(t, app, method, r)
+				closed := status == 0 && binary.Version.AtLeast(3, 0)
+				if status != http.StatusBadGateway && !closed || runs != 1 {
+					t.Errorf("%s %s: got status %d after %d runs, want 502 after 1", method, r, status, runs)
 				}
 			}
 			for id := range apps {
