@@ -32,7 +32,11 @@ var inspectionAbbreviations = slices.Concat(originalBalancerFlags, []string{"mar
 // withBalancerLine has a command accept the balancer's mode, and those of its flags that the command lacks.
 func (s *settings) withBalancerLine(c command) command {
 	hosts := s.Marathon // making the table stores the balancer's default
-	c.unlisted = slices.DeleteFunc(s.flags(), func(f cli.Flag) bool { return findFlag(c.Flags, f.Names()[0]) != nil })
+	var own []string    // listed once, since Names runs a regular expression
+	for _, f := range c.Flags {
+		own = append(own, f.Names()...)
+	}
+	c.unlisted = slices.DeleteFunc(s.flags(), func(f cli.Flag) bool { return slices.Contains(own, f.Names()[0]) })
 	c.modes, s.Marathon = balancerCommand(new(settings)).words, hosts
 	return c
 }
