@@ -53,7 +53,8 @@ func TestStatusTellsOfServicesChangesAndProblems(t *testing.T) {
 		t.Error(diff)
 	}
 
-	body := strings.Replace(b.Stats("/_mlb/status").Get().Body, `"frozenUntil":null`, "", 1) // a time, and no list
+	// These two are optional values, and no lists.
+	body := strings.NewReplacer(`"frozenUntil":null`, "", `"trafficPercent":null`, "").Replace(b.Stats("/_mlb/status").Get().Body)
 	for _, unwanted := range []string{"hunter2", passwordHash, "null"} {
 		if strings.Contains(body, unwanted) {
 			t.Errorf("%q is in %s", unwanted, body)

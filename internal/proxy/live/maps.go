@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/marathonlb/marathon-lb/internal/proxy/plan"
@@ -55,11 +56,14 @@ func (c *client) swapMaps(ctx context.Context, swaps []plan.MapSwap) error {
 	if err != nil {
 		return err
 	}
-	acls, err := c.run(ctx, "show acl") // this lists the maps too
+	acls, err := c.run(ctx, "show acl")
 	for _, swap := range swaps {
-		switch ids := idsOf(swap.Name, maps); {
+		ids := idsOf(swap.Name, maps)
+		// An ACL that shares the map's entries has the map's id. Any other has a copy, which a swap would miss.
+		hasCopy := slices.ContainsFunc(idsOf(swap.Name, acls), func(id string) bool { return !slices.Contains(ids, id) })
+		switch {
 		case err != nil:
-		case len(ids) > 1, len(idsOf(swap.Name, acls)) > len(ids):
+		case len(ids) > 1, hasCopy:
 			err = badReply("a template reads " + swap.Name + " as an ACL, or under a second path")
 		case len(ids) == 1:
 			err = c.swapMap(ctx, ids[0], swap.To)
