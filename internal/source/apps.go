@@ -33,8 +33,6 @@ type appFetcher struct {
 	byID        map[string]*appFetch
 	inFlight    int
 	pausedUntil time.Time
-	// requestedAt is when an event last asked for a fetch.
-	requestedAt time.Time
 }
 
 // An appFetch is the pace of one app's fetches.
@@ -77,7 +75,6 @@ func (a *appFetcher) request(id string, now time.Time) bool {
 	app := a.app(id)
 	app.eventTime = schedule.Earliest(app.eventTime, now)
 	app.events++
-	a.requestedAt = now
 	waiting := 0
 	for _, other := range a.byID {
 		if !other.eventTime.IsZero() {

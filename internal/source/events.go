@@ -2,7 +2,6 @@ package source
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/marathonlb/marathon-lb/internal/source/state"
@@ -14,8 +13,8 @@ const (
 	resyncDelay = 30 * time.Second
 	// confirmDelay is the time from an event to a last fetch of its app, in case Marathon's answers lag behind its events.
 	confirmDelay = time.Second
-	// headStart is how long the lists stay behind the fetch of a single app. A deployment's events ask for both at
-	// once, and reading a large list would keep that app's change from reaching HAProxy.
+	// headStart is how long a slow list waits after the event that asks for it. The same deployment also kills tasks and
+	// changes single apps, and reading a large list would keep those changes from reaching HAProxy.
 	headStart = 100 * time.Millisecond
 )
 
@@ -44,7 +43,7 @@ func (f *follower) handle(e marathon.Event, now time.Time) {
 	case marathon.AppDeleted:
 		f.confirmDeletion(e.AppID, now)
 		f.expectDeletions()
-		f.resync(now, now)
+		f.resyncBehindApps(now)
 	case marathon.GroupChanged:
 		f.expectDeletions()
 		f.resyncBehindApps(now)
@@ -54,7 +53,7 @@ func (f *follower) handle(e marathon.Event, now time.Time) {
 }
 
 func (f *follower) resyncBehindApps(now time.Time) {
-	f.resync(slices.MaxFunc([]time.Time{now, f.apps.requestedAt.Add(headStart)}, time.Time.Compare), now)
+	f.resync(now.Add(min(f.lists[state.Apps].took, headStart)), now)
 }
 
 func (f *follower) handleTask(id string, now time.Time) {

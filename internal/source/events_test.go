@@ -111,14 +111,17 @@ func TestBackToBackChangesToOneAppStayQuick(t *testing.T) {
 
 func TestDeploymentsOwnAppIsFetchedAheadOfTheList(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
+		w.set(&w.list, time.Second, nil)
 		w.start()
 		w.put(app("/a", "1", "2", "3"))
 		w.put(app("/unannounced", "4"))
-		for _, kind := range []marathon.EventKind{marathon.AppChanged, marathon.GroupChanged, marathon.Changed} {
+		for _, kind := range []marathon.EventKind{marathon.GroupChanged, marathon.AppDeleted, marathon.AppChanged, marathon.Changed} {
 			w.tell(kind, "/a", "3")
 		}
+		w.pass(headStart / 2)
 		w.serves("/a[1 2 3]")
-		w.pass(headStart)
+		between(t, "lists during the head start", len(w.calls(&w.list)), 0, 0)
+		w.pass(headStart/2 + time.Second)
 		w.serves("/a[1 2 3] /unannounced[4]")
 		between(t, "lists for one deployment", len(w.calls(&w.list)), 1, 1)
 	})
