@@ -28,9 +28,11 @@ func ServersAt(adminSocket string) func(context.Context) (Servers, error) {
 			return nil, err
 		}
 		servers := Servers{}
-		for _, row := range rows {
-			row.Pending = 0 // or each request would make the status differ
-			servers[row.Backend] = append(servers[row.Backend], row)
+		for i := range rows {
+			rows[i].Pending = 0 // or each request would make the status differ
+			// HAProxy lists a backend's servers together, so they need no copy.
+			backend := rows[i].Backend
+			servers[backend] = rows[i-len(servers[backend]) : i+1 : i+1]
 		}
 		return servers, nil
 	}

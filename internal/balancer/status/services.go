@@ -73,21 +73,29 @@ func (s Snapshot) ServicesKey() ServicesKey {
 // Services returns what HAProxy runs and what waits to be added, by app and port.
 // It goes over every task, so a caller that is asked often should keep the answer.
 func (s Snapshot) Services() []Service {
-	v := s.view()
-	services := make([]Service, 0, len(v.apps))
-	for wanted := range servicesOf(s.Build) {
-		services = append(services, v.service(wanted))
-	}
-	if more := v.leftOver(); len(more) > 0 {
-		services = append(services, more...)
-		slices.SortStableFunc(services, func(a, b Service) int { return cmp.Compare(a.App, b.App) })
-	}
-	shares := sharesIn(s.Document)
-	for i := range services {
-		services[i].Shares = shares[services[i].Backend]
-		v.judge(&services[i])
-	}
+	services := slices.AppendSeq([]Service{}, s.eachService)
+	slices.SortStableFunc(services, func(a, b Service) int { return cmp.Compare(a.App, b.App) })
 	return services
+}
+
+// eachService yields the wanted services and then those that are left over, and keeps none in memory.
+func (s Snapshot) eachService(yield func(Service) bool) {
+	v, shares := s.view(), sharesIn(s.Document)
+	judged := func(service Service) Service {
+		service.Shares = shares[service.Backend]
+		v.judge(&service)
+		return service
+	}
+	for wanted := range servicesOf(s.Build) {
+		if !yield(judged(v.service(wanted))) {
+			return
+		}
+	}
+	for _, service := range v.leftOver() {
+		if !yield(judged(service)) {
+			return
+		}
+	}
 }
 
 // A view compares what runs with what is wanted.

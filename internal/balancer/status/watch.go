@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -75,7 +76,7 @@ func (w *watcher) look(ctx context.Context) {
 	}
 	w.askHAProxy(ctx)
 	s.Servers = w.servers
-	found := w.judge(s.Services(), time.Now())
+	found := w.judge(s.eachService, time.Now())
 	w.logChanges(found.problems)
 	w.post(found)
 }
@@ -98,12 +99,12 @@ func (w *watcher) askHAProxy(ctx context.Context) {
 
 // judge reports a service that two looks in a row have found unreachable. One look
 // may fall between a task's end and its successor's start.
-func (w *watcher) judge(services []Service, now time.Time) *findings {
-	found := &findings{servers: w.servers, started: make(map[string]bool, len(services))}
-	records := make(map[string]record, len(services))
+func (w *watcher) judge(services iter.Seq[Service], now time.Time) *findings {
+	found := &findings{servers: w.servers, started: make(map[string]bool, len(w.records))}
+	records := make(map[string]record, len(w.records))
 	ports, outages := map[string]int{}, map[string][]*Service{}
-	for i := range services {
-		s := &services[i]
+	for service := range services {
+		s := &service
 		if ports[s.App]++; s.State == Suspended {
 			continue // its next start gets a new grace
 		}
