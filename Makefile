@@ -72,9 +72,9 @@ bench: haproxy $(TRAEFIK) .bin/marathon-lb
 		go test -run '^$$' -bench . -benchtime 1x -timeout 1h ./internal/dev/bench >&2
 	@cat .bin/bench.md
 
-bench-kube: haproxy
+bench-kube: haproxy .bin/kube-sync
 	@.ci/install-tools
-	go test -run '^$$' -bench PodToTraffic -benchtime 100x ./internal/dev/kubee2e
+	BENCH_KUBE_SYNC=$(CURDIR)/.bin/kube-sync go test -run '^$$' -bench PodToTraffic -benchtime 100x ./internal/dev/kubee2e
 
 $(TRAEFIK):
 	micromamba create -q -y -p $(CACHE)/traefik-$(TRAEFIK_VERSION) -c conda-forge traefik=$(TRAEFIK_VERSION)

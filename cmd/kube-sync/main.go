@@ -1,5 +1,5 @@
 // Kube-sync watches Kubernetes, renders what it finds and applies the result, as
-// one of four controllers: haproxy, vulcand, rollout and operator.
+// one of five controllers: haproxy, services, vulcand, rollout and operator.
 package main
 
 import (

@@ -134,8 +134,12 @@ func read(t testing.TB, path ...string) string {
 	return string(text)
 }
 
+// testBinary stands in for kube-sync, unless a benchmark names the real one, which is smaller.
 func testBinary(t testing.TB) string {
 	t.Helper()
+	if path := os.Getenv("BENCH_KUBE_SYNC"); path != "" {
+		return path
+	}
 	path, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)

@@ -19,14 +19,12 @@ import (
 type advisor struct {
 	hidden map[string]string // the environment variables that templates do not see
 
-	on     occasion
-	logged logging.Once[string]
-}
-
-// An occasion changes when a template may take other branches.
-type occasion struct {
-	definitions      fingerprint
-	servicesWithPods int
+	// due holds the definitions that are still to be looked at, or nil.
+	due *definitions
+	// A template may take other branches for other definitions, or for another number of services with pods.
+	seen       fingerprint
+	seenCounts map[int]bool
+	logged     logging.Once[string]
 }
 
 func hiddenVariables(environ []string, visible jinja.Dict) map[string]string {
@@ -40,17 +38,30 @@ func hiddenVariables(environ []string, visible jinja.Dict) map[string]string {
 	return hidden
 }
 
-// advise logs the warnings that are new. It takes more renderings, so not every pod change leads to it.
-func (c *controller) advise(wanted definitions) {
-	now := occasion{definitions: wanted.fingerprint()}
-	for _, s := range wanted.services {
-		now.servicesWithPods += min(len(s.pods), 1)
+// notice makes advice due if the template may take branches that have not been looked at.
+func (a *advisor) notice(wanted definitions) {
+	if now := wanted.fingerprint(); now != a.seen {
+		a.seen, a.seenCounts = now, map[int]bool{}
 	}
+	withPods := 0
+	for _, s := range wanted.services {
+		withPods += min(len(s.pods), 1)
+	}
+	if !a.seenCounts[withPods] {
+		a.due, a.seenCounts[withPods] = &wanted, true
+	}
+}
+
+// advise logs the warnings that are new. It takes more renderings, so call it once HAProxy has its config.
+func (c *controller) advise() {
 	a := &c.advisor
-	if now == a.on || c.slow.is(wanted.template) {
+	if a.due == nil {
 		return
 	}
-	a.on = now
+	wanted := *a.due
+	if a.due = nil; c.slow.is(wanted.template) {
+		return
+	}
 	if chosen := c.selections.current; chosen.template == wanted.template {
 		wanted = chosen.definitions()
 	}
@@ -112,6 +123,9 @@ var (
 // expandedIn lists the variables that HAProxy itself reads in a config, as in "${NAME}".
 func expandedIn(config string) (names []string) {
 	for line := range strings.Lines(config) {
+		if !strings.Contains(line, "$") {
+			continue
+		}
 		for _, part := range quoting.FindAllString(strings.Join(conf.RawWords(line), " "), -1) {
 			for _, match := range expansion.FindAllStringSubmatch(part, -1) {
 				if part[0] == '"' && match[1] != "" {

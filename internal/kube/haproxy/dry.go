@@ -19,7 +19,8 @@ func (c *controller) dryRun(ctx context.Context, realPaths *strings.Replacer) er
 	for _, n := range c.pods.namespaces {
 		_ = c.env.WaitForSync(ctx, n.cache) // build reports a failure
 	}
-	if b, err := c.build(ctx); err != nil || b.doc == nil {
+	b, err := c.build(ctx)
+	if c.advise(); err != nil || b.doc == nil {
 		return err
 	}
 	// The template may put the password anywhere, and the password may be a word
@@ -31,7 +32,7 @@ func (c *controller) dryRun(ctx context.Context, realPaths *strings.Replacer) er
 		}
 	}
 	c.renderer.password = placeholder
-	b, err := c.build(ctx)
+	b, err = c.build(ctx)
 	if err == nil && b.doc != nil {
 		_, err = realPaths.WriteString(c.env.Out, logging.Redactor([]string{placeholder})(logging.RedactConfig(string(b.doc.Bytes()))))
 	}

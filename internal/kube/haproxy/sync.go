@@ -28,6 +28,7 @@ func (c *controller) sync(ctx context.Context) error {
 	if b.doc != nil {
 		c.submit(b)
 	}
+	c.advise()
 	return errors.Join(err, c.deleteOldCerts())
 }
 
@@ -59,7 +60,7 @@ func (c *controller) build(ctx context.Context) (b built, err error) {
 		} else {
 			b, err = c.decide(ctx, &c.selections, wanted)
 			b.wanted = wanted.fingerprint()
-			c.advise(wanted)
+			c.advisor.notice(wanted)
 		}
 		problems = append(problems, c.selections.current.problems...)
 	}
