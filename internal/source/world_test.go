@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -52,6 +53,8 @@ type world struct {
 // inWorld runs a test on a fake clock. /a has the tasks 1 and 2.
 func inWorld(t *testing.T, run func(t *testing.T, w *world)) {
 	t.Helper()
+	// Go 1.26's race detector can crash when two threads of a bubble each select on a timer that is already due.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{t: t, events: make(chan marathon.Event), apps: map[string]marathon.App{}, names: map[string]*endpoint{},
 			errors: map[problem.Topic]*logging.Once[string]{}, inStep: []string{"/a"}, host: "first"}
@@ -92,7 +95,11 @@ func (w *world) fetchOnce() []*labels.App {
 // launch runs the source until the test ends.
 func (w *world) launch(o Options) {
 	w.source = New(w.options(o))
-	go w.source.Run(w.t.Context(), func(s Snapshot) { w.with(func() { w.snapshots = append(w.snapshots, s) }) })
+	var running sync.WaitGroup
+	running.Go(func() {
+		w.source.Run(w.t.Context(), func(s Snapshot) { w.with(func() { w.snapshots = append(w.snapshots, s) }) })
+	})
+	w.t.Cleanup(running.Wait) // its last save must come before the test's folder is removed
 	synctest.Wait()
 }
 

@@ -64,7 +64,8 @@ func TestTasksAreReachedAndCheckedInTheirProtocolWithoutReloads(t *testing.T) {
 		app := speaking(c.proto, id, c.labels...)
 		app.Ports, app.Labels["HAPROXY_1_ENABLED"] = []marathonsim.Port{{}, {}}, "false"
 		if c.check != "" {
-			app.HealthChecks = quickCheck(c.check, "", c.checkIndex)
+			// A handshake with each task every second would starve a small machine, and the checks would time out.
+			app.HealthChecks = []marathonsim.HealthCheck{{Protocol: c.check, PortIndex: c.checkIndex, IntervalSeconds: 10, MaxConsecutiveFailures: 3}}
 		}
 		rig.Must(t, sim.Load(app))
 	}
